@@ -1,0 +1,31 @@
+"""What the path tracer asks of an engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Points(NamedTuple):
+    """Solutions at k values of lam, in the units of `Data`."""
+
+    lams: np.ndarray
+    thetas: np.ndarray  # (k, p + fit_intercept), with exact zeros
+    sigmas: np.ndarray  # read only where the loss has a fitted scale
+    taus: np.ndarray  # likewise for the penalty
+    objectives: np.ndarray
+    gaps: np.ndarray  # relative; above the tolerance when the best point found is not certified
+
+
+class Engine(Protocol):
+    """Solves one `Model`. It holds warm starts, so each task builds its own."""
+
+    name: str
+
+    def lam_max(self) -> float | None:
+        """The least lam from which the fit no longer changes, or None if there is none (ridge)."""
+
+    def sweep(self, lams: np.ndarray) -> Iterator[Points]:
+        """Solve at decreasing lams, a few at a time. It may be called again, starting anywhere."""

@@ -1,0 +1,57 @@
+"""A problem as plain, immutable data: what engines, results and selection read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .atoms import Atom, Table
+from .data import Data
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Minimise ``loss(y - design @ theta) + lam * penalty(theta[:p])`` within bounds and constraints.
+
+    Attributes
+    ----------
+    loss, penalty : atoms, without the row weights, which are ``data.weight``
+    lower, upper : (p,) bounds on the coefficients in the data's units; infinite where there is none
+    constraints : a function of the cvxpy coefficients, in the data's units, that returns constraints
+    """
+
+    data: Data
+    loss: Atom
+    penalty: Atom
+    lower: np.ndarray
+    upper: np.ndarray
+    constraints: Callable[[Any], Any] | None = None
+
+    @cached_property
+    def loss_table(self) -> Table | None:
+        """The loss on the n rows, row weights included, if it is piecewise quadratic."""
+        table = self.loss.table(self.data.n)
+        return table and replace(table, weights=table.weights * self.data.weight)
+
+    @cached_property
+    def penalty_table(self) -> Table | None:
+        """The penalty on the p coefficients, if it is piecewise quadratic."""
+        return self.penalty.table(self.data.p)
+
+    @cached_property
+    def box(self) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds on all of theta. A column of infinite penalty weight is held at 0."""
+        data = self.data
+        dropped = self.penalty.dropped(data.p)
+        lower, upper = np.full(len(data.norms), -np.inf), np.full(len(data.norms), np.inf)
+        lower[: data.p] = np.where(dropped, 0.0, self.lower * data.unit)
+        upper[: data.p] = np.where(dropped, 0.0, self.upper * data.unit)
+        return lower, upper
+
+    def take(self, rows: np.ndarray) -> Model:
+        """The same model on some of the rows (repeats allowed), standardised afresh."""
+        return replace(self, data=self.data.take(rows), loss=self.loss.take(rows))
