@@ -1,0 +1,141 @@
+"""Data frames as matrices: numeric columns as they are, categorical ones as an indicator for each level."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from .arrays import allocate, as_numbers, in_rows, is_frame, is_pandas, listing, refuse_duplicates
+
+Levels = Mapping[str, tuple[Any, ...]]
+
+
+def read_frame(X: Any) -> tuple[np.ndarray, tuple[str, ...], Levels]:
+    """The matrix, the frame's column names, and the levels of its categorical columns."""
+    names = _names(X)
+    refuse_duplicates(names, "X")
+    if (matrix := _plain_matrix(X)) is not None:
+        return matrix, names, {}
+    import narwhals as nw
+
+    series = _series(X, names)
+    types = {name: column.dtype for name, column in series.items()}
+    if text := [name for name in names if types[name] == nw.String]:
+        fix = (
+            'X = X.astype({name: "category" for name in X.select_dtypes(["object", "string"])})'
+            if is_pandas(X, "DataFrame")
+            else "X = X.cast({pl.String: pl.Categorical})"
+        )
+        raise TypeError(
+            f"X has text in column {listing(text)}. Convert it to numbers, drop it, or make it categorical, "
+            f"which gives each level a coefficient: {fix}"
+        )
+    levels = {name: _levels(series[name]) for name in names if types[name] in (nw.Categorical, nw.Enum)}
+    return _code(series, levels, len(X)), names, levels
+
+
+def encode_frame(X: Any, sources: tuple[str, ...], levels: Levels) -> np.ndarray:
+    """The named columns of a frame, a dict or a pandas row, coded with the levels seen in fitting."""
+    if not is_frame(X):
+        import pandas as pd
+
+        row = dict(X.items())
+        X = pd.DataFrame(row if any(np.ndim(value) for value in row.values()) else [row])
+    names = _names(X)
+    if names != sources:
+        wanted, place = set(sources), {name: j for j, name in enumerate(names)}
+        refuse_duplicates([name for name in names if name in wanted], "X")
+        if absent := [name for name in sources if name not in place]:
+            raise ValueError(
+                f"X lacks column {listing(absent)}, which the model was fitted with. It has {listing(names)}."
+            )
+        X = X.iloc[:, [place[s] for s in sources]] if is_pandas(X, "DataFrame") else X.select(sources)
+    if not levels and (matrix := _plain_matrix(X)) is not None:
+        return matrix
+    return _code(_series(X, sources), levels, len(X))
+
+
+def _wrap(X: Any) -> Any:
+    import narwhals as nw
+
+    frame = nw.from_native(X, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        fix = "Call .collect() on it first." if isinstance(frame, nw.LazyFrame) else "Convert it to pandas."
+        raise TypeError(f"X is a {type(X).__name__}, not a data frame held in memory. {fix}")
+    return frame
+
+
+def _names(X: Any) -> tuple[str, ...]:
+    return tuple(map(str, X.columns.tolist() if is_pandas(X, "DataFrame") else _wrap(X).columns))
+
+
+def _series(X: Any, names: Sequence[str]) -> dict[str, Any]:
+    frame = _wrap(X.set_axis(names, axis=1) if is_pandas(X, "DataFrame") else X)
+    return dict(zip(names, frame.iter_columns(), strict=True))
+
+
+def _plain_matrix(X: Any) -> np.ndarray | None:
+    """A pandas frame of NumPy numbers in one call, which for a single type copies nothing."""
+    if not is_pandas(X, "DataFrame"):
+        return None
+    types = set(X.dtypes.tolist())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in types):
+        return None
+    return X.to_numpy(None if len(types) == 1 else float)
+
+
+def _levels(series: Any) -> tuple[Any, ...]:
+    """The levels that occur, sorted, so that the order they were declared in cannot affect a fit."""
+    found = series.drop_nulls().unique().to_list()
+    return tuple(sorted(found, key=lambda level: (isinstance(level, str), level)))
+
+
+def _code(series: Mapping[str, Any], levels: Levels, n: int) -> np.ndarray:
+    widths = [len(levels[name]) if name in levels else 1 for name in series]
+    matrix, start = allocate(n, sum(widths), "F"), 0
+    for (name, column), width in zip(series.items(), widths, strict=True):
+        if name in levels:
+            matrix[:, start : start + width] = 0.0
+            matrix[np.arange(n), start + _codes(column, name, levels[name])] = 1.0
+        else:
+            matrix[:, start] = _numbers(column, name)
+        start += width
+    return matrix
+
+
+def _codes(series: Any, name: str, levels: tuple[Any, ...]) -> np.ndarray:
+    values, place = series.to_list(), {level: k for k, level in enumerate(levels)}
+    codes = np.fromiter(map(place.get, values, repeat(-1)), np.intp, len(values))
+    rows = np.flatnonzero(codes < 0)
+    if rows.size and series.null_count():
+        raise ValueError(
+            f"X has missing values in column {name!r}, {in_rows(np.flatnonzero(series.is_null().to_numpy()))}. "
+            "Give them a level of their own, or drop those rows from X and y."
+        )
+    if rows.size:
+        unseen = list(dict.fromkeys(values[i] for i in rows))
+        raise ValueError(
+            f"X has level {listing(unseen)} in column {name!r}, {in_rows(rows)}, which the model has not "
+            f"seen. Use one of {listing(levels, 10)}, or refit with rows of that level."
+        )
+    return codes
+
+
+def _numbers(series: Any, name: str) -> np.ndarray:
+    """A column's values, with NaN for the missing ones."""
+    import narwhals as nw
+
+    dtype = series.dtype
+    if dtype.is_temporal():
+        raise TypeError(
+            f"X has dates or times in column {name!r}. Convert them to numbers, such as days since the "
+            "first date, or drop the column."
+        )
+    if dtype in (nw.Categorical, nw.Enum):
+        raise TypeError(f"Column {name!r} of X is categorical but was numeric in fitting. Convert it.")
+    if dtype.is_nested():
+        raise TypeError(f"X has lists or records in column {name!r}. Give each number its own column.")
+    return as_numbers(series.to_numpy(), f"Column {name!r} of X")

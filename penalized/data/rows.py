@@ -1,0 +1,207 @@
+"""Validated rows, shifted and scaled for the engines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .arrays import LARGEST, as_vector, in_rows, is_pandas, listing, refuse_bad_values
+from .columns import Columns, read_columns
+from .design import copy_dense, copy_sparse, scale_columns, standard_deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """The rows of a problem, in a copy that the problem owns.
+
+    Engines fit ``y ~ design @ theta``. The first p entries of theta are what the penalty sees; with an
+    intercept there is one more, for a column of ones. `to_user` converts theta to the data's units.
+
+    Attributes
+    ----------
+    design : (n, p + fit_intercept) C-ordered array or canonical ``csc_array``
+        ``(X - shift) / unit``, then the ones. The shift is a typical value of the column, not its mean.
+    y : (n,) the response minus ``y_shift``, its weighted median (0 without an intercept)
+    weight : (n,) row weights
+    shift, unit : (p,) ``shift`` is 0 without an intercept; ``unit`` is 1 unless standardising
+    sd : (p,) weighted 1/n standard deviations in the data's units; exactly 0 for a constant column
+    norms : (p + fit_intercept,) ``weight @ design**2``
+    columns : the names of the columns, and how to code new rows
+    index : the row labels of pandas input, or None
+    """
+
+    design: Any
+    y: np.ndarray
+    weight: np.ndarray
+    shift: np.ndarray
+    unit: np.ndarray
+    y_shift: float
+    sd: np.ndarray
+    norms: np.ndarray
+    fit_intercept: bool
+    standardize: bool
+    columns: Columns
+    index: Any = None
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @property
+    def p(self) -> int:
+        return len(self.sd)
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.design, np.ndarray)
+
+    @cached_property
+    def spread(self) -> float:
+        """A positive, outlier-proof size of ``y``: the weighted median of its non-zero magnitudes."""
+        rows = (self.y != 0) & (self.weight > 0)
+        return weighted_median(np.abs(self.y[rows]), self.weight[rows]) if rows.any() else 1.0
+
+    def to_user(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Coefficients and intercepts, in the data's units, of the rows of ``theta``."""
+        coef = theta[..., : self.p] / self.unit
+        level = theta[..., self.p] if self.fit_intercept else 0.0
+        return coef, self.y_shift + level - coef @ self.shift
+
+    def user_X(self) -> Any:
+        """A new (n, p) copy of X in the data's units, to within rounding; sparse if X was."""
+        if not self.sparse:
+            X = self.design[:, : self.p] * self.unit
+            X += self.shift
+            return X
+        X, sparse = self.design[:, : self.p].copy(), type(self.design)
+        scale_columns(X, self.unit)
+        return X + sparse(np.ones((self.n, 1))) @ sparse(self.shift[None])
+
+    def user_y(self) -> np.ndarray:
+        """A new copy of y in the data's units."""
+        return self.y + self.y_shift
+
+    def take(self, rows: np.ndarray) -> Data:
+        """These rows (positions, repeats allowed, or a mask), shifted and standardised afresh."""
+        rows = np.arange(self.n)[rows]
+        weight = self.weight[rows]
+        if not weight.any():
+            raise ValueError(
+                "A fold or bootstrap draw has no row of positive weight. Drop the rows of zero weight first."
+            )
+        X = self.design[:, : self.p] if self.fit_intercept else self.design
+        return _build(X, self.y[rows], weight, self.fit_intercept, self.standardize, self.columns, self, rows)
+
+
+def weighted_median(values: np.ndarray, weight: np.ndarray) -> float:
+    """The least value with half of the weight at or below it, as if rows were repeated by weight."""
+    if (weight == weight[0]).all():
+        middle = (len(values) - 1) // 2
+        return float(np.partition(values, middle)[middle])
+    order = np.argsort(values)
+    below = np.cumsum(weight[order])
+    return float(values[order[np.searchsorted(below, below[-1] / 2)]])
+
+
+def read_data(X: Any, y: Any, sample_weight: Any, fit_intercept: bool, standardize: bool) -> Data:
+    """Validate users' input and copy it."""
+    for name, flag in ("fit_intercept", fit_intercept), ("standardize", standardize):
+        if not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, not {flag!r}.")
+    matrix, columns = read_columns(X)
+    n, p = matrix.shape
+    if not n or not p:
+        raise ValueError(f"X is empty: it has {n} rows and {p} columns, and needs at least one of each.")
+    response = as_vector(y, "y", n)
+    weight = np.ones(n) if sample_weight is None else _read_weight(sample_weight, n)
+    index = _shared_index(X=X, y=y, sample_weight=sample_weight)
+    data = _build(matrix, response, weight, bool(fit_intercept), bool(standardize), columns, index=index)
+    if standardize and not data.sd.all():
+        _refuse_unscalable(data)
+    return data
+
+
+def _read_weight(sample_weight: Any, n: int) -> np.ndarray:
+    weight = as_vector(sample_weight, "sample_weight", n)
+    if weight.min() < 0:
+        rows = in_rows(np.flatnonzero(weight < 0))
+        raise ValueError(f"sample_weight is negative {rows}. Weights must be zero or more.")
+    if not weight.any():
+        raise ValueError("sample_weight is zero in every row. At least one weight must be positive.")
+    return weight
+
+
+def _shared_index(**arguments: Any) -> Any:
+    """The row labels of the pandas arguments, which must agree."""
+    first, index = "", None
+    for name, value in arguments.items():
+        if not (is_pandas(value, "DataFrame") or is_pandas(value, "Series")):
+            continue
+        if index is None:
+            first, index = name, value.index
+        elif not index.equals(value.index):
+            labels = enumerate(zip(index, value.index, strict=True))
+            rows = np.array([i for i, (a, b) in labels if str(a) != str(b)])
+            where = f", {in_rows(rows)}" if rows.size else ""
+            raise ValueError(
+                f"{first} and {name} have different indexes{where}. Pass {name}.loc[{first}.index] to pair "
+                f"rows by label, or {name}.to_numpy() to pair them by position."
+            )
+    return index
+
+
+def _build(
+    X: Any,
+    y: np.ndarray,
+    weight: np.ndarray,
+    fit_intercept: bool,
+    standardize: bool,
+    columns: Columns,
+    parent: Data | None = None,
+    rows: np.ndarray | None = None,
+    index: Any = None,
+) -> Data:
+    """Shift and scale X and y, which are in the data's units or, given a parent, in the parent's."""
+    copy = copy_dense if isinstance(X, np.ndarray) else copy_sparse
+    with np.errstate(invalid="ignore", over="ignore"):
+        design, shift, sums, squares = copy(X, rows, weight, fit_intercept)
+    if not (squares.max() <= LARGEST**2 and np.abs(shift).max() <= LARGEST):
+        refuse_bad_values(X, np.flatnonzero(~(np.sqrt(squares) + np.abs(shift) <= LARGEST)), columns.names)
+        if not np.isfinite(squares).all():
+            raise ValueError("Weighted sums of squares of X overflow. Divide sample_weight by its mean.")
+    sd = standard_deviations(design, weight, sums, squares)
+    y_shift = weighted_median(y, weight) if fit_intercept else 0.0
+    y -= y_shift
+    if parent is not None:
+        shift, sd, y_shift = parent.shift + shift * parent.unit, sd * parent.unit, parent.y_shift + y_shift
+    unit = np.ones(len(sd))
+    if standardize:
+        np.copyto(unit, sd, where=sd > 0)
+        factor = (1.0 if parent is None else parent.unit) / unit
+        scale_columns(design, factor)
+        squares = squares * factor * factor
+    norms = np.concatenate([squares, [weight.sum()]]) if fit_intercept else squares
+    return Data(
+        design, y, weight, shift, unit, y_shift, sd, norms, fit_intercept, standardize, columns, index
+    )
+
+
+def _refuse_unscalable(data: Data) -> None:
+    """A column with sd 0 must be zero in the design, or the penalty on ``coef * sd`` would miss it."""
+    flat = np.flatnonzero(data.sd == 0)
+    left = flat[(data.weight > 0) @ abs(data.design[:, flat]) > 0]
+    if not left.size:
+        return
+    names = listing([data.columns.names[j] for j in left])
+    if data.fit_intercept or not data.norms[left].any():
+        raise ValueError(
+            f"Column {names} of X is too small to standardise: its squares underflow. Rescale it."
+        )
+    raise ValueError(
+        f"Column {names} of X is constant, so it cannot be standardised: the penalty applies to coef * sd, "
+        "and with sd = 0 the column would be an unpenalised intercept although fit_intercept=False. "
+        "Drop the column and pass fit_intercept=True, or pass standardize=False."
+    )
