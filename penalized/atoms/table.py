@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,3 +36,65 @@ class Table:
     weights: np.ndarray
     fitted: bool = False
     scale_cost: float = 1.0
+
+    def pieces(self, z: np.ndarray, scale: float = 1.0) -> np.ndarray:
+        """The piece that holds each ``z / scale``, or its limit at scale 0. A knot joins the piece nearer 0."""
+        knots = self.knots * scale
+        left, right = np.searchsorted(knots, z, "left"), np.searchsorted(knots, z, "right")
+        return np.where(z > 0, left, np.where(z < 0, right, np.searchsorted(self.knots, 0.0)))
+
+    def coefficients(self, pieces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The constant, slope and curvature of the given piece of each entry (the last axis)."""
+        rows = 0 if len(self.slopes) == 1 else np.arange(len(self.slopes))
+        return self.constants[rows, pieces], self.slopes[rows, pieces], self.curvatures[rows, pieces]
+
+    def best_scale(self, z: np.ndarray) -> float:
+        """The least s that attains the minimum; 1 unless ``fitted``."""
+        if not self.fitted:
+            return 1.0
+        size = np.abs(z[self.weights > 0]).max(initial=0.0)
+        if size == 0:
+            return 0.0
+        z = z / size
+        # The derivative in s is level - square / s**2. Both terms jump when an entry crosses a knot.
+        halves = self.weights * z**2 / 2
+        constant, _, curvature = self.coefficients(self.pieces(z, 0.0))
+        entry, knot = np.nonzero(z[:, None] * self.knots > 0)
+        crossings = z[entry] / self.knots[knot]
+        order = np.argsort(crossings)
+        entry, knot, crossings = entry[order], knot[order], crossings[order]
+        row, inward = entry % len(self.slopes), -np.sign(z[entry])
+        level_steps = inward * self.weights[entry] * np.diff(self.constants)[row, knot]
+        square_steps = inward * halves[entry] * np.diff(self.curvatures)[row, knot]
+        level = np.cumsum(np.append(self.weights @ (self.scale_cost + constant), level_steps))
+        square = np.maximum(np.cumsum(np.append(halves @ curvature, square_steps)), 0.0)
+        k = np.argmax(np.append(level[:-1] * crossings**2 >= square[:-1], True))
+        root = np.sqrt(square[k] / level[k]) if level[k] > 0 else 0.0
+        return float(size * max(root, crossings[k - 1] if k else 0.0))
+
+    def value(self, z: np.ndarray) -> float:
+        """The function at ``z``, with a fitted scale minimised out."""
+        scale = self.best_scale(z)
+        constant, slope, curvature = self.coefficients(self.pieces(z, scale))
+        if scale == 0:
+            return float(self.weights @ (slope * z))
+        cost = self.scale_cost if self.fitted else 0.0
+        return float(self.weights @ (scale * (cost + constant) + z * (slope + curvature * (z / scale) / 2)))
+
+
+def add_tables(tables: Sequence[Table]) -> Table:
+    """The sum of tables with fixed scales."""
+    knots = np.array(sorted({knot for table in tables for knot in table.knots.tolist()}))
+    starts = np.append(-np.inf, knots)
+    weights = tables[0].weights
+    shared = all(np.array_equal(table.weights, weights) for table in tables[1:])
+    if not shared:
+        weights = np.max([table.weights for table in tables], axis=0)
+    total = [np.zeros((1, len(starts)))] * 3
+    for table in tables:
+        share = 1.0 if shared else (table.weights / np.where(weights > 0, weights, 1.0))[:, None]
+        pieces = np.searchsorted(table.knots, starts, "right")
+        parts = table.constants, table.slopes, table.curvatures
+        total = [so_far + share * part[:, pieces] for so_far, part in zip(total, parts, strict=True)]
+    constants, slopes, curvatures = map(np.ascontiguousarray, total)
+    return Table(knots, constants, slopes, curvatures, weights)

@@ -1,0 +1,22 @@
+"""Convex functions of a vector, each usable as a loss or as a penalty."""
+
+from .base import Atom, Form
+from .custom import Custom
+from .norms import GroupL2, Norm
+from .piecewise import L1, L2, Berhu, Huber, Piecewise, Quantile
+from .table import Table
+
+__all__ = [
+    "L1",
+    "L2",
+    "Atom",
+    "Berhu",
+    "Custom",
+    "Form",
+    "GroupL2",
+    "Huber",
+    "Norm",
+    "Piecewise",
+    "Quantile",
+    "Table",
+]

@@ -1,0 +1,227 @@
+"""Sums, multiples and linear maps of atoms."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .base import Atom, Evaluator, Form
+from .parameters import show
+from .table import Table, add_tables
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Combination(Atom):
+    """An atom made of others, which hold the scales and weights."""
+
+    scale: float | str = field(default=1.0, init=False)
+    scale_cost: float = field(default=1.0, init=False)
+    weights: Any = field(default=None, init=False)
+
+    def expression(self, z: Any) -> Any:
+        from cvxpy import Minimize, Problem
+        from cvxpy.transforms.partial_optimize import partial_optimize
+
+        value, constraints, _ = self.form(z)
+        program, given = Problem(Minimize(value), constraints), z.variables()
+        if {v.id for v in program.variables()} <= {v.id for v in given}:
+            return value
+        return (
+            partial_optimize(program, dont_opt_vars=given)
+            if given
+            else partial_optimize(program, program.variables())
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sum(_Combination):
+    """``a + b``. Each term keeps its own scale. Its parameters are named ``term0``, ``term1``, ..."""
+
+    terms: tuple[Atom, ...]
+
+    def __post_init__(self) -> None:
+        self._set(terms=tuple(a for t in self.terms for a in (t.terms if isinstance(t, Sum) else [t])))
+
+    @property
+    def fitted(self) -> bool:
+        return sum(term.fitted for term in self.terms) == 1
+
+    def _terms(self, size: int) -> list[Atom]:
+        """The terms, with an entry that one of them drops no longer counted in any fitted scale."""
+        dropped = self.dropped(size)
+        if not dropped.any():
+            return list(self.terms)
+        return [term._without(dropped) for term in self.terms]
+
+    def best_scale(self, z: Any) -> float:
+        z = self._vector(z)
+        return next(t.best_scale(z) for t in self._terms(len(z)) if t.fitted) if self.fitted else 1.0
+
+    def table(self, size: int) -> Table | None:
+        tables = [term.table(size) for term in self._terms(size)]
+        fixed = [table for table in tables if table and not table.fitted]
+        return add_tables(fixed) if len(fixed) == len(tables) else None
+
+    def form(self, z: Any) -> Form:
+        forms = [term.form(z) for term in self._terms(z.size)]
+        scale = next(form.scale for form in forms if form.scale is not None) if self.fitted else None
+        return Form(sum(f.value for f in forms), [c for f in forms for c in f.constraints], scale)
+
+    def evaluator(self, size: int) -> Evaluator:
+        parts = [(term.evaluator(size), term.fitted and self.fitted) for term in self._terms(size)]
+        return lambda z, scale: sum(value(z, scale if its else None) for value, its in parts)
+
+    def dropped(self, size: int) -> np.ndarray:
+        return np.logical_or.reduce([term.dropped(size) for term in self.terms])
+
+    def bind(self, names: Sequence[Hashable], groups: np.ndarray) -> Atom:
+        return Sum(tuple(term.bind(names, groups) for term in self.terms))
+
+    def take(self, rows: np.ndarray) -> Atom:
+        return Sum(tuple(term.take(rows) for term in self.terms))
+
+    def weighted(self, weights: np.ndarray) -> Atom:
+        return Sum(tuple(term.weighted(weights) for term in self.terms))
+
+    def _without(self, dropped: np.ndarray) -> Atom:
+        return Sum(tuple(term._without(dropped) for term in self.terms))
+
+    def _params(self) -> dict[str, Any]:
+        return {f"term{k}": term for k, term in enumerate(self.terms)}
+
+    def _rebuild(self, params: dict[str, Any]) -> Self:
+        return replace(self, terms=tuple(params.values()))
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.terms))
+
+    def _latex(self, z: str) -> str:
+        return " + ".join(rf"\left( {term._latex(z)} \right)" for term in self.terms)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Multiple(_Combination):
+    """``factor * atom``."""
+
+    factor: float
+    atom: Atom
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.factor < np.inf:
+            raise ValueError(
+                f"An atom can only be multiplied by a finite number of at least 0, not {self.factor}: "
+                "a negative multiple is not convex."
+            )
+        self._set(factor=float(self.factor), scale=self.atom.scale, scale_cost=self.atom.scale_cost)
+
+    @property
+    def fitted(self) -> bool:
+        return self.atom.fitted
+
+    def best_scale(self, z: Any) -> float:
+        return self.atom.best_scale(z)
+
+    def table(self, size: int) -> Table | None:
+        table = self.atom.table(size)
+        return table and replace(table, weights=self.factor * table.weights)
+
+    def form(self, z: Any) -> Form:
+        form = self.atom.form(z)
+        return form._replace(value=self.factor * form.value)
+
+    def evaluator(self, size: int) -> Evaluator:
+        value = self.atom.evaluator(size)
+        return lambda z, scale: self.factor * value(z, scale)
+
+    def dropped(self, size: int) -> np.ndarray:
+        return self.atom.dropped(size)
+
+    def bind(self, names: Sequence[Hashable], groups: np.ndarray) -> Atom:
+        return self._copy(atom=self.atom.bind(names, groups))
+
+    def take(self, rows: np.ndarray) -> Atom:
+        return self._copy(atom=self.atom.take(rows))
+
+    def weighted(self, weights: np.ndarray) -> Atom:
+        return self._copy(atom=self.atom.weighted(weights))
+
+    def _without(self, dropped: np.ndarray) -> Atom:
+        return self._copy(atom=self.atom._without(dropped))
+
+    def __repr__(self) -> str:
+        return f"{self.factor:g} * " + (f"({self.atom!r})" if isinstance(self.atom, Sum) else repr(self.atom))
+
+    def _latex(self, z: str) -> str:
+        return rf"{self.factor:g} \left( {self.atom._latex(z)} \right)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Composition(_Combination):
+    """``atom.of(matrix)``: the atom at ``matrix @ z``."""
+
+    atom: Atom
+    matrix: Any
+
+    def __post_init__(self) -> None:
+        is_sparse = hasattr(self.matrix, "tocsr")
+        matrix = self.matrix.tocsr().astype(float) if is_sparse else np.array(self.matrix, dtype=float)
+        if (
+            matrix.ndim != 2
+            or 0 in matrix.shape
+            or not np.isfinite(matrix.data if is_sparse else matrix).all()
+        ):
+            raise ValueError("of() needs a non-empty matrix of finite numbers, with one column per entry.")
+        if self.atom.dropped(matrix.shape[0]).any():
+            raise ValueError(
+                "An atom inside of() cannot have infinite weights. To hold entries of D @ coef at 0, "
+                "use constraints."
+            )
+        self._set(matrix=matrix, scale=self.atom.scale, scale_cost=self.atom.scale_cost)
+
+    @property
+    def fitted(self) -> bool:
+        return self.atom.fitted
+
+    def _matrix(self, size: int) -> Any:
+        if self.matrix.shape[1] != size:
+            raise ValueError(f"The matrix in {self!r} needs one column for each of the {size} entries.")
+        return self.matrix
+
+    def best_scale(self, z: Any) -> float:
+        z = self._vector(z)
+        return self.atom.best_scale(self._matrix(len(z)) @ z)
+
+    def form(self, z: Any) -> Form:
+        return self.atom.form(self._matrix(z.size) @ z)
+
+    def evaluator(self, size: int) -> Evaluator:
+        matrix = self._matrix(size)
+        value = self.atom.evaluator(matrix.shape[0])
+        return lambda z, scale: value(matrix @ z, scale)
+
+    def dropped(self, size: int) -> np.ndarray:
+        return np.zeros(self._matrix(size).shape[1], bool)
+
+    def take(self, rows: np.ndarray) -> Atom:
+        raise ValueError(f"The loss {self!r} ties rows together, so it cannot be fitted to a subset of them.")
+
+    def weighted(self, weights: np.ndarray) -> Atom:
+        if (weights != 1).any():
+            raise ValueError(
+                f"The loss {self!r} mixes rows, so sample_weight has no meaning for it. Give the weights "
+                "to the atom inside of()."
+            )
+        return self
+
+    def _without(self, dropped: np.ndarray) -> Atom:
+        return self
+
+    def __repr__(self) -> str:
+        inner = f"({self.atom!r})" if isinstance(self.atom, Sum | Multiple) else repr(self.atom)
+        return f"{inner}.of({show(self.matrix)})"
+
+    def _latex(self, z: str) -> str:
+        return self.atom._latex(f"(D{z})")

@@ -1,0 +1,63 @@
+"""An atom from one line of cvxpy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from .base import Atom
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Custom(Atom):
+    """Any convex function that cvxpy can express. It runs on the cvxpy engine.
+
+    Its value is ``s * function(z / s)`` at a fixed scale s, and with ``scale="fit"`` the minimum over
+    s >= 0 of that plus ``scale_cost * s * len(z)``.
+
+    Parameters
+    ----------
+    function : callable
+        Takes a cvxpy vector and returns a scalar, convex expression.
+    scale, scale_cost : see `Atom`
+    weights : see `Atom`
+        They must be integers unless the function is a sum over entries.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> Custom(lambda z: cp.sum(cp.abs(z) ** 1.5))([4, -9])
+    35.0
+    """
+
+    function: Callable[[Any], Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.function) or isinstance(self.function, Atom):
+            raise ValueError(
+                "Custom needs a function of a cvxpy vector, such as lambda z: cp.sum(cp.abs(z) ** 1.5), "
+                f"not a {type(self.function).__name__}."
+            )
+        super().__post_init__()
+
+    def expression(self, z: Any) -> Any:
+        return self.function(z)
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        other._set(**vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle  # the standard pickler cannot send lambdas
+
+        return cloudpickle.dumps(vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        import cloudpickle
+
+        self._set(**cloudpickle.loads(state))

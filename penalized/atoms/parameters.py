@@ -1,0 +1,77 @@
+"""Checking and showing the parameters of atoms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+
+def positive(value: Any, name: str) -> float:
+    """``value`` as a float, if it is a positive, finite number."""
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be a positive, finite number, not {show(value)}.")
+    return float(value)
+
+
+def read_weights(weights: Any, owner: str) -> Any:
+    """A private copy of the weights: a read-only vector, or a dict when they are given by name."""
+    if weights is None:
+        return None
+    names = list(weights.keys()) if hasattr(weights, "keys") else None
+    if names is not None and not isinstance(weights, dict) and names == list(range(len(names))):
+        names = None  # a Series with the default index holds positions
+    try:
+        values = np.array(weights if names is None else [weights[name] for name in names], dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError(f"The weights of {owner} must be numbers, in a vector or by name.") from None
+    if values.ndim != 1:
+        raise ValueError(
+            f"The weights of {owner} must be a vector, not of shape {values.shape}. "
+            "To scale the whole atom, multiply it by a number."
+        )
+    if not (values >= 0).all():
+        bad = np.flatnonzero(~(values >= 0))[:5].tolist()
+        raise ValueError(f"The weights of {owner} must be non-negative; entries {bad} are negative or NaN.")
+    values.flags.writeable = False
+    return values if names is None else dict(zip(names, values.tolist(), strict=True))
+
+
+def positions(wanted: Sequence[Hashable], names: Sequence[Hashable], owner: str) -> list[int]:
+    """Where each wanted name stands among the columns."""
+    index = {str(name): j for j, name in enumerate(names)}
+    unknown = [name for name in wanted if str(name) not in index]
+    if unknown:
+        raise ValueError(f"{owner} names {unknown[:5]}, but the columns are {show(list(names))}.")
+    return [index[str(name)] for name in wanted]
+
+
+def show(value: Any) -> str:
+    """A short form of a parameter that never prints much data."""
+    if isinstance(value, float):
+        return f"{value:g}"
+    if getattr(value, "ndim", 0) > 1:
+        return f"<{' x '.join(map(str, value.shape))} matrix>"
+    if isinstance(value, np.ndarray | list | tuple):
+        return "[" + ", ".join([*map(show, value[:6]), *["..."] * (len(value) > 6)]) + "]"
+    if isinstance(value, dict):
+        return (
+            "{" + show([f"{name}: {entry:g}" for name, entry in value.items()])[1:-1].replace("'", "") + "}"
+        )
+    if isinstance(value, np.generic):
+        return show(value.item())
+    return getattr(value, "__name__", None) or repr(value)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two parameters are equal, arrays and nested sequences included."""
+    if hasattr(a, "nnz") or hasattr(b, "nnz"):
+        return type(a) is type(b) and a.shape == b.shape and (a != b).nnz == 0
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return np.array_equal(a, b)
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(same, a, b))
+    return bool(a == b)
