@@ -1,6 +1,7 @@
 """Users' input, validated once and turned into named, shifted and scaled numbers."""
 
+from .arrays import dense_columns, listing
 from .columns import Columns, per_column
 from .rows import Data, read_data, weighted_median
 
-__all__ = ["Columns", "Data", "per_column", "read_data", "weighted_median"]
+__all__ = ["Columns", "Data", "dense_columns", "listing", "per_column", "read_data", "weighted_median"]

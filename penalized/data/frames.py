@@ -111,8 +111,9 @@ def _codes(series: Any, name: str, levels: tuple[Any, ...]) -> np.ndarray:
     codes = np.fromiter(map(place.get, values, repeat(-1)), np.intp, len(values))
     rows = np.flatnonzero(codes < 0)
     if rows.size and series.null_count():
+        rows = np.flatnonzero(series.is_null().to_numpy())
         raise ValueError(
-            f"X has missing values in column {name!r}, {in_rows(np.flatnonzero(series.is_null().to_numpy()))}. "
+            f"X has missing values in column {name!r}, {in_rows(rows)}. "
             "Give them a level of their own, or drop those rows from X and y."
         )
     if rows.size:
