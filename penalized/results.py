@@ -1,19 +1,93 @@
-"""Fits and paths."""
+"""Fits and paths: read-only results, with everything but the solution computed on first use."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 
+from . import plot as figures
+from .diagnostics import KINDS, Noise, classify, find_high_leverage, measure_noise
 from .model import Model
+from .summary import Summary, summarize
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _to_user(model: Model, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients and intercepts in the data's units, with a coefficient at a bound exactly on it."""
+    data = model.data
+    coefs, intercepts = data.to_user(thetas)
+    for bound in model.lower, model.upper:
+        if np.isfinite(bound).any():
+            np.copyto(coefs, bound, where=thetas[..., : data.p] == bound * data.unit)
+    coefs += 0.0  # turns -0.0 into 0.0
+    return _read_only(coefs), intercepts
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """The solution at one lam. ``theta`` is the solution in the units of ``model.data``."""
-
+class _Result:
     model: Model
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each coefficient: a column, a level such as ``region[west]``, or ``x0``, ``x1``, ..."""
+        return self.model.data.columns.names
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # the standard pickler cannot send constraints that are written as a lambda
+
+        model, *rest = (getattr(self, field.name) for field in fields(self))
+        constraints = cloudpickle.dumps(model.constraints)
+        return _restore, (type(self), replace(model, constraints=None), constraints, rest)
+
+
+def _restore(kind: type, model: Model, constraints: bytes, rest: list[Any]) -> Any:
+    import cloudpickle
+
+    return kind(replace(model, constraints=cloudpickle.loads(constraints)), *rest)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(_Result):
+    """The minimiser of ``loss(y - intercept - X @ coef) + lam * penalty(coef)`` at one lam.
+
+    Its arrays are read-only; ``fit.coef.copy()`` gives one to edit.
+
+    Attributes
+    ----------
+    lam, objective : float
+    sigma, tau : float
+        The scales of the loss and of the penalty, fitted or fixed. sigma is not the noise sd: see `noise_sd`.
+    gap : float
+        The relative duality gap, which bounds how far ``objective`` is above the minimum.
+    engine : str
+    model, theta
+        The problem as the engines see it, and the solution in the units of ``model.data``.
+
+    Examples
+    --------
+    >>> import penalized as pz
+    >>> X, y = pz.load_diabetes()
+    >>> fit = pz.Problem(X, y, pz.L2(), pz.L1(), standardize=True).solve(25000.0)
+    >>> [name for name, coef in zip(fit.names, fit.coef) if coef]
+    ['bmi', 'ltg']
+    >>> fit.predict(X).shape
+    (442,)
+    """
+
     theta: np.ndarray
     lam: float
     sigma: float
@@ -22,20 +96,134 @@ class Fit:
     gap: float
     engine: str
 
+    def __post_init__(self) -> None:
+        vars(self)["theta"] = _read_only(np.array(self.theta, dtype=float))
+
+    def __repr__(self) -> str:
+        atoms = ("sigma", self.model.loss), ("tau", self.model.penalty)
+        scales = "".join(f", {name}={getattr(self, name):.4g}" for name, atom in atoms if atom.fitted)
+        return (
+            f"Fit(lam={self.lam:.4g}, {np.count_nonzero(self.coef):,} of {len(self.coef):,} coefficients "
+            f"non-zero{scales}, gap={self.gap:.1e}, engine={self.engine!r})"
+        )
+
+    @cached_property
+    def _user(self) -> tuple[np.ndarray, np.ndarray]:
+        return _to_user(self.model, self.theta)
+
     @property
     def coef(self) -> np.ndarray:
-        return self.model.data.to_user(self.theta)[0]
+        """(p,) coefficients in the data's units. Zeros are exact."""
+        return self._user[0]
 
     @property
     def intercept(self) -> float:
-        return float(self.model.data.to_user(self.theta)[1])
+        return float(self._user[1])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """``intercept + X @ coef``, of shape (m,), for m new rows.
+
+        A data frame is aligned by column name. One row may be a vector, a pandas Series or a dict.
+        """
+        return self.model.data.columns.encode(X) @ self.coef + self.intercept
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """(n,) ``y - intercept - X @ coef`` on the rows that were fitted."""
+        data = self.model.data
+        return _read_only(data.y - data.design @ self.theta)
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """(p,) how the penalty treats each coefficient.
+
+        One of "zero", "lasso-like" (the penalty is linear there), "ridge-like" (quadratic), "elastic"
+        (both), "unpenalised", "at bound" and, for a penalty that is not piecewise quadratic, "non-zero".
+        """
+        return _read_only(np.array(KINDS)[classify(self.model, self.theta, self.lam, self.tau)])
+
+    @cached_property
+    def df(self) -> float:
+        """Degrees of freedom, ``sum_i d fitted_i / d y_i``, which count the intercept."""
+        from .freedom import degrees_of_freedom
+
+        numbers = (np.array([value]) for value in (self.lam, self.sigma, self.tau))
+        return float(degrees_of_freedom(self.model, self.theta[None].copy(), *numbers)[0])
+
+    @cached_property
+    def _noise(self) -> Noise:
+        return measure_noise(self.model, self.theta, self.residuals, self.df)
+
+    @property
+    def noise_sd(self) -> float:
+        """The standard deviation of the noise, calibrated for Gaussian noise whatever the loss.
+
+        For squared loss it is ``sqrt(sum(r**2) / (n - df))``. For any other, the sum and n cover only the
+        residuals within 3 median-based standard deviations of their median, and the result is divided by
+        0.9866 to undo that trimming. A fit with df = n says nothing about the noise; it gives the spread
+        of y itself, which is an upper bound.
+        """
+        return self._noise.sd
+
+    @cached_property
+    def outliers(self) -> np.ndarray:
+        """(n,) whether each residual is more than about 3 robust standard deviations from their median.
+
+        The multiple is Student's t quantile with ``n - df`` degrees of freedom that 0.27% of Gaussian rows
+        pass. Rows of zero weight are never flagged.
+        """
+        far = np.abs(self.residuals - self._noise.centre) > self._noise.limit
+        return _read_only(far & (self.model.data.weight > 0))
+
+    @cached_property
+    def high_leverage(self) -> np.ndarray:
+        """(n,) whether each row of X is far from the bulk. Robust losses do not resist such rows."""
+        return _read_only(find_high_leverage(self.model.data, self.theta))
+
+    def summary(self, max_rows: int = 30) -> Summary:
+        """A report, as text or notebook HTML, listing up to ``max_rows`` of the largest coefficients."""
+        return summarize(self, self._noise.estimable, max_rows)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each coefficient, by name: ``coef``, ``standardized`` (coef times sd) and ``kind``."""
+        import pandas as pd
+
+        columns = {"coef": self.coef, "standardized": self.coef * self.model.data.sd, "kind": self.kinds}
+        return pd.DataFrame(columns, index=self.names)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw residuals against fitted values, marking the outliers."""
+        data, (_, centre, limit, _) = self.model.data, self._noise
+        rows = np.flatnonzero(data.weight > 0)
+        residuals = self.residuals[rows]
+        labels = rows if data.index is None else data.index[rows]
+        band = centre - limit, centre + limit
+        fitted = (data.design @ self.theta)[rows] + data.y_shift
+        return figures.residuals(fitted, residuals, self.outliers[rows], band, labels, ax=ax)
 
 
-@dataclass(frozen=True, eq=False)
-class Path:
-    """Solutions along a grid of lams."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Path(_Result):
+    """Fits at k values of lam. ``path[i]`` is a `Fit`; a slice, mask or list of positions gives a `Path`.
 
-    model: Model
+    Attributes
+    ----------
+    lams, sigmas, taus, objectives, gaps : (k,) read-only arrays, as in `Fit`
+    engine : str
+    model, thetas
+        The problem as the engines see it, and the solutions in the units of ``model.data``.
+
+    Examples
+    --------
+    >>> import penalized as pz
+    >>> X, y = pz.load_diabetes()
+    >>> path = pz.Problem(X, y, standardize=True).path([300.0, 200.0, 1.0])
+    >>> path.coefs.shape, path.predict(X).shape
+    ((3, 10), (442, 3))
+    >>> [int((fit.coef != 0).sum()) for fit in path]
+    [0, 6, 10]
+    """
+
     thetas: np.ndarray
     lams: np.ndarray
     sigmas: np.ndarray
@@ -44,13 +232,116 @@ class Path:
     gaps: np.ndarray
     engine: str
 
-    @property
-    def coefs(self) -> np.ndarray:
-        return self.model.data.to_user(self.thetas)[0]
+    def __post_init__(self) -> None:
+        own = vars(self)
+        own["thetas"] = _read_only(self.thetas)
+        for name in "lams", "sigmas", "taus", "objectives", "gaps":
+            own[name] = _read_only(np.array(own[name], dtype=float))
+
+    def __repr__(self) -> str:
+        if not len(self):
+            return "Path(0 lams)"
+        counts = np.count_nonzero(self.coefs, axis=1)
+        return (
+            f"Path({len(self):,} lams from {self.lams[0]:.4g} to {self.lams[-1]:.4g}, {counts.min():,} to "
+            f"{counts.max():,} of {self.model.data.p:,} coefficients non-zero, "
+            f"worst gap={self.gaps.max():.1e}, engine={self.engine!r})"
+        )
 
     def __len__(self) -> int:
         return len(self.lams)
 
-    def __getitem__(self, i: int) -> Fit:
-        numbers = (float(a[i]) for a in (self.lams, self.sigmas, self.taus, self.objectives, self.gaps))
-        return Fit(self.model, self.thetas[i], *numbers, self.engine)
+    def __iter__(self) -> Iterator[Fit]:
+        return (self[i] for i in range(len(self)))
+
+    @overload
+    def __getitem__(self, which: slice | list[int] | np.ndarray) -> Path: ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, which: SupportsIndex) -> Fit: ...
+    def __getitem__(self, which: Any) -> Fit | Path:
+        arrays = self.lams, self.sigmas, self.taus, self.objectives, self.gaps
+        if isinstance(which, slice) or np.ndim(which) == 1:
+            lams, sigmas, taus, objectives, gaps = (array[which] for array in arrays)
+            return Path(self.model, self.thetas[which], lams, sigmas, taus, objectives, gaps, self.engine)
+        if not hasattr(which, "__index__"):
+            raise TypeError(
+                f"A path is indexed by position, not by {which!r}. To fit at a lam, use solve(lam)."
+            )
+        i = operator.index(which)
+        lam, sigma, tau, objective, gap = (float(array[i]) for array in arrays)
+        return Fit(self.model, self.thetas[i], lam, sigma, tau, objective, gap, self.engine)
+
+    @cached_property
+    def _user(self) -> tuple[np.ndarray, np.ndarray]:
+        return _to_user(self.model, self.thetas)
+
+    @property
+    def coefs(self) -> np.ndarray:
+        """(k, p) coefficients in the data's units. Zeros are exact."""
+        return self._user[0]
+
+    @property
+    def intercepts(self) -> np.ndarray:
+        """(k,) intercepts."""
+        return _read_only(self._user[1])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """(m, k) predictions for m new rows, a column for each lam. X is read as in `Fit.predict`."""
+        predictions = self.model.data.columns.encode(X) @ self.coefs.T
+        predictions += self.intercepts
+        return predictions
+
+    def to_frame(self, details: bool = False) -> pd.DataFrame:
+        """The coefficients, with a row for each lam and a column for each name.
+
+        With ``details``, the columns intercept, nonzero, sigma, tau, objective and gap come first.
+        """
+        import pandas as pd
+
+        frame = pd.DataFrame(self.coefs, pd.Index(self.lams, name="lam", copy=True), self.names, copy=True)
+        if not details:
+            return frame
+        first = {"intercept": self.intercepts, "nonzero": np.count_nonzero(self.coefs, axis=1)}
+        rest = {"sigma": self.sigmas, "tau": self.taus, "objective": self.objectives, "gap": self.gaps}
+        return pd.concat([pd.DataFrame(first | rest, frame.index), frame], axis=1)
+
+    def plot(self, ax: Axes | None = None, x: str = "lam", *, max_labels: int = 14) -> Axes:
+        """Draw each ``coef * sd`` against ``x``, which is "lam" or "norm", the sum of their magnitudes.
+
+        Up to ``max_labels`` of the largest curves are named. If the penalty has a linear and a quadratic
+        part, as berhu does, they are thick where they are ridge-like.
+        """
+        if x not in ("lam", "norm"):
+            raise ValueError(f'x must be "lam" or "norm", not {x!r}.')
+        path = self._falling()
+        values = path.coefs * self.model.data.sd
+        points = zip(path.thetas, path.lams, path.taus, strict=True)
+        # At lam = 0 the curves go on as they came, so the kinds are those of a vanishing penalty.
+        kinds = np.array([classify(self.model, theta, 1.0, tau) for theta, _, tau in points])
+        ridge, lasso = (kinds == KINDS.index(kind) for kind in ("ridge-like", "lasso-like"))
+        table = self.model.penalty_table
+        mixed = table is not None and table.curvatures.any() and (lasso.any() or not table.curvatures.all())
+        return figures.trace(
+            path.lams if x == "lam" else np.abs(values).sum(axis=1),
+            values,
+            self.names,
+            ridge if mixed else None,
+            xlabel="lam" if x == "lam" else "sum of |standardised coefficients|",
+            log=x == "lam",
+            max_labels=max_labels,
+            ax=ax,
+        )
+
+    def plot_scales(self, ax: Axes | None = None) -> Axes:
+        """Draw the fitted scales, sigma and tau, against lam."""
+        path = self._falling()
+        both = ("sigma", path.sigmas, self.model.loss), ("tau", path.taus, self.model.penalty)
+        curves = {name: values for name, values, atom in both if atom.fitted}
+        if not curves:
+            raise ValueError('Neither atom has a fitted scale to draw. Give one of them scale="fit".')
+        return figures.scales(path.lams, curves, ax=ax)
+
+    def _falling(self) -> Path:
+        if not len(self):
+            raise ValueError("The path is empty, so there is nothing to draw.")
+        return self[np.argsort(-self.lams, kind="stable")]

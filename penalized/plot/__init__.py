@@ -1,0 +1,8 @@
+"""Figures of plain arrays and atoms. Each takes ``ax`` and returns it. matplotlib loads on first use."""
+
+from .atoms import plot_atom
+from .curves import scales, selection_curve
+from .points import frequencies, residuals
+from .traces import trace
+
+__all__ = ["frequencies", "plot_atom", "residuals", "scales", "selection_curve", "trace"]
