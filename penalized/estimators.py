@@ -1,0 +1,210 @@
+"""scikit-learn estimators around `Problem`."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from .atoms import Atom, Berhu, Huber
+from .data.arrays import is_frame
+from .problem import Problem
+from .results import Fit
+
+__all__ = ["PenalizedRegressor", "PenalizedRegressorCV"]
+
+_DEFAULTS = {"loss": Huber(), "penalty": Berhu()}
+_NUMBERS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": "numeric"}
+
+
+class _Regressor(RegressorMixin, BaseEstimator):
+    """What both estimators share: the atoms as nested parameters, and the reading of input."""
+
+    loss: Atom | None
+    penalty: Atom | None
+
+    def _atom(self, role: str) -> Any:
+        atom = getattr(self, role)
+        return _DEFAULTS[role] if atom is None else atom
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters; with ``deep``, those of the atoms too, such as ``loss__M``."""
+        params = super().get_params(deep=False)
+        for role in _DEFAULTS if deep else ():
+            if isinstance(atom := self._atom(role), Atom):
+                params |= {f"{role}__{name}": value for name, value in atom.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Atoms are immutable, so ``loss__M`` replaces the loss by a changed copy."""
+        nested = tuple(f"{role}__" for role in _DEFAULTS)
+        super().set_params(**{key: value for key, value in params.items() if not key.startswith(nested)})
+        for role, prefix in zip(_DEFAULTS, nested, strict=True):
+            changes = {
+                key.removeprefix(prefix): value for key, value in params.items() if key.startswith(prefix)
+            }
+            if changes and (atom := self._atom(role).with_params(**changes)) != self._atom(role):
+                setattr(self, role, atom)
+        return self
+
+    def _problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+        if is_frame(X):  # kept whole, for its names, its categorical columns and its index
+            validate_data(self, X, y, skip_check_array=True)
+            if np.ndim(y) == 2:
+                column_or_1d(y, warn=True)
+        else:
+            X, y = validate_data(self, X, y, y_numeric=True, **_NUMBERS)
+        options = self._options("fit_intercept", "standardize", "lower", "upper", "constraints")
+        return Problem(
+            X, y, self._atom("loss"), self._atom("penalty"), sample_weight=sample_weight, **options
+        )
+
+    def _options(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def _keep(self, fit: Fit) -> Self:
+        self.fit_, self.coef_, self.intercept_ = fit, fit.coef.copy(), fit.intercept
+        self.sigma_, self.tau_ = fit.sigma, fit.tau
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """``intercept_ + X @ coef_``. A data frame is aligned by column name."""
+        check_is_fitted(self)
+        columns = self.fit_.model.data.columns
+        if not (is_frame(X) and columns.named):
+            X = validate_data(self, X, reset=False, **_NUMBERS)
+        return columns.encode(X) @ self.coef_ + self.intercept_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class PenalizedRegressor(_Regressor):
+    """Minimise ``loss(y - intercept - X @ coef) + lam * penalty(coef)`` at one lam.
+
+    Sums are plain, so scikit-learn's ``Lasso(alpha)`` is ``L2()`` and ``L1()`` at ``lam = 2 * n * alpha``.
+
+    Parameters
+    ----------
+    loss, penalty : Atom, optional
+        ``Huber()`` and ``Berhu()`` by default. Their parameters are nested: ``loss__M``, ``penalty__M``.
+    lam : float
+    fit_intercept, standardize, lower, upper, constraints : see `Problem`
+    engine, solver, tol : see `Problem.solve`
+
+    Attributes
+    ----------
+    coef_ : (p,) array
+        In the data's units, with an entry for each level of a categorical column; see ``fit_.names``.
+    intercept_, sigma_, tau_ : float
+    fit_ : Fit
+        For ``summary()``, ``outliers`` and the rest.
+
+    Examples
+    --------
+    >>> import penalized as pz
+    >>> X, y = pz.load_diabetes()
+    >>> model = PenalizedRegressor(lam=200.0, standardize=True).fit(X, y)
+    >>> int((model.coef_ != 0).sum())
+    6
+    """
+
+    def __init__(
+        self,
+        loss: Atom | None = None,
+        penalty: Atom | None = None,
+        lam: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        lower: Any = None,
+        upper: Any = None,
+        constraints: Any = None,
+        engine: str = "auto",
+        solver: str | None = None,
+        tol: float = 1e-8,
+    ) -> None:
+        self.loss, self.penalty, self.lam = loss, penalty, lam
+        self.fit_intercept, self.standardize = fit_intercept, standardize
+        self.lower, self.upper, self.constraints = lower, upper, constraints
+        self.engine, self.solver, self.tol = engine, solver, tol
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a data frame."""
+        problem = self._problem(X, y, sample_weight)
+        return self._keep(problem.solve(self.lam, **self._options("engine", "solver", "tol")))
+
+
+class PenalizedRegressorCV(_Regressor):
+    """`PenalizedRegressor` with lam chosen along a path, by `Problem.select`.
+
+    Parameters
+    ----------
+    loss, penalty : Atom, optional
+        ``Huber()`` and ``Berhu()`` by default.
+    cv : int, splitter or iterable of splits
+        The ``folds`` of `Problem.select`. A number shuffles the rows, by ``random_state``.
+    scoring : optional
+        The ``score`` of `Problem.select`, for which lower is better. By default, the model's own loss.
+    random_state : int, RandomState or None
+    method, lams, n_lams, rule, noise_sd, n_jobs : see `Problem.select`
+    fit_intercept, standardize, lower, upper, constraints, engine, solver, tol : see `PenalizedRegressor`
+
+    Attributes
+    ----------
+    lam_ : float
+    selection_ : Selection
+        The path and its scores.
+    coef_, intercept_, sigma_, tau_, fit_ : see `PenalizedRegressor`
+
+    Examples
+    --------
+    >>> import penalized as pz
+    >>> X, y = pz.load_diabetes()
+    >>> round(PenalizedRegressorCV(standardize=True).fit(X, y).score(X, y), 1)
+    0.5
+    """
+
+    def __init__(
+        self,
+        loss: Atom | None = None,
+        penalty: Atom | None = None,
+        *,
+        method: str = "cv",
+        lams: Any = None,
+        n_lams: int = 100,
+        cv: Any = 5,
+        rule: str = "min",
+        scoring: Any = None,
+        noise_sd: float | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        lower: Any = None,
+        upper: Any = None,
+        constraints: Any = None,
+        engine: str = "auto",
+        solver: str | None = None,
+        tol: float = 1e-8,
+    ) -> None:
+        self.loss, self.penalty, self.method, self.lams, self.n_lams = loss, penalty, method, lams, n_lams
+        self.cv, self.rule, self.scoring, self.noise_sd = cv, rule, scoring, noise_sd
+        self.random_state, self.n_jobs = random_state, n_jobs
+        self.fit_intercept, self.standardize = fit_intercept, standardize
+        self.lower, self.upper, self.constraints = lower, upper, constraints
+        self.engine, self.solver, self.tol = engine, solver, tol
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose lam and fit. Rows that share a label in ``groups`` stay in one fold."""
+        options = self._options("lams", "n_lams", "rule", "noise_sd", "n_jobs", "engine", "solver", "tol")
+        folds = 5 if self.cv is None else self.cv
+        self.selection_ = self._problem(X, y, sample_weight).select(
+            self.method, folds=folds, groups=groups, score=self.scoring, seed=self.random_state, **options
+        )
+        self.lam_ = self.selection_.lam
+        return self._keep(self.selection_.fit)

@@ -1,0 +1,114 @@
+"""Products, ranks and traces that tolerate sparse, singular and badly scaled matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+SINGULAR = 1e-11  # a Cholesky pivot below this share of its diagonal entry is rounding error
+LARGEST = 5000  # the side of the largest dense matrix to factor
+
+
+def residuals_of(design: Any, y: np.ndarray, thetas: np.ndarray) -> np.ndarray:
+    """``y - design @ theta`` for each row of ``thetas``, as a C-ordered (k, n) array."""
+    used = thetas.any(axis=0)
+    if 4 * np.count_nonzero(used) < len(used):
+        design, thetas = design[:, used], thetas[:, used]
+    fitted = np.ascontiguousarray(thetas @ design.T)
+    return np.subtract(y, fitted, out=fitted)
+
+
+def dense(matrix: Any) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def block(design: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
+    """The part of the design that two masks select, copying little else."""
+    if isinstance(design, np.ndarray) and rows.sum() * len(columns) < columns.sum() * len(rows):
+        return design[rows].compress(columns, axis=1)
+    return design[:, columns][rows]
+
+
+def require_room(size: int) -> None:
+    if size > LARGEST:
+        raise ValueError(
+            f"Degrees of freedom here need a dense matrix of side {size:,}, and the limit is {LARGEST:,}. "
+            'Choose lam with select("cv"), which does not need them.'
+        )
+
+
+def gram(matrix: Any, weights: np.ndarray) -> np.ndarray:
+    """``matrix.T @ diag(weights) @ matrix`` for non-negative weights."""
+    require_room(matrix.shape[1])
+    if not isinstance(matrix, np.ndarray):
+        return (matrix.T @ (matrix * weights[:, None])).toarray()
+    total = np.zeros((matrix.shape[1],) * 2)
+    rows, step = weights.nonzero()[0], max(2**18 // max(len(total), 1), len(total))
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        scaled = matrix[part] * np.sqrt(weights[part])[:, None]
+        total += scaled.T @ scaled
+    return total
+
+
+def inverse_roots(values: np.ndarray) -> np.ndarray:
+    """``1 / sqrt(values)``, and 0 where that does not exist."""
+    return 1 / np.sqrt(np.where(values > 0, values, np.inf))
+
+
+def _factor(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A largest independent set of columns of a unit-diagonal semidefinite matrix, and their upper factor."""
+    from scipy.linalg.lapack import dpstrf
+
+    if not matrix.size or matrix.diagonal().max() <= SINGULAR:
+        return np.zeros(0, int), np.zeros((0, 0))
+    factor, order, count, _ = dpstrf(matrix.T, SINGULAR)
+    return order[:count] - 1, factor[:count, :count]
+
+
+def rank(matrix: Any) -> int:
+    """The rank of a matrix, whatever the units of its columns."""
+    if not isinstance(matrix, np.ndarray) and min(matrix.shape) > LARGEST // 5:
+        from scipy.sparse.csgraph import structural_rank
+
+        return int(structural_rank(matrix))
+    rows, columns = matrix.shape
+    if rows < columns:
+        square = gram(matrix.T, inverse_roots(np.ones(rows) @ (matrix * matrix)) ** 2)
+    else:
+        square = gram(matrix, np.ones(rows))
+    unit = inverse_roots(square.diagonal())
+    return len(_factor(square * unit * unit[:, None])[0])
+
+
+def rank_less_trace(total: np.ndarray, part: np.ndarray) -> float:
+    """``rank(total) - trace(pinv(total) @ part)``, for ``0 <= part <= total`` with a diagonal near 1."""
+    from scipy.linalg.lapack import dpotri
+
+    kept, factor = _factor(total)
+    if not kept.size or not part.any():
+        return float(len(kept))
+    upper = np.triu(dpotri(factor)[0])
+    part = part.take(kept, 0).take(kept, 1)
+    return float(len(kept) - 2 * np.vdot(upper, part) + upper.diagonal() @ part.diagonal())
+
+
+def share(first: np.ndarray, second: np.ndarray, diagonal: np.ndarray | None = None) -> float:
+    """``trace(pinv(first + second) @ first)``. The sum's ``diagonal`` may be given as it was before cancelling."""
+    total = first + second
+    unit = inverse_roots(total.diagonal() if diagonal is None else diagonal)
+    units = unit * unit[:, None]
+    return rank_less_trace(total * units, second * units)
+
+
+def null_space(rows: np.ndarray) -> np.ndarray:
+    """Orthonormal columns that span the vectors orthogonal to all ``rows``."""
+    from scipy.linalg import qr
+
+    size = rows.shape[1]
+    if not rows.any():
+        return np.eye(size)
+    rows = rows * inverse_roots(np.square(rows).sum(axis=1))[:, None]
+    basis, triangle, _ = qr(rows.T, pivoting=True, check_finite=False)
+    return basis[:, np.count_nonzero(np.abs(triangle.diagonal()) > 1e-8) :]

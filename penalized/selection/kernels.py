@@ -1,0 +1,95 @@
+"""A table's value on many vectors at once: scoring a path must cost less than fitting it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..atoms import Table
+from ..engines.native.compile import inline, inner, kernel
+
+
+class Shape(NamedTuple):
+    """The arrays of a `Table`, in a form that kernels accept."""
+
+    knots: np.ndarray
+    constants: np.ndarray
+    slopes: np.ndarray
+    curvatures: np.ndarray
+    weights: np.ndarray
+    cost: float
+
+    @classmethod
+    def of(cls, table: Table) -> Shape:
+        arrays = table.knots, table.constants, table.slopes, table.curvatures, table.weights
+        knots, constants, slopes, curvatures, weights = (np.array(a, float, order="C") for a in arrays)
+        return cls(knots, constants, slopes, curvatures, weights, table.scale_cost if table.fitted else 0.0)
+
+
+@inline
+def _entry(shape: Shape, i: int, z: float, scale: float) -> tuple[float, float, float]:
+    """Entry i adds ``level * scale + linear + square / scale`` to the value."""
+    row, piece = min(i, len(shape.slopes) - 1), 0
+    for k in range(len(shape.knots)):
+        piece += z > shape.knots[k] * scale
+    weight = shape.weights[i]
+    level = weight * (shape.cost + shape.constants[row, piece])
+    return level, weight * shape.slopes[row, piece] * z, weight * shape.curvatures[row, piece] * z * z / 2
+
+
+@inner
+def _sums(shape: Shape, z: np.ndarray, scale: float) -> tuple[float, float, float]:
+    level = linear = square = 0.0
+    for i in range(len(z)):
+        a, b, c = _entry(shape, i, z[i], scale)
+        level, linear, square = level + a, linear + b, square + c
+    return level, linear, square
+
+
+@kernel
+def evaluate(
+    shape: Shape, z: np.ndarray, start: float, search: bool, values: np.ndarray, scales: np.ndarray
+) -> None:
+    """The value of each row of z, at the scale ``start`` or, with ``search``, at its best scale.
+
+    While no entry changes piece the best scale is ``sqrt(square / level)``. That step is repeated from
+    the last row's answer, inside a bracket that shrinks.
+    """
+    guess = start
+    for k in range(len(z)):
+        scale, low, high = guess, 0.0, np.inf
+        while True:
+            level, linear, square = _sums(shape, z[k], scale)
+            root = np.sqrt(square / level) if level > 0 else np.inf
+            low, high = (scale, high) if root > scale else (low, scale)
+            settled = abs(root - scale) <= 1e-12 * scale or high - low <= 1e-14 * low
+            if not search or settled or not 1e-30 * start < scale < 1e200:
+                break
+            scale = (
+                root
+                if low < root < high
+                else 4 * low
+                if high == np.inf
+                else (low + high) / 2
+                if low
+                else high / 16
+            )
+        collapsed = scale <= 1e-30 * start
+        values[k] = level * scale + linear + square / scale
+        scales[k], guess = (0.0, start) if collapsed else (scale, scale)
+
+
+@kernel
+def scatter(
+    shape: Shape, z: np.ndarray, scales: np.ndarray, caps: np.ndarray, counts: np.ndarray, out: np.ndarray
+) -> None:
+    """For each row of z, capped, the sum of squared deviations of the terms, entry i being ``counts[i]`` of them."""
+    for k in range(len(z)):
+        scale, cap = max(scales[k], 1e-30 * min(caps[k], 1.0)), caps[k]
+        total = squares = number = 0.0
+        for i in range(z.shape[1]):
+            level, linear, square = _entry(shape, i, min(max(z[k, i], -cap), cap), scale)
+            term = level * scale + linear + square * (1 / scale)
+            total, squares, number = total + term, squares + term * term / counts[i], number + counts[i]
+        out[k] = max(squares - total * total / number, 0.0)

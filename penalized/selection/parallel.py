@@ -1,0 +1,67 @@
+"""Running independent fits on one core, several, or a cluster."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ..progress import Progress
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """How many tasks will run at once, given ``n_jobs`` and any enclosing ``joblib.parallel_config``."""
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise ValueError(
+            f"n_jobs must be None, a positive whole number, or -1 for all cores, not {n_jobs!r}."
+        )
+    if n_jobs == 1 or (n_jobs is None and "joblib" not in sys.modules):
+        return 1
+    import joblib
+
+    return joblib.effective_n_jobs(n_jobs)
+
+
+def run(
+    tasks: Sequence[Callable[[], Any]],
+    *,
+    n_jobs: int | None,
+    threads: bool,
+    label: str,
+    progress: bool | None,
+) -> list[Any]:
+    """The results of the tasks, in order. ``threads`` says that they spend their time outside the GIL."""
+    results = []
+    with Progress(len(tasks), label, progress) as bar:
+        serial = count_workers(n_jobs) == 1
+        for result in (task() for task in tasks) if serial else _in_parallel(tasks, n_jobs, threads):
+            results.append(result)
+            bar.update()
+    return results
+
+
+def _in_parallel(tasks: Sequence[Callable[[], Any]], n_jobs: int | None, threads: bool) -> Iterator[Any]:
+    import joblib
+
+    # joblib limits the BLAS threads of the processes that it starts, but not those of this one.
+    blas = _blas()
+    allowed = min((library["num_threads"] for library in blas.info()), default=1)
+    with blas.limit(limits=max(min(allowed, joblib.cpu_count() // count_workers(n_jobs)), 1)):
+        backend, _ = joblib.parallel.get_active_backend(prefer="threads" if threads else None)
+        pool = joblib.Parallel(
+            n_jobs,
+            prefer="threads" if threads else None,
+            return_as="generator" if backend.supports_return_generator else "list",
+            mmap_mode="c",  # compiled kernels take read-only arrays for another type
+        )
+        yield from pool(joblib.delayed(task)() for task in tasks)
+
+
+@functools.cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,111 @@
+"""The pairs bootstrap at a fixed lam."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..model import Model
+from ..path import Tracer
+from ..results import Fit
+from .losses import repeats
+from .parallel import run
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap:
+    """Refits of one model to rows drawn with replacement.
+
+    They measure how much the estimate varies. They do not measure its bias, so an interval for a
+    coefficient that the penalty shrinks hard covers the true value less often than its level says.
+
+    Attributes
+    ----------
+    fit : Fit
+        The fit to the original rows.
+    coefs : (draws, p) array
+    intercepts : (draws,) array
+    """
+
+    fit: Fit
+    coefs: np.ndarray
+    intercepts: np.ndarray
+
+    @property
+    def names(self) -> list[str]:
+        return self.fit.names
+
+    @property
+    def stderr(self) -> np.ndarray:
+        """(p,) the standard deviation of each coefficient over the draws."""
+        return self.coefs.std(axis=0, ddof=1)
+
+    @property
+    def frequency(self) -> np.ndarray:
+        """(p,) the share of draws in which each coefficient is not zero."""
+        return (self.coefs != 0).mean(axis=0)
+
+    def interval(self, level: float = 0.95) -> np.ndarray:
+        """(p, 2) percentile intervals: a row of lower and upper limit for each coefficient."""
+        if not (isinstance(level, numbers.Real) and 0 < level < 1):
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        # Of B draws, number (B + 1) q in order has on average a share q of the distribution below it.
+        return np.quantile(self.coefs, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull").T
+
+    def to_frame(self, level: float = 0.95) -> Any:
+        """A pandas table by name: ``coef``, ``stderr``, ``lower``, ``upper`` and ``frequency``."""
+        import pandas as pd
+
+        lower, upper = self.interval(level).T
+        columns = {"coef": self.fit.coef, "stderr": self.stderr, "lower": lower, "upper": upper}
+        return pd.DataFrame(columns | {"frequency": self.frequency}, index=self.names)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the selection frequencies. Returns the axes."""
+        from ..plot import frequencies
+
+        return frequencies(self.names, self.frequency, ax=ax)
+
+    def __repr__(self) -> str:
+        draws, p = self.coefs.shape
+        return (
+            f"Bootstrap({draws:,} draws at lam={self.fit.lam:.4g}, {np.count_nonzero(self.frequency >= 0.9):,} "
+            f"of {p:,} coefficients non-zero in at least 90% of them)"
+        )
+
+
+def bootstrap(
+    model: Model, lam: float, *, draws: int = 200, seed: Any = 0, n_jobs: int | None = None, **options: Any
+) -> Bootstrap:
+    """Refit on resampled rows. `Problem.bootstrap` describes the arguments; ``options`` go to the `Tracer`."""
+    if not isinstance(draws, numbers.Integral) or draws < 2:
+        raise ValueError(f"draws must be a whole number, at least 2, not {draws!r}.")
+    if repeats(model.data.weight).sum() < 2:
+        raise ValueError("One row is too few to resample. The bootstrap needs at least 2 of positive weight.")
+    tracer, quiet = Tracer(model, **options), options | {"progress": False}
+    fit = tracer.solve(lam)
+    # A seed for each draw makes the result independent of who runs it, and in what order.
+    seeds = np.random.default_rng(seed).integers(2**63, size=draws).tolist()
+    tasks = [partial(_refit, model, fit.lam, own, quiet) for own in seeds]
+    found = run(
+        tasks, n_jobs=n_jobs, threads=tracer.name == "native", label="draws", progress=tracer.progress
+    )
+    coefs, intercepts = map(np.array, zip(*found, strict=True))
+    return Bootstrap(fit, coefs, intercepts)
+
+
+def _refit(model: Model, lam: float, seed: int, options: dict[str, Any]) -> tuple[np.ndarray, float]:
+    data = model.data
+    live = data.weight.nonzero()[0]
+    units = repeats(data.weight[live])
+    counts = np.random.default_rng(seed).multinomial(int(units.sum()), units / units.sum())
+    # Counting a row several times is exactly a weight, and leaves a third fewer rows to fit.
+    weight = np.zeros(data.n)
+    weight[live] = counts * (data.weight[live] / units)
+    drawn = replace(model, data=replace(data, weight=weight)).take(weight.nonzero()[0])
+    fit = Tracer(drawn, **options).solve(lam)
+    return fit.coef, fit.intercept

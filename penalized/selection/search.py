@@ -1,0 +1,139 @@
+"""Choosing lam: score a path, and lengthen it while the best point is at its end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from ..freedom import degrees_of_freedom, residuals_of
+from ..model import Model
+from ..path import Tracer, read_lams
+from ..results import Path
+from .choice import Curve, Selection, check_options
+from .criteria import criterion_curve
+from .folds import Fold, held_out_residuals, make_folds
+from .losses import Loss, repeats
+from .parallel import count_workers, run
+from .validation import held_out_curve, read_score
+
+EXTENSIONS = 4  # each adds two decades of lam
+WORTHWHILE = 1e-3  # the least gain that extends the grid, in standard errors or degrees of freedom
+
+
+def select(
+    model: Model,
+    method: str = "cv",
+    *,
+    lams: Any = None,
+    n_lams: int = 100,
+    folds: Any = 5,
+    groups: Any = None,
+    rule: str = "min",
+    score: Any = None,
+    seed: Any = 0,
+    n_jobs: int | None = None,
+    noise_sd: float | None = None,
+    **options: Any,
+) -> Selection:
+    """Choose lam for a model. `Problem.select` describes the arguments; ``options`` go to the `Tracer`."""
+    check_options(method, rule, score=score, groups=groups, noise_sd=noise_sd)
+    tracer, score, workers = Tracer(model, **options), read_score(score), count_workers(n_jobs)
+    splits = make_folds(model.data, folds, groups, seed) if method == "cv" else []
+    unpenalised = cache(lambda: tracer.solve(0.0))
+
+    def evaluate(grid: np.ndarray, before: tuple[Path, Curve] | None) -> tuple[Path, Curve]:
+        if splits:
+            path, curve = _validate(tracer, grid, splits, score, n_jobs if workers > 1 else 1, options)
+            return (path, curve) if before is None else _join(before[0], path, before[1], curve)
+        path = tracer.path(grid) if before is None else _join(before[0], tracer.path(grid))[0]
+        residuals = residuals_of(model.data.design, model.data.y, path.thetas)
+        df = degrees_of_freedom(
+            model,
+            path.thetas,
+            path.lams,
+            path.sigmas,
+            path.taus,
+            residuals=residuals,
+            progress=tracer.progress,
+        )
+        return path, criterion_curve(model, method, path.thetas, residuals, df, noise_sd, unpenalised)
+
+    path, curve = evaluate(tracer.grid(n_lams) if lams is None else read_lams(lams), None)
+    for _ in range(EXTENSIONS if lams is None else 0):
+        if (more := _beyond(tracer, method, path, curve)) is None:
+            break
+        path, curve = evaluate(more, (path, curve))
+    return Selection(method, rule, path, path.lams, curve, curve.pick(rule, -path.lams))
+
+
+def _validate(
+    tracer: Tracer,
+    lams: np.ndarray,
+    folds: Sequence[Fold],
+    score: Any,
+    n_jobs: int | None,
+    options: dict[str, Any],
+) -> tuple[Path, Curve]:
+    """The path on all rows, which is one more task beside the folds, and its cross-validated scores."""
+    model, quiet = tracer.model, options | {"progress": False}
+    size = Loss(model.loss, model.data.weight, model.data.spread).size()
+    tasks: list[Any] = [partial(_fold_residuals, model, fold, lams, size, quiet) for fold in folds]
+    # A tracer holds warm starts, which are worth keeping but cannot be sent to a worker.
+    whole = partial(tracer.path, lams) if n_jobs == 1 else partial(_trace, model, lams, quiet)
+    path, *residuals = run(
+        [whole, *tasks],
+        n_jobs=n_jobs,
+        threads=tracer.name == "native",
+        label="folds",
+        progress=tracer.progress,
+    )
+    return replace(path, model=model), held_out_curve(model, folds, residuals, score)
+
+
+def _trace(model: Model, lams: np.ndarray, options: dict[str, Any]) -> Path:
+    return Tracer(model, **options).path(lams)
+
+
+def _fold_residuals(
+    model: Model, fold: Fold, lams: np.ndarray, size: float, options: dict[str, Any]
+) -> np.ndarray:
+    part = model.take(fold.train)
+    # The loss shrinks with the rows and the penalty does not, so lam shrinks as the loss does.
+    share = Loss(part.loss, part.data.weight, model.data.spread).size() / size
+    return held_out_residuals(model.data, fold.test, part.data, _trace(part, lams * share, options).thetas)
+
+
+def _beyond(tracer: Tracer, method: str, path: Path, curve: Curve) -> np.ndarray | None:
+    """More lams, if the best score is at an end of the grid and is still falling there."""
+    lams, best, data = path.lams, curve.pick(), path.model.data
+    if len(lams) < 2 or 0 < best < len(lams) - 1 or (best == 0 and not path.thetas[0, : data.p].any()):
+        return None
+    inner, score, n = best + (1 if best == 0 else -1), curve.scores[best], repeats(data.weight).sum()
+    change = np.abs(data.design @ (path.thetas[best] - path.thetas[inner]))[data.weight > 0].max()
+    if curve.stderr is not None:
+        unit = curve.stderr[best]
+    else:
+        unit = {"gcv": abs(score) / n, "stein": (curve.noise_sd or 0.0) ** 2 / n}.get(method, 1.0)
+    step = abs(np.log10(lams[best] / lams[inner]))
+    if change <= 1e-8 * data.spread or curve.scores[inner] - score <= WORTHWHILE * unit * step:
+        return None
+    if best == 0 and tracer.engine.lam_max() is not None:
+        return None
+    exponents = np.linspace(0, 2, int(np.clip(2 / step, 4, 40)) + 1)[1:]
+    return lams[best] * 10 ** (exponents[::-1] if best == 0 else -exponents)
+
+
+def _join(first: Path, second: Path, *curves: Curve) -> tuple[Path, Curve]:
+    """Two stretches of a path as one, in decreasing lam, and likewise their cross-validated curves."""
+    order = np.argsort(-np.append(first.lams, second.lams))
+
+    def merged(pair: Sequence[Any], name: str) -> np.ndarray:
+        return np.concatenate([getattr(part, name) for part in pair])[order] if pair else np.empty(0)
+
+    names = "thetas", "lams", "sigmas", "taus", "objectives", "gaps"
+    arrays: dict[str, Any] = {name: merged((first, second), name) for name in names}
+    return replace(first, **arrays), Curve(merged(curves, "scores"), merged(curves, "stderr"))
