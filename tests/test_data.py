@@ -303,7 +303,7 @@ def test_diabetes_matches_the_published_data():
         assert list(X) == list(expected)
         assert_array_equal(y, response)
         if quadratic:
-            # scikit-learn's copy rounds the blood pressures to two decimals, and lars's does not.
+            # scikit-learn and lars round some of the raw values differently.
             assert_allclose((X - X.mean()) / X.std(), expected / expected.std(), atol=2e-3)
         else:
             assert_array_equal(X, expected)

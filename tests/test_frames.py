@@ -170,3 +170,12 @@ def test_a_csv_file_goes_through_pandas():
     data = read(table.drop(columns="y"), table["y"])
     assert data.columns.names == ["price $", "a,b"]
     assert_allclose(data.user_X(), [[1, 2], [4, 5.5], [7, 10]])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_stray_cell_among_numbers_is_located(library):
+    X = library.read_csv(io.StringIO("a,b\n1,2\n2,#REF!\n3,4.5\n4,1\n"))
+    with pytest.raises(TypeError, match="column 'b', which otherwise holds numbers: '#REF!' in row 1"):
+        read(X)
+    with pytest.raises(ValueError, match="X is empty"):
+        read(X[:0], [])

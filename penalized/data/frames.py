@@ -19,20 +19,14 @@ def read_frame(X: Any) -> tuple[np.ndarray, tuple[str, ...], Levels]:
     refuse_duplicates(names, "X")
     if (matrix := _plain_matrix(X)) is not None:
         return matrix, names, {}
+    if not len(X):
+        return np.empty((0, len(names))), names, {}
     import narwhals as nw
 
     series = _series(X, names)
     types = {name: column.dtype for name, column in series.items()}
     if text := [name for name in names if types[name] == nw.String]:
-        fix = (
-            'X = X.astype({name: "category" for name in X.select_dtypes(["object", "string"])})'
-            if is_pandas(X, "DataFrame")
-            else "X = X.cast({pl.String: pl.Categorical})"
-        )
-        raise TypeError(
-            f"X has text in column {listing(text)}. Convert it to numbers, drop it, or make it categorical, "
-            f"which gives each level a coefficient: {fix}"
-        )
+        raise TypeError(_explain_text({name: series[name] for name in text}, is_pandas(X, "DataFrame")))
     levels = {name: _levels(series[name]) for name in names if types[name] in (nw.Categorical, nw.Enum)}
     return _code(series, levels, len(X)), names, levels
 
@@ -85,6 +79,30 @@ def _plain_matrix(X: Any) -> np.ndarray | None:
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in types):
         return None
     return X.to_numpy(None if len(types) == 1 else float)
+
+
+def _explain_text(text: Mapping[str, Any], pandas: bool) -> str:
+    """A column of numbers with a stray cell needs that cell mended, and must not be made categorical."""
+    import pandas as pd
+
+    for name, series in text.items():
+        cells = pd.Series(series.to_list(), dtype=object).dropna()
+        stray = cells[pd.to_numeric(cells, errors="coerce").isna()]
+        if 0 < len(stray) < len(cells) / 2:
+            return (
+                f"X has text in column {name!r}, which otherwise holds numbers: {listing(stray.unique(), 3)} "
+                f"{in_rows(stray.index.to_numpy())}. Mend those cells and convert the column to numbers, or "
+                "make it categorical if its values are labels."
+            )
+    fix = (
+        'X = X.astype(dict.fromkeys(X.select_dtypes(["object", "string"]), "category"))'
+        if pandas
+        else "X = X.cast({pl.String: pl.Categorical})"
+    )
+    return (
+        f"X has text in column {listing(list(text))}. Convert it to numbers, drop it, or make it "
+        f"categorical, which gives each level a coefficient: {fix}"
+    )
 
 
 def _levels(series: Any) -> tuple[Any, ...]:

@@ -44,7 +44,7 @@ def trace(
     named = named[np.argsort(values[-1, named], kind="stable")]  # neighbours get different colours
     if log:
         lam_axis(ax, x)
-    ax.axhline(0, color=GREY, linewidth=0.6)
+    ax.plot([x.min(), x.max()], [0, 0], color=GREY, linewidth=0.6)
     if others.size:
         curves = np.stack(np.broadcast_arrays(x, values[:, others].T), axis=-1)
         ax.add_collection(LineCollection(list(curves), colors=PALE, linewidths=0.6, zorder=1))
@@ -56,13 +56,12 @@ def trace(
             ax.plot(x, np.where(ridge_like[:, j], values[:, j], np.nan), color=colour, linewidth=2.8)
             turns = 1 + np.flatnonzero(ridge_like[1:, j] & ~ridge_like[:-1, j] & (values[:-1, j] != 0))
             ax.scatter(x[turns], values[turns, j], s=22, facecolor="white", edgecolor=colour, zorder=3)
-    if ridge_like is not None:
-        _explain_widths(ax)
     if not ranked.size:
-        ax.plot(x, np.zeros(len(x)), color=GREY)
         ax.set_title("every coefficient is zero", loc="right", size=SMALL)
     ax.set(xlabel=xlabel, ylabel="standardised coefficient (coef × sd)")
     ax.autoscale_view()
+    if ridge_like is not None:
+        _explain_widths(ax)
     if named.size:
         _name_curves(ax, x[-1], values[-1, named], [shorten(names[j]) for j in named])
     return ax
@@ -73,7 +72,9 @@ def _explain_widths(ax: Axes) -> None:
 
     thin = Line2D([], [], color=GREY, linewidth=1.1, label="lasso-like")
     thick = Line2D([], [], color=GREY, linewidth=2.8, label="ridge-like")
-    ax.legend(handles=[thin, thick], loc="upper left", frameon=False, fontsize=SMALL)
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, top + (top - bottom) * LINE_HEIGHT / size_in_points(ax)[1])
+    ax.legend(handles=[thin, thick], loc="upper left", ncols=2, frameon=False, fontsize=SMALL)
 
 
 def _name_curves(ax: Axes, end: float, heights: np.ndarray, names: list[str]) -> None:
