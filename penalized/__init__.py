@@ -1,0 +1,25 @@
+"""Robust penalized regression: composable losses and penalties, and fast, certified paths."""
+
+from .atoms import L1, L2, Atom, Berhu, Custom, GroupL2, Huber, Norm, Piecewise, Quantile
+from .datasets import load_diabetes
+from .errors import CertificationError
+from .problem import Problem
+from .results import Fit, Path
+
+__all__ = [
+    "L1",
+    "L2",
+    "Atom",
+    "Berhu",
+    "CertificationError",
+    "Custom",
+    "Fit",
+    "GroupL2",
+    "Huber",
+    "Norm",
+    "Path",
+    "Piecewise",
+    "Problem",
+    "Quantile",
+    "load_diabetes",
+]

@@ -52,6 +52,28 @@ class Model:
         upper[: data.p] = np.where(dropped, 0.0, self.upper * data.unit)
         return lower, upper
 
+    def check(self) -> None:
+        """Refuse parts that do not fit together."""
+        for role, size in (("loss", self.data.n), ("penalty", self.data.p)):
+            try:
+                getattr(self, f"{role}_table")
+                dropped = getattr(self, role).dropped(size)
+            except ValueError as error:
+                raise ValueError(f"In the {role}: {error}") from None
+            if role == "loss" and dropped.any():
+                raise ValueError("The loss has an infinite weight. Only a penalty can have one.")
+        if self.loss_table and not self.loss_table.weights.any():
+            raise ValueError("The loss gives every row a weight of 0, so there is nothing to fit.")
+        empty = (self.lower > self.upper) | (self.lower == np.inf) | (self.upper == -np.inf)
+        empty |= dropped & ((self.lower > 0) | (self.upper < 0))
+        if empty.any():
+            j = int(empty.argmax())
+            held = ", and its infinite penalty weight holds it at 0" if dropped[j] else ""
+            raise ValueError(
+                f"The bounds are infeasible: column {self.data.columns.names[j]!r} has "
+                f"lower={self.lower[j]:g} and upper={self.upper[j]:g}{held}."
+            )
+
     def take(self, rows: np.ndarray) -> Model:
         """The same model on some of the rows (repeats allowed), standardised afresh."""
         return replace(self, data=self.data.take(rows), loss=self.loss.take(rows))

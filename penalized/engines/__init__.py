@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,11 +18,16 @@ class Points(NamedTuple):
     objectives: np.ndarray
     gaps: np.ndarray  # relative; above the tolerance when the best point found is not certified
 
+    def take(self, which: np.ndarray | slice) -> Points:
+        return Points(*(field[which] for field in self))
+
+    @staticmethod
+    def join(batches: Iterable[Points]) -> Points:
+        return Points(*(np.concatenate(fields) for fields in zip(*batches, strict=True)))
+
 
 class Engine(Protocol):
     """Solves one `Model`. It holds warm starts, so each task builds its own."""
-
-    name: str
 
     def lam_max(self) -> float | None:
         """The least lam from which the fit no longer changes, or None if there is none (ridge)."""

@@ -1,0 +1,102 @@
+"""SciPy's BLAS and LAPACK, callable from kernels without losing the disk cache.
+
+Matrices are C-ordered here, so Fortran sees their transposes: our lower triangle is its upper.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+
+from .compile import inner, kernel
+
+_N, _T, _U = ord("N"), ord("T"), ord("U")
+
+
+def _routine(module: str, name: str) -> Any:
+    """A call that passes a tuple by reference and returns its last item, where LAPACK puts ``info``."""
+    symbol = f"penalized_{name}"  # linked by name at load time: an address would defeat the cache
+    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{module}", name))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = []
+        for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True):
+            if isinstance(kind, types.Array):
+                pointers.append(context.make_array(kind)(context, builder, value).data)
+            else:
+                target = types.float64 if isinstance(kind, types.Float) else types.int32
+                pointers.append(cgutils.alloca_once_value(builder, context.cast(builder, value, kind, target)))
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
+        function = cgutils.get_or_insert_function(builder.module, prototype, symbol)
+        builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t) for pointer in pointers])
+        return builder.load(pointers[-1])
+
+    def declare(context: Any, arguments: Any) -> Any:
+        return types.int32(arguments), generate
+
+    return intrinsic(declare)
+
+
+_dgemm, _dsymv, _dsyrk, _dtrsv = (_routine("blas", name) for name in ("dgemm", "dsymv", "dsyrk", "dtrsv"))
+_dpotrf = _routine("lapack", "dpotrf")
+
+
+@kernel
+def multiply(a: np.ndarray, flip_a: bool, b: np.ndarray, flip_b: bool, out: np.ndarray) -> None:
+    """``out = a @ b``, with either factor transposed first."""
+    depth = a.shape[0] if flip_a else a.shape[1]
+    rows, columns = out.shape
+    _dgemm(
+        (_T if flip_b else _N, _T if flip_a else _N, columns, rows, depth, 1.0)
+        + (b, max(b.shape[1], 1), a, max(a.shape[1], 1), 0.0, out, max(columns, 1))
+    )
+
+
+@inner
+def symmetric_times(lower: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
+    """``out = S @ x`` for the symmetric S with this lower triangle."""
+    _dsymv((_U, len(x), 1.0, lower, lower.shape[1], x, 1, 0.0, out, 1))
+
+
+@inner
+def add_gram(lower: np.ndarray, sign: float, rows: np.ndarray, count: int) -> None:
+    """``lower += sign * rows[:count].T @ rows[:count]``."""
+    _dsyrk((_U, _N, rows.shape[1], count, sign, rows, rows.shape[1], 1.0, lower, lower.shape[1]))
+
+
+@kernel
+def cholesky(lower: np.ndarray, size: int) -> bool:
+    """Factor the leading block in place; false if it is not positive definite."""
+    return _dpotrf((_U, size, lower, lower.shape[1], 0)) == 0
+
+
+@inner
+def solve_lower(lower: np.ndarray, size: int, x: np.ndarray) -> None:
+    """``x = inv(L) @ x`` for the leading block L."""
+    _dtrsv((_U, _T, _N, size, lower, lower.shape[1], x, 1))
+
+
+@kernel
+def solve_factored(lower: np.ndarray, size: int, x: np.ndarray) -> None:
+    """``x = inv(L @ L.T) @ x`` for the leading block L."""
+    solve_lower(lower, size, x)
+    _dtrsv((_U, _N, _N, size, lower, lower.shape[1], x, 1))
+
+
+@inner
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@inner
+def fill(a: np.ndarray, value: float) -> None:
+    for i in range(len(a)):
+        a[i] = value

@@ -1,0 +1,64 @@
+"""How kernels are compiled and cached."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},  # lets sums vectorise; infinities and NaN keep their meaning
+    "no_cfunc_wrapper": True,
+}
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
+    return numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Like `inner`, for the few lines in the body of a hot loop."""
+    return numba.njit(function, no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls too, and keep it on disk. It cannot allocate either."""
+    # numba names the cache file after the function and watches only the function's own file for edits.
+    function.__qualname__ += _digest(Path(function.__code__.co_filename).parent)
+    compiled = numba.njit(function, _nrt=False, **_OPTIONS)
+    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
+        compiled.enable_caching()
+    return compiled
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    sources = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return f"_{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
+
+
+class _Notice(event.Listener):
+    """Says once why the first fit is slow. numba sends this event only when the cache misses."""
+
+    given = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.given and event.data["dispatcher"].py_func.__module__.startswith("penalized."):
+            self.given = True
+            print("penalized: compiling the native engine. Later runs load it from disk.", file=sys.stderr)
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

@@ -1,0 +1,45 @@
+"""Which problems the native engine takes. Asking loads no compiler."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..atoms import Table
+from ..model import Model
+
+
+def native_obstacle(model: Model) -> str | None:
+    """Why the native engine cannot solve this model, or None if it can."""
+    if model.constraints is not None:
+        return "it has cvxpy constraints (lower and upper would stay native)"
+    roles = (("loss", model.loss, model.loss_table), ("penalty", model.penalty, model.penalty_table))
+    for role, atom, table in roles:
+        if table is None:
+            return f"the {role} {atom!r} is not piecewise quadratic, entry by entry, with a single scale"
+        left, right = tail_slopes(table)
+        if left.max() > 0 or right.min() < 0:
+            return f"the {role} {atom!r} is not bounded below"
+    table = model.penalty_table
+    if table and table.fitted:
+        bounds = np.concatenate(model.box)
+        if bounds[np.isfinite(bounds)].any() and table.knots[kinks(table)].any():
+            return "the penalty has kinks that move with tau and could run into the bounds"
+    return None
+
+
+def tail_slopes(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes far to the left and far to the right; infinite for a quadratic tail."""
+    left = np.where(table.curvatures[:, 0] > 0, -np.inf, table.slopes[:, 0])
+    return left, np.where(table.curvatures[:, -1] > 0, np.inf, table.slopes[:, -1])
+
+
+def knot_slopes(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes just left and just right of each knot."""
+    left = table.slopes[:, :-1] + table.curvatures[:, :-1] * table.knots
+    return left, table.slopes[:, 1:] + table.curvatures[:, 1:] * table.knots
+
+
+def kinks(table: Table) -> np.ndarray:
+    """At which knots the slope jumps by more than rounding."""
+    left, right = knot_slopes(table)
+    return (right - left > 1e-13 * (np.abs(left) + np.abs(right))).any(axis=0)

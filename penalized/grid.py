@@ -1,0 +1,108 @@
+"""The default grid: a few pilot fits find where the path changes, and the points go there."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .engines import Engine, Points
+from .model import Model
+
+STRIDE = 4.0  # ratio between pilot lams
+SETTLED = 0.01  # a stride that moves the fit by less than this share of it may end the grid
+
+
+class _Pilot:
+    """Fits as points in a space where distance is change in the fitted values, column by column."""
+
+    def __init__(self, engine: Engine, model: Model) -> None:
+        self.engine, self.model = engine, model
+        self.sizes = np.sqrt(model.data.norms[: model.data.p] / model.data.weight.sum())
+        self.theta = np.empty(0)
+
+    def at(self, lam: float) -> np.ndarray:
+        self.theta = Points.join(self.engine.sweep(np.array([lam]))).thetas[0]
+        return self.theta[: len(self.sizes)] * self.sizes
+
+    def interpolates(self) -> bool:
+        """Whether the last fit leaves next to nothing of y."""
+        data = self.model.data
+        return bool(np.abs(data.y - data.design @ self.theta)[data.weight > 0].max() < 0.02 * data.spread)
+
+    def head_start(self) -> float:
+        """By what factor in lam the units and weights of the columns may set their entries apart."""
+        table = self.model.penalty_table
+        weights = np.ones_like(self.sizes) if table is None else table.weights
+        keep = (self.sizes > 0) & (weights > 0)
+        if not keep.any():
+            return 1.0
+        strengths = self.sizes[keep] / weights[keep]
+        if table is None or table.curvatures.any():
+            strengths = strengths * self.sizes[keep]
+        return float(strengths.max() / strengths.min())
+
+
+def _distance(a: np.ndarray, b: np.ndarray) -> float:
+    return float(np.sqrt(np.square(a - b).sum()))
+
+
+def find_top(engine: Engine, model: Model) -> float:
+    """For a penalty with no lam_max: a lam above which about 1% of the fit's change is left."""
+    pilot, data = _Pilot(engine, model), model.data
+    # Where a coefficient that could explain all of y would cost as much as it saves.
+    typical = data.spread / pilot.sizes.max() if pilot.sizes.any() else 1.0
+    trial = typical * np.resize([1.0, -1.0], data.p) * ~model.penalty.dropped(data.p)
+    cost = abs(model.penalty(trial) - model.penalty(0 * trial)) / data.p
+    loss = model.loss.weighted(data.weight)
+    saving = abs(loss(np.clip(data.y, -10 * data.spread, 10 * data.spread)) - loss(np.zeros(data.n)))
+    lam = 100 * saving / cost if 0 < cost < np.inf and 0 < saving < np.inf else 1.0
+    small = SETTLED * data.spread
+    above, here = pilot.at(lam * STRIDE), pilot.at(lam)
+    if _distance(above, here) > small:
+        for _ in range(30):
+            lam, here, above = lam * STRIDE, above, pilot.at(lam * STRIDE**2)
+            if _distance(above, here) <= small:
+                break
+        return lam
+    for strides in range(12):
+        if _distance(above, pilot.at(lam / STRIDE ** (strides + 1))) > small:
+            return lam / STRIDE**strides
+    return lam
+
+
+def default_grid(engine: Engine, model: Model, top: float, n_lams: int) -> np.ndarray:
+    """``n_lams`` lams from ``top`` down, half spread evenly in log lam and half by the change in the fit."""
+    if top == 0 or n_lams == 1:  # at 0 every lam gives the same fit
+        return np.geomspace(top or 1.0, (top or 1.0) * 1e-3, n_lams)
+    lams, moves = _survey(_Pilot(engine, model), top)
+    logs = np.log(lams)
+    shares = np.diff(logs) / (logs[-1] - logs[0])
+    if moves.any():
+        shares = shares + moves / moves.sum()
+    marks = np.concatenate([[0.0], np.cumsum(shares)])
+    grid = np.exp(np.interp(np.linspace(0, marks[-1], n_lams), marks, logs))
+    grid[0] = top
+    return grid
+
+
+def _survey(pilot: _Pilot, top: float) -> tuple[np.ndarray, np.ndarray]:
+    """Pilot lams down to the end of the path, and how far the fit moves between neighbours."""
+    lams, fits, moves = [top], [pilot.at(top)], []
+    all_in = top * SETTLED / pilot.head_start()
+    while lams[-1] > all_in * 1e-4 and len(lams) < 60:
+        lams.append(lams[-1] / STRIDE)
+        fits.append(pilot.at(lams[-1]))
+        moves.append(_distance(fits[-2], fits[-1]))
+        if moves[-1] < SETTLED * _distance(fits[0], fits[-1]) and (lams[-1] < all_in or pilot.interpolates()):
+            break
+    still = 1e-6 * sum(moves)
+    if still and moves[-1] <= still:  # the path stopped dead: find where
+        while moves[-1] <= still:
+            del lams[-1], fits[-1], moves[-1]
+        moving = lams[-2]
+        for _ in range(4):
+            middle = float(np.sqrt(moving * lams[-1]))
+            if _distance(pilot.at(middle), fits[-1]) <= still:
+                lams[-1] = middle
+            else:
+                moving = middle
+    return np.array(lams), np.array(moves)

@@ -1,0 +1,144 @@
+"""The tracer: it picks an engine, sweeps lam, and lets only certified fits out."""
+
+from __future__ import annotations
+
+import numbers
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import grid
+from .engines import Engine, Points
+from .engines.clipping import ClippingEngine
+from .engines.support import native_obstacle
+from .errors import CertificationError
+from .model import Model
+from .progress import Progress
+from .results import Fit, Path
+
+
+class EngineChoice(NamedTuple):
+    """Which engine solves a problem, and why."""
+
+    name: str
+    reason: str
+
+
+def choose_engine(model: Model, engine: str, solver: str | None) -> EngineChoice:
+    """Resolve the ``engine`` and ``solver`` options."""
+    if engine not in ("auto", "native", "cvxpy"):
+        raise ValueError(f'engine must be "auto", "native" or "cvxpy", not {engine!r}.')
+    if engine == "native" and solver is not None:
+        raise ValueError(f'solver={solver!r} belongs to cvxpy. Drop it, or drop engine="native".')
+    if engine == "cvxpy" or solver is not None:
+        return EngineChoice("cvxpy", "it was asked for")
+    obstacle = native_obstacle(model)
+    if obstacle and engine == "native":
+        raise ValueError(f'The native engine cannot solve this problem: {obstacle}. Use engine="auto".')
+    if obstacle:
+        return EngineChoice("cvxpy", obstacle)
+    return EngineChoice("native", "the loss and the penalty are both piecewise quadratic")
+
+
+def read_lams(lams: Any, name: str = "lams") -> np.ndarray:
+    """A checked copy of the lams that a user gave."""
+    try:
+        values = np.array(lams, dtype=float, ndmin=1)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be numeric, not {lams!r:.60}.") from None
+    if values.ndim != 1 or not values.size:
+        raise ValueError(f"{name} must be a flat, non-empty sequence; its shape is {values.shape}.")
+    valid = np.isfinite(values) & (values >= 0)
+    if not valid.all():
+        raise ValueError(f"{name} must be finite and not negative; got {values[~valid][0]}.")
+    return values
+
+
+def read_lam(lam: Any) -> float:
+    """A single checked lam."""
+    if np.ndim(lam):
+        raise TypeError("lam must be one number. For several, use path(lams).")
+    return float(read_lams(lam, "lam")[0])
+
+
+class Tracer:
+    """Solves one model at any lams, each warm-started from the last. Each task builds its own."""
+
+    def __init__(
+        self,
+        model: Model,
+        engine: str = "auto",
+        solver: str | None = None,
+        tol: float = 1e-8,
+        progress: bool | None = None,
+    ) -> None:
+        if not (isinstance(tol, numbers.Real) and 0 < tol < 1):
+            raise ValueError(f"tol is a relative gap and must lie between 0 and 1, not {tol!r}.")
+        self.model, self.solver, self.tol, self.progress = model, solver, float(tol), progress
+        self.name = choose_engine(model, engine, solver).name
+        self.engine = ClippingEngine(model, self._build)
+
+    def _build(self, model: Model) -> Engine:
+        if self.name == "native":
+            from .engines.native import NativeEngine
+
+            return NativeEngine(model, self.tol)
+        from .engines.conic import ConicEngine
+
+        return ConicEngine(model, self.tol, self.solver)
+
+    @cached_property
+    def _guide(self) -> Engine:
+        """The engine that lays out the grid, so that the grid does not depend on the options."""
+        if self.name == "native" or native_obstacle(self.model):
+            return self.engine
+        return Tracer(self.model).engine
+
+    @cached_property
+    def lam_max(self) -> float:
+        """The exact lam_max where there is one, else a lam at which little of the fit is left."""
+        exact = self._guide.lam_max()
+        return grid.find_top(self._guide, self.model) if exact is None else exact
+
+    def grid(self, n_lams: int = 100) -> np.ndarray:
+        """Decreasing lams from `lam_max` to where the path stops changing."""
+        if not isinstance(n_lams, numbers.Integral) or n_lams < 1:
+            raise ValueError(f"n_lams must be a whole number, at least 1, not {n_lams!r}.")
+        return grid.default_grid(self._guide, self.model, self.lam_max, int(n_lams))
+
+    def solve(self, lam: Any) -> Fit:
+        return self.path([read_lam(lam)])[0]
+
+    def path(self, lams: Any) -> Path:
+        """Certified fits at ``lams``, in the order given."""
+        lams = read_lams(lams)
+        ordered = bool((lams[1:] < lams[:-1]).all())
+        distinct = lams if ordered else np.unique(lams)[::-1].copy()
+        batches = []
+        with Progress(len(distinct), "path", self.progress) as bar:
+            for points in self.engine.sweep(distinct):
+                self._require_certified(points)
+                batches.append(points)
+                bar.update(len(points.lams))
+        points = Points.join(batches)
+        return self._to_path(points if ordered else points.take(np.searchsorted(-distinct, -lams)))
+
+    def _require_certified(self, points: Points) -> None:
+        certified = points.gaps <= self.tol
+        if not certified.all():
+            best = self._to_path(points)[int(certified.argmin())]
+            other = 'engine="cvxpy"' if self.name == "native" else "another solver"
+            raise CertificationError(
+                f"The fit at lam={best.lam:.6g} could not be certified: its relative gap is {best.gap:.2g}, "
+                f"above tol={self.tol:g}. Try a larger tol, standardize=True or {other}. "
+                "This error's `best` is the best point found.",
+                best,
+            )
+
+    def _to_path(self, points: Points) -> Path:
+        sigmas, taus = (
+            found if atom.fitted else np.full(len(found), float(atom.scale))
+            for atom, found in ((self.model.loss, points.sigmas), (self.model.penalty, points.taus))
+        )
+        return Path(self.model, points.thetas, points.lams, sigmas, taus, points.objectives, points.gaps, self.name)

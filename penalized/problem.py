@@ -1,0 +1,254 @@
+"""The builder: what users hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .atoms import Atom, Berhu, Huber
+from .data import per_column, read_data
+from .model import Model
+from .path import EngineChoice, Tracer, choose_engine
+from .results import Fit, Path
+
+if TYPE_CHECKING:
+    from .engines.conic import Program
+    from .selection import Bootstrap, Selection
+
+_HUBER, _BERHU = Huber(), Berhu()
+
+
+class Problem:
+    """Minimise ``loss(y - intercept - X @ coef) + lam * penalty(coef)``.
+
+    Sums are plain, with no 1/n and no 1/2, and the intercept is never penalised. The problem keeps its own
+    copy of the data, never changes, and may be shared between threads.
+
+    Parameters
+    ----------
+    X : (n, p) array, SciPy sparse matrix, or pandas or polars frame
+    y : (n,) response
+    loss, penalty : Atom
+        Owen's hybrid by default.
+    sample_weight : (n,), optional
+        Integer weights equal repeated rows.
+    fit_intercept : bool
+    standardize : bool
+        Apply the penalty to ``coef * sd``, with the weighted 1/n standard deviations of the columns.
+        Results, bounds and constraints stay in the data's units.
+    lower, upper : number, (p,) or mapping from column names, optional
+        Bounds on the coefficients.
+    constraints : callable, optional
+        Takes the cvxpy ``coef`` and returns cvxpy constraints.
+
+    Examples
+    --------
+    >>> import penalized as pz
+    >>> X, y = pz.load_diabetes()
+    >>> problem = pz.Problem(X, y, pz.Huber(), pz.Berhu(), standardize=True)
+    >>> round(problem.lam_max, 2)
+    220.57
+    >>> int((problem.solve(200.0).coef != 0).sum())
+    6
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        loss: Atom = _HUBER,
+        penalty: Atom = _BERHU,
+        *,
+        sample_weight: Any = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        lower: Any = None,
+        upper: Any = None,
+        constraints: Callable[[Any], Any] | None = None,
+    ) -> None:
+        for role, atom in (("loss", loss), ("penalty", penalty)):
+            if not isinstance(atom, Atom):
+                raise TypeError(
+                    f"{role} must be an atom such as pz.Huber() or pz.L1(), with its parentheses, not "
+                    f"{atom!r:.60}. Wrap a cvxpy function in pz.Custom(function)."
+                )
+        if constraints is not None and not callable(constraints):
+            raise TypeError("constraints must be a function of coef, such as lambda coef: [coef[0] >= coef[1]].")
+        data = read_data(X, y, sample_weight, fit_intercept, standardize)
+        columns = data.columns
+        self.model = Model(
+            data,
+            loss,
+            penalty.bind(columns.names, columns.groups),
+            per_column(lower, columns, "lower", -np.inf),
+            per_column(upper, columns, "upper", np.inf),
+            constraints,
+        )
+        self.model.check()
+
+    @classmethod
+    def from_model(cls, model: Model) -> Problem:
+        """Wrap a model that is already built."""
+        problem = cls.__new__(cls)
+        problem.model = model
+        return problem
+
+    def __repr__(self) -> str:
+        model, data = self.model, self.model.data
+        return f"Problem({data.n} x {data.p}, loss={model.loss!r}, penalty={model.penalty!r})"
+
+    @cached_property
+    def lam_max(self) -> float:
+        """The least lam at which every penalised coefficient is zero, or as near zero as it is allowed.
+
+        A penalty such as ridge never gets there. For those it is the top of the default grid, where about
+        1% of the fit is left.
+        """
+        return Tracer(self.model).lam_max
+
+    @property
+    def engine(self) -> EngineChoice:
+        """The engine that ``engine="auto"`` takes, as ``name``, and why, as ``reason``."""
+        return choose_engine(self.model, "auto", None)
+
+    def solve(
+        self,
+        lam: float | None = None,
+        *,
+        bound: float | None = None,
+        engine: str = "auto",
+        solver: str | None = None,
+        tol: float = 1e-8,
+        progress: bool | None = None,
+    ) -> Fit:
+        """Fit at one ``lam``, or minimise the loss subject to ``penalty(coef) <= bound``.
+
+        Parameters
+        ----------
+        engine : "auto", "native" or "cvxpy"
+        solver : str, optional
+            A cvxpy solver, such as "CLARABEL", "ECOS" or "SCS". Naming one implies ``engine="cvxpy"``.
+        tol : float
+            The largest relative duality gap to accept.
+        progress : bool, optional
+            Whether to show a bar. By default it appears on work longer than a second or two.
+
+        Raises
+        ------
+        CertificationError
+            If the gap stays above ``tol``. The error's ``best`` is the best point found.
+        """
+        if (lam is None) == (bound is None):
+            raise TypeError('Give either lam or bound=. To have lam chosen for you, use select("cv").')
+        tracer = Tracer(self.model, engine, solver, tol, progress)
+        if bound is None:
+            return tracer.solve(lam)
+        from .bound import solve_bound
+
+        return solve_bound(tracer, bound)
+
+    def path(
+        self,
+        lams: Any = None,
+        *,
+        n_lams: int = 100,
+        engine: str = "auto",
+        solver: str | None = None,
+        tol: float = 1e-8,
+        progress: bool | None = None,
+    ) -> Path:
+        """Fit at each of ``lams``, kept in the order given. The options are those of `solve`.
+
+        By default there are ``n_lams`` of them, from `lam_max` down to where the fit stops changing, and
+        closest together where it changes most.
+        """
+        tracer = Tracer(self.model, engine, solver, tol, progress)
+        return tracer.path(tracer.grid(n_lams) if lams is None else lams)
+
+    def select(
+        self,
+        method: str = "cv",
+        *,
+        lams: Any = None,
+        n_lams: int = 100,
+        folds: Any = 5,
+        groups: Any = None,
+        rule: str = "min",
+        score: Any = None,
+        seed: Any = 0,
+        n_jobs: int | None = None,
+        noise_sd: float | None = None,
+        **options: Any,
+    ) -> Selection:
+        """Choose lam. Under squared loss, with s the noise sd, the score to minimise is
+
+        - ``"cv"``: the mean square of the pooled held-out residuals;
+        - ``"gcv"``: ``RSS / n / (1 - df / n)**2``;
+        - ``"stein"``: ``(RSS + 2 * s**2 * df) / n - s**2``;
+        - ``"aic"``, ``"bic"``: ``n * log(2 * pi * s**2) + RSS / s**2 + c * df``, with c = 2 or log(n).
+
+        Any other loss takes the place of the squares, so that a robust fit is tuned robustly.
+
+        Parameters
+        ----------
+        lams, n_lams : see `path`
+            The default grid is extended while the best score is at its end. Given ``lams`` are not.
+        folds : int, scikit-learn splitter, or (train, test) pairs
+            A number shuffles the rows by ``seed``. Each fold is standardised afresh, and its lam is scaled
+            by its share of the loss.
+        groups : (n,) labels, optional
+            Rows that share a label stay in one fold.
+        rule : "min" or "1se"
+            The least score, or the largest lam within one standard error of it.
+        score : "mse", "mae", Atom, or function of (y, predicted), optional
+            What "cv" measures, in place of the model's loss. Lower is better.
+        n_jobs : int, optional
+            Folds to fit at once, through joblib. The result does not depend on it.
+        noise_sd : float, optional
+            s. By default it is estimated, and the result says how.
+        **options
+            ``engine``, ``solver``, ``tol`` and ``progress``, as in `solve`.
+
+        Examples
+        --------
+        >>> import penalized as pz
+        >>> X, y = pz.load_diabetes()
+        >>> choice = pz.Problem(X, y, pz.L2(), pz.L1(), standardize=True).select("bic")
+        >>> choice.size, round(choice.noise_sd, 1)
+        (7, 54.2)
+        """
+        from .selection import select
+
+        grid: dict[str, Any] = {"lams": lams, "n_lams": n_lams, "rule": rule, "noise_sd": noise_sd}
+        return select(
+            self.model, method, folds=folds, groups=groups, score=score, seed=seed, n_jobs=n_jobs, **grid, **options
+        )
+
+    def bootstrap(
+        self, lam: float, *, draws: int = 200, seed: Any = 0, n_jobs: int | None = None, **options: Any
+    ) -> Bootstrap:
+        """Refit at ``lam`` on ``draws`` samples of the rows, drawn with replacement and standardised afresh.
+
+        Whole-number weights are resampled as repeated rows; other weights stay with their rows. The result
+        depends on ``seed`` and not on ``n_jobs``. The other options are those of `solve`.
+
+        Examples
+        --------
+        >>> import penalized as pz
+        >>> X, y = pz.load_diabetes()
+        >>> spread = pz.Problem(X, y, standardize=True).bootstrap(20.0, draws=50)
+        >>> spread.interval(0.9).shape, float(spread.to_frame().loc["bmi", "frequency"])
+        ((10, 2), 1.0)
+        """
+        from .selection import bootstrap
+
+        return bootstrap(self.model, lam, draws=draws, seed=seed, n_jobs=n_jobs, **options)
+
+    def to_cvxpy(self) -> Program:
+        """A new cvxpy program for this problem, in the data's units, with lam as its only Parameter."""
+        from .engines.conic import build_program
+
+        return build_program(self.model)

@@ -1,0 +1,34 @@
+"""A progress bar that costs nothing on short work."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+PATIENCE = 1.5  # seconds
+
+
+class Progress:
+    """Counts up to ``total``. With ``show=None`` the bar appears only once the work has proved long."""
+
+    def __init__(self, total: int, label: str, show: bool | None) -> None:
+        self.total, self.label, self.done = total, label, 0
+        self.bar: Any = None
+        self.due = time.monotonic() + (PATIENCE if show is None else -1.0 if show else float("inf"))
+
+    def __enter__(self) -> Progress:
+        self.update(0)
+        return self
+
+    def update(self, count: int = 1) -> None:
+        self.done += count
+        if self.bar is not None:
+            self.bar.update(count)
+        elif time.monotonic() >= self.due and self.done < self.total:
+            from tqdm import tqdm
+
+            self.bar = tqdm(total=self.total, initial=self.done, desc=self.label, leave=False)
+
+    def __exit__(self, *_: object) -> None:
+        if self.bar is not None:
+            self.bar.close()
