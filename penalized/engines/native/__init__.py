@@ -1,0 +1,57 @@
+"""The compiled engine, for losses and penalties that are piecewise quadratic. docs/engines.md derives it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ...model import Model
+from .. import Points
+from .follower import Batch, Follower
+from .null import best_scale, hold, null_fit
+from .setup import prepare
+from .side import TINY
+
+
+class NativeEngine:
+    """See `penalized.engines.Engine`."""
+
+    def __init__(self, model: Model, tol: float) -> None:
+        self.setup, self.loss_offset, self.penalty_offset = prepare(model)
+        self.tol = tol
+        self.null = null_fit(self.setup, tol)
+
+    @cached_property
+    def follower(self) -> Follower:
+        return Follower(self.setup, self.null, self.tol)
+
+    def lam_max(self) -> float | None:
+        return self.null.lam if self.null.lam < np.inf else None
+
+    def sweep(self, lams: np.ndarray) -> Iterator[Points]:
+        above = np.count_nonzero(lams >= self.null.lam * (1 - 1e-12))
+        if above:
+            # What is optimal at one lam here is optimal at all larger ones.
+            batch = hold(self.setup, self.null, lams[above - 1 : above])
+            points = self._points(batch).take(np.zeros(above, int))
+            paid = (lams[:above] - points.lams) * (self._rest_penalty(batch) + self.penalty_offset)
+            yield points._replace(lams=lams[:above], objectives=points.objectives + paid)
+        lams = lams[above:]
+        if len(lams) and lams[0] ** 2 > self.follower.last.lam * min(self.null.lam, 1e300):
+            self.follower.restart(self.null)
+        while len(lams):
+            points = self._points(self.follower.advance(lams))
+            lams = lams[len(points.lams) :]
+            yield points
+
+    def _rest_penalty(self, batch: Batch) -> float:
+        return 0.0 if self.null.tau <= TINY else float(batch.penalties[0])
+
+    def _points(self, batch: Batch) -> Points:
+        lams, thetas, _, sigmas, taus, _ = batch.found
+        if lams[-1] == 0:
+            taus[-1] = best_scale(self.setup.columns, thetas[-1])
+        objectives = batch.losses + self.loss_offset + lams * (batch.penalties + self.penalty_offset)
+        return Points(lams, thetas, sigmas * (sigmas > TINY), taus * (taus > TINY), objectives, batch.gaps)

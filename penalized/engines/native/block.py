@@ -1,0 +1,129 @@
+"""A matrix that kernels read row by row. Nothing else in the engine knows dense from sparse."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import blas
+from .compile import inline, kernel
+
+_NO_ROWS, _NO_VALUES = np.empty((0, 0)), np.empty(0)
+_NO_COLUMNS, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.uint64)
+
+
+class Block(NamedTuple):
+    """A C-ordered array, or compressed sparse rows if ``starts`` is not empty."""
+
+    dense: np.ndarray
+    values: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
+    scratch: np.ndarray  # rows on their way into a Gram matrix
+
+
+def as_block(matrix: Any) -> Block:
+    if isinstance(matrix, np.ndarray):
+        scratch = np.empty((min(len(matrix), 256), matrix.shape[1]))
+        return Block(np.require(matrix, requirements="CW"), _NO_VALUES, _NO_COLUMNS, _NO_STARTS, scratch)
+    csr = matrix.tocsr()
+    values = np.require(csr.data, requirements="CW")
+    return Block(_NO_ROWS, values, csr.indices.astype(np.uint32), csr.indptr.astype(np.uint64), _NO_ROWS)
+
+
+def take_columns(matrix: Any, which: np.ndarray) -> Any:
+    return matrix.take(which, axis=1) if isinstance(matrix, np.ndarray) else matrix[:, which]
+
+
+def products(vectors: np.ndarray, matrix: Any, transposed: bool = False) -> np.ndarray:
+    """``vectors @ matrix`` or ``vectors @ matrix.T``, C-ordered."""
+    if not isinstance(matrix, np.ndarray):
+        return np.ascontiguousarray(((matrix if transposed else matrix.T) @ vectors.T).T)
+    out = np.empty((len(vectors), matrix.shape[0 if transposed else 1]))
+    # NumPy has a BLAS of its own, whose idle threads would spin against those of the kernels' BLAS.
+    blas.multiply(vectors, False, np.require(matrix, requirements="CW"), transposed, out)
+    return out
+
+
+def cross_products(matrix: Any, last: int, weights: np.ndarray) -> np.ndarray:
+    """The last rows of ``matrix.T @ diag(weights) @ matrix``."""
+    if not isinstance(matrix, np.ndarray):
+        return (matrix[:, -last:].T.multiply(weights) @ matrix).toarray()
+    out = np.empty((last, matrix.shape[1]))
+    blas.multiply(matrix[:, -last:] * weights[:, None], True, matrix, False, out)
+    return out
+
+
+@inline
+def dot_row(block: Block, i: int, x: np.ndarray) -> float:
+    total = 0.0
+    if len(block.starts):
+        for e in range(block.starts[i], block.starts[i + 1]):
+            total += block.values[e] * x[block.columns[e]]
+    else:
+        row = block.dense[i]
+        for j in range(len(row)):
+            total += row[j] * x[j]
+    return total
+
+
+@inline
+def add_row(block: Block, i: int, amount: float, out: np.ndarray) -> None:
+    if amount == 0:
+        return
+    if len(block.starts):
+        for e in range(block.starts[i], block.starts[i + 1]):
+            out[block.columns[e]] += amount * block.values[e]
+    else:
+        row = block.dense[i]
+        for j in range(len(row)):
+            out[j] += amount * row[j]
+
+
+@kernel
+def times(block: Block, x: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = dot_row(block, i, x)
+
+
+@kernel
+def transposed_times(block: Block, v: np.ndarray, out: np.ndarray) -> None:
+    blas.fill(out, 0.0)
+    for i in range(len(v)):
+        add_row(block, i, v[i], out)
+
+
+@kernel
+def row_norms(block: Block, weights: np.ndarray, out: np.ndarray) -> None:
+    """``out = block**2 @ weights``."""
+    for i in range(len(out)):
+        total = 0.0
+        if len(block.starts):
+            for e in range(block.starts[i], block.starts[i + 1]):
+                total += block.values[e] * block.values[e] * weights[block.columns[e]]
+        else:
+            for j in range(len(weights)):
+                total += block.dense[i, j] * block.dense[i, j] * weights[j]
+        out[i] = total
+
+
+@kernel
+def add_outers(block: Block, rows: np.ndarray, amounts: np.ndarray, gram: np.ndarray) -> None:
+    """Add ``amounts[k] * x x'``, with x row ``rows[k]``, to the lower triangle of ``gram``."""
+    if len(block.starts):
+        for k in range(len(rows)):
+            for e in range(block.starts[rows[k]], block.starts[rows[k] + 1]):
+                add_row(block, rows[k], amounts[k] * block.values[e], gram[block.columns[e]])
+        return
+    for sign in (1.0, -1.0):
+        count = 0
+        for k in range(len(rows)):
+            if sign * amounts[k] > 0:
+                root, source, target = np.sqrt(sign * amounts[k]), block.dense[rows[k]], block.scratch[count]
+                for j in range(len(source)):
+                    target[j] = root * source[j]
+                count += 1
+            if count == len(block.scratch) or (count and k == len(rows) - 1):
+                blas.add_gram(gram, sign, block.scratch, count)
+                count = 0

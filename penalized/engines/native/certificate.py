@@ -1,0 +1,148 @@
+"""The duality gap of a fit, and lam_max, which is where the null fit's dual stops being feasible."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .compile import inline, inner, kernel
+from .side import (
+    TINY,
+    A,
+    C,
+    Side,
+    owner,
+    conjugate,
+    conjugate_at,
+    height,
+    left_piece,
+    reach,
+    right_piece,
+    slope,
+)
+
+# X'u may be off by this share of |x_j| |u|. Rounding alone would break the constraint 1'u = 0.
+ALLOWANCE = 1e-11
+
+
+@inner
+def dual_norm(rows: Side, u: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(u)):
+        total += u[i] * u[i] / rows.metric[i]
+    return np.sqrt(total)
+
+
+@inner
+def _least_scale(side: Side, z: np.ndarray) -> float:
+    """Stands in for a scale of 0, which a quadratic tail turns from rounding into infinity."""
+    total = 0.0
+    for i in range(len(z)):
+        f = side.segments[owner(side, i)]
+        total += side.weights[i] * f[len(f) - 1 if z[i] > 0 else 0, A] * z[i] * z[i]
+    return max(np.sqrt(0.5 * total / side.budget), TINY)
+
+
+@inline
+def _slack(side: Side, i: int, z: float, v: float, allowance: float) -> tuple[float, float]:
+    """How far v may be moved: by the allowance, and without limit where a bound takes up the rest."""
+    delta, bounded = allowance * np.sqrt(side.metric[i]), len(side.lower) > 0
+    least = -np.inf if bounded and z >= side.upper[i] else v - delta
+    return least, np.inf if bounded and z <= side.lower[i] else v + delta
+
+
+@inner
+def _measure(
+    side: Side, lam: float, z: np.ndarray, v: np.ndarray, s: float, allowance: float, cap: float
+) -> tuple[float, float, float, float, float]:
+    """One side's part in the gap.
+
+    Returns its value at z, the part of that due to linear tails beyond ``cap``, a bound on its conjugate
+    at v, the product v'z, and the factor that makes v feasible.
+    """
+    if side.budget > 0 and s <= TINY:
+        s = _least_scale(side, z)
+    total, inflated, used, product, shrink = side.budget, 0.0, 0.0, 0.0, 1.0
+    inverse, screened = 1 / s, len(side.low) > 0
+    for i in range(len(z)):
+        if screened and z[i] == 0 and lam * side.low[i] <= v[i] <= lam * side.high[i]:
+            continue
+        f, w, t = side.segments[owner(side, i)], side.weights[i], z[i] * inverse
+        k, right = left_piece(f, t), right_piece(f, t)
+        total += w * height(f, k, t)
+        if abs(z[i]) > cap and f[k, A] == 0:
+            inflated += w * abs(f[k, C]) * (abs(z[i]) - cap)
+        wanted = min(max(v[i], lam * w * slope(f, k, t)), lam * w * slope(f, right, t))
+        moved = wanted
+        if wanted != v[i]:
+            least, most = _slack(side, i, z[i], v[i], allowance)
+            moved = min(max(wanted, least), most)
+        product += moved * z[i]
+        if moved == wanted and k == right:
+            used += w * conjugate_at(f, k, t, 0.0)
+        elif lam * w > 0:
+            used += w * conjugate(f, moved / (lam * w))[0]
+            if moved != 0:
+                shrink = min(shrink, lam * w * reach(f, moved) / moved)
+        elif moved != 0:
+            shrink = 0.0
+    if side.budget > 0:  # the conjugate becomes a constraint, and f*(shrink * v) <= shrink * f*(v)
+        shrink *= side.budget / max(used, side.budget) if lam > 0 else 1.0
+        used = 0.0
+    return total * s, inflated, lam * used, product, shrink
+
+
+@kernel
+def certify(rows: Side, columns: Side, primal: tuple, dual: tuple, cap: float, out: np.ndarray) -> None:
+    """Write the loss, the penalty and the relative gap of each point to the rows of ``out``.
+
+    ``primal`` is (lams, thetas, residuals, sigmas, taus) and ``dual`` is (u, X'u), a row for each point.
+    """
+    lams, thetas, residuals, sigmas, taus = primal
+    u, g = dual
+    for k in range(len(lams)):
+        force = dual_norm(rows, u[k])
+        rounding = 1e-15 * force / np.sqrt(len(u[k]))
+        loss, inflated, left, ur, a = _measure(rows, 1.0, residuals[k], u[k], sigmas[k], rounding, cap)
+        penalty, _, right, gb, b = _measure(columns, lams[k], thetas[k], g[k], taus[k], ALLOWANCE * force, np.inf)
+        objective = loss + lams[k] * penalty
+        gap = objective + left + right - min(a, b) * (ur + gb)
+        if gap > objective:  # u = 0 is always feasible
+            gap = objective
+        out[0, k], out[1, k] = loss, penalty
+        out[2, k] = 0.0 if gap <= 0 or objective <= 1e3 * TINY * len(u[k]) else gap / (objective - inflated)
+
+
+@kernel
+def gauge(side: Side, z: np.ndarray, s: float, g: np.ndarray, force: float) -> float:
+    """The least lam at which g is a subgradient of ``lam * side`` at z; infinite if there is none.
+
+    Entries of g that say nothing, being rounding or held by a bound, are set to 0.
+    """
+    collapsed = side.budget > 0 and s <= TINY
+    lam = largest = 0.0
+    for j in range(len(g)):
+        least, most = _slack(side, j, z[j], g[j], ALLOWANCE * force)
+        if side.weights[j] == 0 or least <= 0 <= most:
+            g[j] = 0.0
+            continue
+        f, t, v = side.segments[owner(side, j)], z[j] / s, g[j] / side.weights[j]
+        edge = reach(f, v) if collapsed else slope(f, right_piece(f, t) if v > 0 else left_piece(f, t), t)
+        lam, largest = max(lam, v / edge if v * edge > 0 else np.inf), max(largest, abs(v))
+    if not collapsed or largest == 0 or lam == np.inf:
+        return lam
+    # sum w f*(mu * g / w) = budget is convex in mu = 1 / lam: double past the root, then Newton comes back.
+    mu, past = min(1 / largest, 1 / lam), False
+    for _ in range(300):
+        excess, rate = -side.budget, 0.0
+        for j in range(len(g)):
+            if g[j] != 0:
+                level, t = conjugate(side.segments[owner(side, j)], mu * g[j] / side.weights[j])
+                excess += side.weights[j] * level
+                rate += t * g[j]
+        if excess > 1e-15 * side.budget:
+            mu, past = mu - excess / rate if rate > 0 else mu * (1 - 1e-14), True
+        elif past or mu >= 1 / lam:
+            break
+        else:
+            mu = min(2 * mu, 1 / lam)
+    return 1 / mu

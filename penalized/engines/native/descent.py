@@ -1,0 +1,268 @@
+"""Projected Newton descent on a tallied loss, with both scales minimised out.
+
+Coefficients rest at kinks and bounds until the gradient pulls them off, and the others take Newton steps.
+Gradients and Hessians here are multiplied by sigma, so that the loss's part is the Gram matrix itself.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import blas
+from .compile import inner, kernel
+from .factor import ACTIVE, RELEASED, RESTING, WASTED, Factor, follow, precondition
+from .prox import Graph, prox
+from .side import T_END, TINY, A, B, Side, left_piece, right_piece, slope, value, owner
+from .tally import PUSH, SIGMA, SQUARE, Tally, loss, move, settle
+
+PRECISION = 5e-13  # of the gradient, as a share of |x_j| |u|
+SOLVED, PAUSED, STUCK = 0, 1, 2
+
+
+class Coefficients(NamedTuple):
+    columns: Side
+    beta: np.ndarray
+    graph: Graph  # its scale is tau
+    status: np.ndarray
+    pull: np.ndarray  # minus the gradient; 0 at rest
+    ridge: np.ndarray  # the diagonal of the penalty's Hessian
+    floor: np.ndarray  # the nearest kink or bound on either side
+    ceiling: np.ndarray
+    step: np.ndarray
+    gram_step: np.ndarray
+    work: np.ndarray  # (5, width)
+
+    @staticmethod
+    def at(columns: Side, beta: np.ndarray) -> Coefficients:
+        width = len(beta)
+        vectors = (np.zeros(width) for _ in range(6))
+        status = np.zeros(width, np.int8)
+        return Coefficients(columns, beta.copy(), Graph.empty(width), status, *vectors, np.zeros((5, width)))
+
+
+@inner
+def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool) -> tuple[float, int, bool]:
+    """Sort the coefficients into resting, active and released, with the pull and limits of each.
+
+    Returns the largest relative pull on the active, how many are free to move, and whether any at rest is
+    pulled off it.
+    """
+    side, sums, strength = coefs.columns, tally.sums, coefs.work[0]
+    sigma, tau = sums[SIGMA], coefs.graph.scale[0]
+    force = np.sqrt(4 * max(sums[SQUARE], 0.0) + sums[PUSH] * sigma * sigma)
+    error, strongest, active = 0.0, 0.0, 0
+    for j in range(len(coefs.beta)):
+        f, w, b = side.segments[owner(side, j)], lam * sigma * side.weights[j], coefs.beta[j]
+        g, t = tally.curved[j] + sigma * tally.straight[j], b / tau
+        left, right = left_piece(f, t), right_piece(f, t)
+        up = g - w * slope(f, right, t) if b < side.upper[j] else -np.inf
+        down = g - w * slope(f, left, t) if b > side.lower[j] else np.inf
+        resting = (right - left > 1 and w > 0) or not side.lower[j] < b < side.upper[j]
+        coefs.status[j], coefs.pull[j], strength[j] = RESTING, 0.0, 0.0
+        if resting and up <= 0 <= down:
+            continue
+        k, pull = (right, up) if up > 0 else (left, down)
+        size = abs(pull) / (force * np.sqrt(side.metric[j]))
+        coefs.pull[j], coefs.ridge[j] = pull, w * f[k, A] / tau
+        coefs.floor[j], coefs.ceiling[j] = side.lower[j], side.upper[j]
+        for c in range(len(f)):
+            if f[c, B] == 0 and w > 0 and c < k:
+                coefs.floor[j] = max(coefs.floor[j], f[c, T_END])
+            elif f[c, B] == 0 and w > 0:
+                coefs.ceiling[j] = min(coefs.ceiling[j], f[c, T_END])
+        if resting:
+            strength[j], strongest = size, max(strongest, size)
+        else:
+            coefs.status[j], error, active = ACTIVE, max(error, size), active + 1
+    pulled = strongest > PRECISION
+    threshold = PRECISION if release else np.inf
+    while release and pulled:  # the strongest first: a crowd of correlated columns would mostly come back
+        count = 0
+        for size in strength:
+            count += size > threshold
+        if count <= 8 + active // 2 or threshold > 0.999 * strongest:
+            break
+        threshold += 0.15 * (strongest - threshold)
+    for j in range(len(strength)):
+        if strength[j] > threshold:
+            coefs.status[j], active, error = RELEASED, active + 1, max(error, strength[j])
+    return error, active, pulled
+
+
+@inner
+def _direct(tally: Tally, coefs: Coefficients, factor: Factor, accuracy: float) -> None:
+    """The Newton step and its product with the Gram matrix, by conjugate gradients on the factor."""
+    singular = follow(factor, tally.gram, coefs.ridge, coefs.status)
+    residual, solved, search = coefs.work[0], coefs.work[1], coefs.work[2]
+    gram_search, image = coefs.work[3], coefs.work[4]
+    width, ridged = len(residual), 0.0
+    for j in range(width):
+        if coefs.status[j] == RESTING:
+            coefs.pull[j] = coefs.ridge[j] = 0.0
+        residual[j], search[j], coefs.step[j], coefs.gram_step[j] = coefs.pull[j], 0.0, 0.0, 0.0
+        ridged += coefs.ridge[j] * coefs.beta[j] * coefs.beta[j]
+    # Minimising a scale out takes a rank-one term off the Hessian.
+    by_sigma = 0.5 / tally.sums[SQUARE] if tally.rows.budget > 0 else 0.0
+    by_tau = 1 / ridged if coefs.columns.budget > 0 and ridged > 0 else 0.0
+    goal, energy = accuracy * accuracy * _size(coefs, residual), np.inf
+    for iteration in range(40):
+        precondition(factor, residual, solved)
+        old, energy = energy, blas.dot(residual, solved)
+        along = 0.0
+        for j in range(width):
+            search[j] = solved[j] + energy / old * search[j]
+            along += coefs.ridge[j] * coefs.beta[j] * search[j]
+        blas.symmetric_times(tally.gram, search, gram_search)
+        across = by_sigma * blas.dot(tally.curved, search)
+        for j in range(width):
+            image[j] = gram_search[j] - across * tally.curved[j]
+            image[j] += coefs.ridge[j] * (search[j] - by_tau * along * coefs.beta[j])
+        curvature = blas.dot(search, image)
+        flat = singular or not curvature > 1e-10 * energy
+        length = (1.0 if iteration == 0 else 0.0) if flat else energy / curvature
+        for j in range(width):
+            coefs.step[j] += length * search[j]
+            coefs.gram_step[j] += length * gram_search[j]
+            residual[j] = residual[j] - length * image[j] if coefs.status[j] != RESTING else 0.0
+        if flat or _size(coefs, residual) <= goal:
+            return
+        factor.counts[WASTED] += iteration >= (by_sigma > 0) + (by_tau > 0)
+
+
+@inner
+def _size(coefs: Coefficients, gradient: np.ndarray) -> float:
+    total = 0.0
+    for j in range(len(gradient)):
+        total += gradient[j] * gradient[j] / coefs.columns.metric[j]
+    return total
+
+
+@inner
+def _aim(tally: Tally, coefs: Coefficients, target: np.ndarray) -> float:
+    """Make the step lead to ``target``. Returns the change that the quadratic model expects."""
+    change = 0.0
+    for j in range(len(target)):
+        d = coefs.step[j] = target[j] - coefs.beta[j]
+        change += d * (0.5 * coefs.ridge[j] * d - coefs.pull[j])
+    blas.symmetric_times(tally.gram, coefs.step, coefs.gram_step)
+    return change + 0.5 * blas.dot(coefs.step, coefs.gram_step)
+
+
+@inner
+def _project(tally: Tally, coefs: Coefficients, target: np.ndarray) -> bool:
+    """Keep the step within the limits, and write where it leads. Returns whether a limit was met.
+
+    All that overshoot are stopped at once if that still descends; otherwise the step ends at the first.
+    """
+    beta, step, whole, share, first = coefs.beta, coefs.step, coefs.work[1], 1.0, -1
+    for j in range(len(beta)):
+        whole[j] = step[j]
+        target[j] = beta[j] + step[j]
+        if step[j] != 0 and not coefs.floor[j] <= target[j] <= coefs.ceiling[j]:
+            target[j] = min(max(target[j], coefs.floor[j]), coefs.ceiling[j])
+            if (target[j] - beta[j]) / step[j] < share:
+                share, first = (target[j] - beta[j]) / step[j], j
+    if first < 0:
+        return False
+    promised = blas.dot(coefs.pull, whole) * share * (0.5 * share - 1)
+    if _aim(tally, coefs, target) >= promised:
+        for j in range(len(beta)):
+            if whole[j] != 0 and j != first:
+                target[j] = min(max(beta[j] + share * whole[j], coefs.floor[j]), coefs.ceiling[j])
+        _aim(tally, coefs, target)
+    return True
+
+
+@inner
+def _go(tally: Tally, coefs: Coefficients, lam: float, target: np.ndarray) -> float:
+    """Take the step, which leads to ``target``. Returns the objective, or NaN if sigma collapses."""
+    move(tally, coefs.step, coefs.gram_step, 1.0)
+    for j in range(len(target)):
+        coefs.beta[j] = target[j]
+    return _objective(tally, coefs, lam)
+
+
+@inner
+def _objective(tally: Tally, coefs: Coefficients, lam: float) -> float:
+    if not settle(tally, coefs.beta):
+        return np.nan
+    if coefs.columns.budget > 0:
+        prox(coefs.columns, lam, coefs.beta, 0.0, coefs.graph)  # with no step it only fits the scale
+    return loss(tally) + lam * value(coefs.columns, coefs.beta, coefs.graph.scale[0])
+
+
+@inner
+def _leave_zero(tally: Tally, coefs: Coefficients, lam: float, target: np.ndarray) -> bool:
+    """At tau = 0 coefficients can only move together: aim at a short proximal gradient step."""
+    sigma, side = tally.sums[SIGMA], coefs.columns
+    length = sigma / (4 * len(target))
+    for j in range(len(target)):
+        if side.weights[j] * coefs.beta[j] != 0:
+            return False
+        target[j] = coefs.beta[j] + length / side.metric[j] * (tally.curved[j] / sigma + tally.straight[j])
+    prox(side, lam, target, length, coefs.graph)
+    for j in range(len(target)):
+        target[j] = coefs.graph.z[j]
+    _aim(tally, coefs, target)
+    return coefs.graph.scale[0] > TINY
+
+
+@kernel
+def descend(
+    tally: Tally, coefs: Coefficients, factor: Factor, lams: np.ndarray, points: np.ndarray, first: int, steps: int
+) -> tuple[int, int]:
+    """Solve at ``lams[first:]``, writing (beta, sigma, tau) to the same rows of ``points``.
+
+    The two rows before ``first`` are earlier solutions, from which the next is extrapolated. Returns the
+    row reached and why it stopped. After ``steps`` steps it pauses, and a negative ``first`` resumes there.
+    """
+    width, target = len(coefs.beta), points[-1, :-2]
+    for row in range(abs(first), len(lams)):
+        lam, setbacks, fresh = lams[row], 0, row != -first
+        objective = _objective(tally, coefs, lam)
+        ahead = (lam - lams[row - 1]) / (lams[row - 1] - lams[row - 2])
+        release = 0 < ahead < 2
+        if fresh and (row == first or release):
+            for j in range(width):
+                target[j] = last = points[row - 1, j]
+                if release and row > first and coefs.status[j] != RESTING:
+                    guess = last + ahead * (last - points[row - 2, j])
+                    target[j] = min(max(guess, coefs.floor[j]), coefs.ceiling[j])
+            release &= row > first
+            _aim(tally, coefs, target)
+            objective = _go(tally, coefs, lam, target)
+        if coefs.columns.budget > 0 and coefs.graph.scale[0] <= TINY:
+            if not _leave_zero(tally, coefs, lam, target):
+                return row, STUCK
+            objective = _go(tally, coefs, lam, target)
+        while True:
+            if np.isnan(objective) or setbacks > 40 or coefs.graph.scale[0] <= TINY:
+                return row, STUCK
+            error, free, pulled = _classify(tally, coefs, lam, release)
+            if error <= PRECISION and not pulled:
+                break
+            if free > len(factor.order):
+                return row, STUCK
+            if steps <= 0:
+                return row, PAUSED
+            if error <= PRECISION:
+                release = True
+                continue
+            steps -= 1
+            _direct(tally, coefs, factor, min(max(error, 0.1 * PRECISION / error), 0.03))
+            release = not _project(tally, coefs, target)
+            before, objective = objective, _go(tally, coefs, lam, target)
+            while objective > before * (1 + 1e-12) and setbacks <= 40:
+                for j in range(width):
+                    target[j] = coefs.beta[j] - 0.6 * coefs.step[j]
+                _aim(tally, coefs, target)
+                objective, setbacks = _go(tally, coefs, lam, target), setbacks + 2
+                for j in range(width):
+                    coefs.step[j] *= -0.4 / 0.6
+            setbacks += release and objective > before * (1 - 1e-9)
+        for j in range(width):
+            points[row, j] = coefs.beta[j]
+        points[row, width], points[row, width + 1] = tally.sums[SIGMA], coefs.graph.scale[0]
+    return len(lams), SOLVED

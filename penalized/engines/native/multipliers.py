@@ -1,0 +1,281 @@
+"""The method that always works: Newton on the optimality system, within a proximal method of multipliers.
+
+The system is r = y - X beta and g = X'u, with (r, u) on the graph of the loss and (beta, g) on that of the
+penalty. It reads the same with the two sides exchanged, so one code works in whichever space is smaller:
+
+    space     unknown x   K     outer side is given   and answers   inner side is given x, and answers
+    primal    beta        X     r = y - K x           u             g
+    dual      u           X'    g = K x               beta          r
+
+Direct steps solve the system on the current segments and are tried first. When they fail, both sides are
+smoothed, which gives a convex function of x to descend, and the smoothing is tightened until they succeed.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .block import as_block, products
+from .compile import inner, kernel
+from .prox import Graph, jacobian, prox
+from .setup import Point, Setup, Solutions, is_smooth, typical_force
+from .side import TINY, Side
+from .system import System
+
+TIGHT = 1e-7  # the smoothing left in a direct step
+NOISE = 1e-13  # rounding in a residual, as a share of the fitted values
+STATS = [0, 0, 0]
+
+
+class Half(NamedTuple):
+    """One side, with the arrays of its current point."""
+
+    side: Side
+    graph: Graph
+    given: np.ndarray  # graph.z in the primal space, graph.v in the dual
+    answer: np.ndarray  # the other of the two
+    weight: np.ndarray  # of squared errors in what is given; errors in the answer have its inverse
+    point: np.ndarray  # where the proximal map is taken
+    scratch: np.ndarray
+
+
+def _half(side: Side, primal: bool) -> Half:
+    size, graph = len(side.weights), Graph.empty(len(side.weights))
+    given, answer, weight = (graph.z, graph.v, side.metric) if primal else (graph.v, graph.z, 1 / side.metric)
+    return Half(side, graph, given, answer, weight, np.empty(size), np.empty(size))
+
+
+@kernel
+def _place(half: Half, lam: float, given: np.ndarray, answer: np.ndarray, step: float, primal: bool) -> None:
+    """Move to the point of the graph that is nearest to this pair."""
+    z, v = (given, answer) if primal else (answer, given)
+    for i in range(len(z)):
+        half.point[i] = z[i] + step * v[i] / half.side.metric[i]
+    prox(half.side, lam, half.point, step, half.graph)
+
+
+@inner
+def _slide(half: Half, lam: float, change: np.ndarray, t: float, step: float, primal: bool) -> float:
+    """Try being given ``t * change`` more. Returns the product of the answer with ``change``."""
+    for i in range(len(change)):
+        half.scratch[i] = half.point[i] + t * change[i] * (1.0 if primal else step / half.side.metric[i])
+    prox(half.side, lam, half.scratch, step, half.graph)
+    total = 0.0
+    for i in range(len(change)):
+        total += half.answer[i] * change[i]
+    return total
+
+
+@kernel
+def _search(halves: tuple, lams: tuple, changes: tuple, step: float, primal: bool, line: tuple) -> float:
+    """Move along a direction until the derivative has all but reached 0. Returns the length.
+
+    ``line`` is the derivative at 0, and the constant and rate of its part that does not come from the sides.
+    """
+    start, constant, rate = line
+    t, low, high, at_low, at_high, last = 1.0, 0.0, 1.0, 0.95 * start, 0.0, 0
+    for trial in range(40):
+        derivative = constant + rate * t
+        for k in range(2):
+            derivative += _slide(halves[k], lams[k], changes[k], t, step, primal)
+        if trial == 39 or (derivative <= -1e-4 * start if trial == 0 else 0.1 * start <= derivative <= 0):
+            break
+        miss = derivative - 0.05 * start  # regula falsi, with the Illinois rule
+        if miss > 0:
+            high, at_high, at_low, last = t, miss, at_low * (0.5 if last > 0 else 1.0), 1
+        else:
+            low, at_low, at_high, last = t, miss, at_high * (0.5 if last < 0 else 1.0), -1
+        t = low + (high - low) * at_low / (at_low - at_high)
+    for k in range(2):
+        for i in range(len(changes[k])):
+            halves[k].point[i] = halves[k].scratch[i]
+    return t
+
+
+def _norm(x: np.ndarray, weight: np.ndarray) -> float:
+    return float(np.einsum("i,i,i->", x, x, weight)) ** 0.5
+
+
+class Multipliers:
+    """Solves on one working set."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, (n, width) = setup, setup.matrix.shape
+        iterative = setup.sparse and min(n, width) > 600
+        # Conjugate gradients want the side without kinks on the outside.
+        self.primal = width <= n or (iterative and is_smooth(setup.rows))
+        self.rows, self.columns = _half(setup.rows, self.primal), _half(setup.columns, self.primal)
+        self.outer, self.inner = (self.rows, self.columns) if self.primal else (self.columns, self.rows)
+        self.sign = -1.0 if self.primal else 1.0
+        self.offset, self.target = (setup.y, np.zeros(width)) if self.primal else (np.zeros(width), setup.y)
+        matrix = setup.matrix if self.primal else setup.matrix.T
+        self.system = System(matrix, setup.block if self.primal else as_block(matrix), self.sign, iterative)
+        self.answer_weight = 1 / self.inner.weight
+        self.force, self.size = typical_force(setup), _norm(setup.y, setup.rows.metric) or 1.0
+        self.misses = 0  # lams in a row at which direct steps failed
+
+    def solve(self, lams: np.ndarray, start: Point, before: Point | None, careful: bool) -> Solutions:
+        points = []
+        for lam in lams.tolist():
+            before, start = start, self._solve(lam, _extrapolate(before, start, lam), careful)
+            points.append(start)
+        return self._finish(Solutions(*(np.array(field) for field in list(zip(*points, strict=True))[:-1])))
+
+    def _solve(self, lam: float, start: Point, careful: bool) -> Point:
+        self.lams = (1.0, lam) if self.primal else (lam, 1.0)
+        self.lam, self.best, self.least = lam, start, np.inf
+        self.goal = (1e-12 if self.system.iterative else 1e-14) / (100 if careful else 1)
+        self.enough = 1e-14 if careful else 1e-11
+        rows, columns = self.setup.rows, self.setup.columns
+        reach = 10 * self.setup.spread
+        size = _norm(np.clip(start.residual, -reach, reach), rows.metric) + _norm(start.theta, columns.metric)
+        force = _norm(start.u, 1 / rows.metric)
+        self.ratio = (size or self.size) / (force if force > 1e-9 * self.force else self.force)
+        self._load(start)
+        if self.misses < 3 or self.misses % 8 == 0:
+            if self._polish(1.0, patience=3):
+                self.misses = 0
+                return self.best
+            self._load(self.best)
+        self.misses += 1
+        x, level = self.inner.given.copy(), 1e-2
+        for _ in range(80):
+            before = self.least
+            settled, steps = self._relax(x, level)
+            self._residuals()
+            reached = self._point()
+            if self.least <= self.goal or (settled and self._polish(level, patience=1)):
+                break
+            if self.least <= self.enough and self.least > 0.5 * before:
+                break
+            self._load(reached)
+            if settled and steps < 12:
+                level = max(level * (0.1 if steps < 5 else 0.3), 1e-13)
+        return self.best
+
+    def _step(self, level: float) -> float:
+        return self.ratio * (level if self.primal else 1 / level)
+
+    def _load(self, point: Point) -> None:
+        pairs = (self.rows, 1.0, point.residual, point.u), (self.columns, self.lam, point.theta, point.g)
+        for (half, lam, z, v), scale in zip(pairs, (point.sigma, point.tau), strict=True):
+            half.graph.scale[0] = max(scale, TINY)
+            _place(half, lam, *((z, v) if self.primal else (v, z)), self.ratio, self.primal)
+
+    def _point(self) -> Point:
+        (r, u, _, sigma), (beta, g, _, tau) = self.rows.graph, self.columns.graph
+        return Point(self.lam, beta.copy(), r.copy(), sigma[0], tau[0], u.copy(), g.copy())
+
+    def _imbalance(self, outer: np.ndarray) -> np.ndarray:
+        return self.sign * self.system.transposed_times(outer) + self.inner.answer - self.target
+
+    def _residuals(self) -> tuple[float, np.ndarray, np.ndarray]:
+        """The relative error in the system, and its two parts. The best point so far is kept."""
+        mismatch = self.sign * self.system.times(self.inner.given) + self.offset - self.outer.given
+        imbalance = self._imbalance(self.outer.answer)
+        size = self.size + _norm(self.columns.graph.z, self.setup.columns.metric)
+        force = _norm(self.rows.graph.v, 1 / self.setup.rows.metric) + 1e-9 * self.force
+        self.units = (size, force) if self.primal else (force, size)
+        error = _norm(mismatch, self.outer.weight) / self.units[0]
+        error += _norm(imbalance, self.answer_weight) / self.units[1]
+        if error < self.least:
+            self.least, self.best = error, self._point()
+        return error, mismatch, imbalance
+
+    def _linearise(self, step: float, damping: np.ndarray) -> None:
+        parts = []
+        for half, lam in zip((self.outer, self.inner), self.lams, strict=True):
+            diagonal, vector = np.empty(len(half.given)), np.empty(len(half.given))
+            jacobian(half.side, lam, half.graph, step, self.primal, diagonal, vector)
+            parts.append((diagonal, vector))
+        self.system.set(parts[0], (parts[1][0] + damping, parts[1][1]))
+
+    def _damping(self, level: float) -> np.ndarray:
+        return level * (1 / self.ratio if self.primal else self.ratio) * self.inner.weight
+
+    def _respond(self, part: tuple[np.ndarray, np.ndarray], change: np.ndarray) -> np.ndarray:
+        return part[0] * change + self.sign * float((part[1] * change).sum()) * part[1]
+
+    def _polish(self, level: float, patience: int) -> bool:
+        """Take direct steps while they help. Returns whether they solved the system."""
+        system, outer, inner = self.system, self.outer, self.inner
+        tight, least, segments = self._step(min(TIGHT, 1e-2 * level)), np.inf, b""
+        for count in range(25):
+            error, mismatch, imbalance = self._residuals()
+            if error <= self.goal or (error > 0.25 * least and error <= self.enough):
+                return True
+            patience -= not error < (0.5 if count > 1 else np.inf) * least
+            if patience <= 0:
+                break
+            old, segments = segments, outer.graph.segment.tobytes() + inner.graph.segment.tobytes()
+            if segments != old or error > 1e-7 or error > 0.01 * least:
+                self._linearise(tight, self._damping(1e-14))
+                STATS[0] += 1
+            least = min(least, error) if count else np.inf
+            STATS[1] += 1
+            pull = imbalance + self.sign * system.transposed_times(self._respond(system.outer, mismatch))
+            change = system.solve(-pull, min(max(error, 0.1 * self.goal / error), 0.03) * 1e-1)
+            outer_change = mismatch + self.sign * system.times(change)
+            for half, lam, part, delta in zip(
+                (outer, inner), self.lams, (system.outer, system.inner), (outer_change, change), strict=True
+            ):
+                answer = half.answer + self._respond(part, delta)
+                _place(half, lam, half.given + delta, answer, self.ratio, self.primal)
+        return self.least <= self.enough and self.least < 1e-3 * self.enough
+
+    def _relax(self, x: np.ndarray, level: float) -> tuple[bool, int]:
+        """One round of the method of multipliers; ``x`` moves in place. Returns if it converged, and its steps."""
+        system, outer, inner = self.system, self.outer, self.inner
+        step, damping, moved = self._step(level), self._damping(level * DAMP), np.zeros(len(x))
+        given = self.sign * system.times(x) + self.offset
+        self._residuals()
+        _place(outer, self.lams[0], given, outer.answer, step, self.primal)
+        _place(inner, self.lams[1], x, inner.answer, step, self.primal)
+        for count in range(40):
+            gradient = self._imbalance(outer.answer) + damping * moved
+            mismatch = _norm(given - outer.given, outer.weight) + _norm(x - inner.given, inner.weight)
+            error = _norm(gradient, self.answer_weight) / self.units[1]
+            if count and error <= max(INNER * mismatch / self.units[0], 1e-15, 1e-17 / level):
+                return True, count
+            self._linearise(step, damping)
+            STATS[2] += 1
+            change = system.solve(-gradient, 0.01)
+            outer_change, start = self.sign * system.times(change), float((gradient * change).sum())
+            if not start < 0:
+                return True, count
+            line = start, float(((damping * moved - self.target) * change).sum()), _norm(change, damping) ** 2
+            t = _search((outer, inner), self.lams, (outer_change, change), step, self.primal, line)
+            x += t * change
+            moved += t * change
+            given += t * outer_change
+            if t * _norm(change, inner.weight) <= 1e-15 * self.units[0]:
+                return True, count
+        return False, count
+
+    def _finish(self, found: Solutions) -> Solutions:
+        """Clear rounding from zeros and scales, and recompute the residuals from the coefficients."""
+        rows, columns = self.setup.rows, self.setup.columns
+        thetas, sizes = found.thetas, np.abs(found.thetas) * np.sqrt(columns.metric)
+        fitted = sizes.sum(axis=1, keepdims=True)
+        thetas[(sizes <= 0.1 * NOISE * (fitted + self.size)) & (columns.low <= 0)] = 0.0
+        noise = NOISE * (fitted + self.size) / np.sqrt(rows.weights.sum())
+        exact = np.abs(found.residuals).max(axis=1) <= noise[:, 0]
+        found.residuals[exact] = 0.0
+        residuals = self.setup.y - products(thetas, self.setup.matrix, transposed=True)
+        residuals = np.clip(found.residuals, residuals - noise, residuals + noise)
+        if rows.budget:
+            found.sigmas[found.sigmas <= noise[:, 0]] = TINY
+        if columns.budget:
+            found.taus[~(thetas * columns.weights).any(axis=1)] = TINY
+        return found._replace(residuals=residuals)
+
+
+DAMP, INNER = 1e-2, 1.0
+
+
+def _extrapolate(before: Point | None, last: Point, lam: float) -> Point:
+    if before is None or before.lam == last.lam or not 0 < (ahead := (lam - last.lam) / (last.lam - before.lam)) < 2:
+        return last
+    return Point(*(b + ahead * (b - a) for a, b in zip(before, last, strict=True)))

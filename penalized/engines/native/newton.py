@@ -1,0 +1,77 @@
+"""The fast method, for a smooth loss: it carries a Gram matrix and its factor along the path."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .block import cross_products, products
+from .descent import PAUSED, STUCK, Coefficients, descend
+from .factor import Factor
+from .setup import Point, Setup, Solutions, is_smooth
+from .side import T_END, TINY, B, derivatives
+from .tally import CAUTION, FLOOR, SIGMA, Tally
+
+WORK_PER_CALL = 2e8  # multiplications between chances to see Ctrl-C
+
+
+def _capacity(setup: Setup) -> int:
+    """Past this many free coefficients the system in the rows is the smaller one."""
+    n, width = setup.matrix.shape
+    return min(width, n + n // 2 + 32)
+
+
+def suits(setup: Setup, start: Point) -> bool:
+    """Whether this method can start from here, and is likely to be the faster."""
+    (n, width), columns = setup.matrix.shape, setup.columns
+    segments = columns.segments[0]
+    kinks = segments[segments[:, B] == 0, T_END]
+    return bool(
+        is_smooth(setup.rows)
+        and (start.sigma > 1e-6 * setup.spread or not setup.rows.budget)
+        and not (columns.budget and kinks.any())
+        and (np.count_nonzero(start.theta) if kinks.size else width) <= _capacity(setup)
+        and width <= (1200 if setup.sparse else max(4 * n, 1500))
+    )
+
+
+class Newton:
+    """Solves on one working set. ``narrower`` solved on its first columns, and hands on what it built."""
+
+    def __init__(self, setup: Setup, start: Point, narrower: Newton | None, careful: bool) -> None:
+        self.setup, (n, width) = setup, setup.matrix.shape
+        gram = np.zeros((width, width))
+        if narrower is None:
+            held, self.factor = np.zeros(n), Factor.empty(width, _capacity(setup))
+        else:
+            held, old = narrower.tally.held, len(narrower.tally.gram)
+            gram[:old, :old], gram[old:] = narrower.tally.gram, cross_products(setup.matrix, width - old, held)
+            self.factor = narrower.factor.widened(width, _capacity(setup))
+        self.tally = Tally.open(setup.block, setup.y, setup.rows, setup.columns.metric, gram, held)
+        self.coefs = Coefficients.at(setup.columns, start.theta)
+        self.coefs.graph.scale[0] = max(start.tau, TINY)
+        self.tally.sums[SIGMA], self.tally.sums[FLOOR] = start.sigma, 1e-7 * setup.spread
+        if careful:
+            self.tally.sums[CAUTION] *= 10
+        self.stuck = False
+
+    def solve(self, lams: np.ndarray, start: Point) -> Solutions:
+        """Solutions at the first of ``lams``: all of them, unless it gets ``stuck``."""
+        setup, (n, width) = self.setup, self.setup.matrix.shape
+        grid = np.concatenate([[np.nan, start.lam], lams])
+        points = np.empty((len(grid) + 1, width + 2))  # the last row is scratch
+        points[1, :width] = start.theta
+        steps = int(WORK_PER_CALL / (width * (n + 4 * width))) + 1
+        row, status = descend(self.tally, self.coefs, self.factor, grid, points, 2, min(steps, 2000))
+        spent = 0
+        while status == PAUSED and spent < 200 + 4 * width:
+            last = row
+            row, status = descend(self.tally, self.coefs, self.factor, grid, points, -row, min(steps, 2000))
+            spent = spent + steps if row == last else 0
+        self.stuck = status in (PAUSED, STUCK)
+        thetas = points[2:row, :width].copy()
+        sigmas, taus = points[2:row, width].copy(), points[2:row, width + 1].copy()
+        residuals = products(thetas, setup.matrix, transposed=True)
+        np.subtract(setup.y, residuals, out=residuals)
+        u = np.empty_like(residuals)
+        derivatives(setup.rows, residuals, sigmas, u)
+        return Solutions(grid[2:row], thetas, residuals, sigmas, taus, u)

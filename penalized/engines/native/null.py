@@ -1,0 +1,112 @@
+"""The top of the path: the fit with every penalised coefficient at rest, and the lam from which it holds."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .block import products
+from .certificate import gauge
+from .follower import Batch, Follower, check
+from .prox import Graph, prox
+from .setup import Point, Setup, Solutions, at_zero, is_smooth, penalty_side
+from .side import T_END, TINY, B, C, Side, derivatives
+
+
+def null_fit(setup: Setup, tol: float) -> Point:
+    """The null fit, whose ``lam`` is lam_max; infinite if no lam makes it optimal."""
+    columns, rest = setup.columns, np.clip(0.0, setup.columns.lower, setup.columns.upper)
+    penalised = columns.weights > 0
+    box = np.where(penalised, rest, columns.lower), np.where(penalised, rest, columns.upper)
+    chosen = np.flatnonzero(~penalised | (rest != 0))
+    chosen = chosen if chosen.size else np.zeros(1, np.int64)
+    part = replace(setup, columns=columns._replace(lower=box[0], upper=box[1])).take(chosen)
+    side = part.columns
+    part = replace(part, columns=penalty_side(side.segments, 0 * side.weights, side.metric, 0.0, *side[4:6]))
+    batch = Follower(part, _first_guess(part, rest[chosen]), tol).advance(np.ones(1))
+    found, theta = batch.point(0), rest.copy()
+    theta[chosen] = found.theta
+    u = found.u * (batch.losses[0] > 1e3 * TINY * len(setup.y))
+    tau = best_scale(columns, theta)
+    point = Point(np.inf, theta, found.residual, found.sigma, tau, u, products(u[None], setup.matrix)[0])
+    if not (at_zero(columns.segments)[2] | ~penalised).all():
+        return point
+    point = point._replace(lam=_threshold(setup, point))
+    if 0 < point.lam < np.inf and _kinked_rows(setup, point) > np.count_nonzero(~penalised & (box[0] < box[1])):
+        return _least_threshold(setup, point, tol)
+    return point
+
+
+def best_scale(side: Side, z: np.ndarray) -> float:
+    if not side.budget:
+        return 1.0
+    graph = Graph.empty(len(z))
+    prox(side, 1.0, z, 0.0, graph)
+    return float(graph.scale[0])
+
+
+def hold(setup: Setup, point: Point, lams: np.ndarray) -> Batch:
+    """Certify one point at each of ``lams``."""
+    fields = [np.repeat(np.asarray(field)[None], len(lams), axis=0) for field in point[1:]]
+    return check(setup, Solutions(np.array(lams), *fields[:-1]), fields[-1])
+
+
+def _first_guess(setup: Setup, theta: np.ndarray) -> Point:
+    residual = setup.y - products(theta[None], setup.matrix, transposed=True)
+    sigma, u = np.array([setup.spread if setup.rows.budget else 1.0]), np.empty_like(residual)
+    derivatives(setup.rows, residual, sigma, u)
+    return Point(np.inf, theta, residual[0], sigma[0], 1.0, u[0], np.zeros(len(theta)))
+
+
+def _threshold(setup: Setup, point: Point) -> float:
+    force = float(np.sqrt((point.u**2 / setup.rows.metric).sum()))
+    return gauge(setup.columns, point.theta, point.tau, point.g.copy(), force)
+
+
+def _kinked_rows(setup: Setup, point: Point) -> int:
+    """How many rows have more than one subgradient."""
+    segments = setup.rows.segments[0]
+    if point.sigma > TINY and is_smooth(setup.rows):
+        return 0
+    kinks = np.zeros(1) if point.sigma <= TINY else point.sigma * segments[segments[:, B] == 0, T_END]
+    return int((np.abs(point.residual[:, None] - kinks) <= 1e-9 * setup.spread).sum())
+
+
+def _least_threshold(setup: Setup, null: Point, tol: float) -> Point:
+    """With ties u is not unique, and lam_max is the least threshold over all of them.
+
+    It is also the best ratio of loss saved to penalty paid near the null fit, which Dinkelbach's iteration
+    finds: solve at the ratio of the last solution, until the solution saves nothing.
+    """
+    local = setup if setup.columns.budget or null.theta[setup.columns.weights > 0].any() else _linearised(setup)
+    top = hold(local, null, np.array([null.lam]))
+    loss, penalty = top.losses[0], top.penalties[0]
+    follower, lam, floor = Follower(local, null, tol), null.lam / 2, 0.0
+    for _ in range(100):
+        batch = follower.advance(np.array([lam]))
+        saved, paid = loss - batch.losses[0], batch.penalties[0] - penalty
+        if paid > 0 and saved - lam * paid > 1e-14 * loss:
+            floor = lam = saved / paid
+            continue
+        point = batch.point(0)
+        if floor or lam < 1e-9 * null.lam:
+            return null._replace(lam=floor, u=point.u, g=point.g) if floor else _flat(follower, null)
+        lam /= 8
+    return null
+
+
+def _flat(follower: Follower, null: Point) -> Point:
+    """The null fit is optimal with no penalty at all: take the dual that shows it."""
+    point = follower.advance(np.zeros(1)).point(0)
+    return null._replace(lam=0.0, u=point.u, g=point.g)
+
+
+def _linearised(setup: Setup) -> Setup:
+    """The same problem with the penalty replaced by its two slopes at 0."""
+    left, right, _ = at_zero(setup.columns.segments)
+    segments = np.zeros((len(left), 3, 6))
+    segments[:] = [[0, 1, 0, 0, 0, 0], [1, 0, 0, 0, 0, 0], [0, 1, 0, 0, np.inf, 0]]
+    segments[:, 0, C] = segments[:, 0, -1] = left
+    segments[:, 2, C] = segments[:, 1, -1] = right
+    return replace(setup, columns=setup.columns._replace(segments=segments))

@@ -1,0 +1,119 @@
+"""The proximal map of a side, scale included, and its Jacobian.
+
+It splits a point a into ``z + step / metric * v`` with v a subgradient of ``lam * side`` at z.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .compile import inner, kernel
+from .side import T_END, TINY, V_END, A, B, C, Side, conjugate_at, left_piece, owner
+
+AT_BOUND = -1
+
+
+class Graph(NamedTuple):
+    """A point on the graph of the subdifferential."""
+
+    z: np.ndarray
+    v: np.ndarray
+    segment: np.ndarray
+    scale: np.ndarray  # one number; also the warm start for the next root
+
+    @staticmethod
+    def empty(size: int) -> Graph:
+        return Graph(np.zeros(size), np.zeros(size), np.zeros(size, np.int64), np.ones(1))
+
+
+@inner
+def _split(side: Side, lam: float, a: np.ndarray, step: float, s: float, out: Graph) -> tuple[float, float, float]:
+    """The map at a given s. Returns sum w f*(v), its quadratic part, and the rate at which it falls with s."""
+    used = curved = rate = 0.0
+    bounded, fitted = len(side.lower) > 0, side.budget > 0
+    for i in range(len(a)):
+        f, w, gamma = side.segments[owner(side, i)], side.weights[i], step / side.metric[i]
+        pull, k = gamma * lam * w, 0
+        for c in range(len(f) - 1):
+            k += a[i] > s * f[c, T_END] + pull * f[c, V_END]
+        inverse = 1 / (f[k, B] * s + pull * f[k, A])
+        t = (a[i] - pull * f[k, C]) * inverse if f[k, B] else -f[k, C]
+        v = (f[k, A] * a[i] + f[k, C] * s) * inverse if f[k, A] else f[k, C]
+        out.z[i], out.v[i], out.segment[i] = s * t, lam * w * v, k
+        if bounded and not (side.lower[i] <= s * t <= side.upper[i] and side.lower[i] < side.upper[i]):
+            z = min(max(s * t, side.lower[i]), side.upper[i])
+            out.z[i], out.v[i], out.segment[i] = z, (a[i] - z) / gamma, AT_BOUND
+            t, inverse = z / s, 1 / s
+            k = left_piece(f, t)
+        if fitted:
+            square = w * f[k, A] * t * t
+            used += w * conjugate_at(f, k, t, v)
+            curved += 0.5 * square * f[k, B]
+            rate += square * inverse
+    return used, curved, rate
+
+
+@kernel
+def prox(side: Side, lam: float, a: np.ndarray, step: float, out: Graph) -> None:
+    """Fill ``out``. A fitted scale solves sum w f*(v) = budget, or is 0 if that leaves budget over."""
+    s = out.scale[0] if side.budget > 0 else 1.0
+    low, high = 0.0, np.inf
+    for _ in range(200):
+        out.scale[0] = s
+        used, curved, rate = _split(side, lam, a, step, s, out)
+        excess = used - side.budget
+        if abs(excess) <= 3e-14 * side.budget or (excess < 0 and s == TINY):
+            return
+        low, high = (s, high) if excess > 0 else (low, s)
+        room = curved - excess
+        if curved > 0 and room > 0:  # Newton on 1 / sqrt(curved), which is close to linear in s
+            new = s + 2 * curved / rate * (np.sqrt(curved / room) - 1)
+        else:
+            new = s + excess / rate
+        if abs(new - s) <= 1e-15 * s or high - low <= 1e-15 * s:
+            return
+        if not max(low, TINY) < new < high:
+            if low == 0:
+                new = TINY
+            elif high == np.inf:
+                new = 4 * s if s > TINY else 1e-8 * _largest(a)
+            else:
+                new = np.sqrt(high * max(low, 1e-2 * high))
+        s = new
+
+
+@inner
+def _largest(a: np.ndarray) -> float:
+    largest = 0.0
+    for x in a:
+        largest = max(largest, abs(x))
+    return largest
+
+
+@kernel
+def jacobian(
+    side: Side, lam: float, at: Graph, step: float, primal: bool, diagonal: np.ndarray, vector: np.ndarray
+) -> None:
+    """Write dv/dz as ``diagonal - vector vector'`` if ``primal``, else dz/dv as ``diagonal + vector vector'``.
+
+    Each is smoothed by ``step``, so that neither is infinite. The vector carries the response of the scale.
+    """
+    s = at.scale[0]
+    moves, total = side.budget > 0 and s > TINY, 0.0
+    for i in range(len(diagonal)):
+        f, k, gamma = side.segments[owner(side, i)], at.segment[i], step / side.metric[i]
+        t = at.z[i] / s if moves else 0.0
+        if k == AT_BOUND:
+            total += lam * side.weights[i] * f[left_piece(f, t), A] * t * t / s
+            stiff, give, t = 1.0, 0.0, 0.0
+        else:
+            stiff, give = lam * side.weights[i] * f[k, A], f[k, B] * s
+        inverse = 1 / (give + gamma * stiff)
+        total += stiff * inverse * t * t
+        diagonal[i] = stiff * inverse if primal else gamma * give * inverse
+        vector[i] = stiff * inverse * t * (1.0 if primal else gamma)
+    shrink = 1 / np.sqrt(total) if total > 0 else 0.0
+    for i in range(len(vector)):
+        vector[i] *= shrink

@@ -1,0 +1,152 @@
+"""A model as the numbers that the native methods share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...model import Model
+from . import blas
+from .block import Block, add_outers, as_block, products, row_norms, take_columns
+from .side import T_END, A, B, C, E, Side, read_table
+
+_NONE = np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """Minimise ``rows(y - matrix @ theta) + lam * columns(theta)``. The intercept is one more column."""
+
+    matrix: Any
+    y: np.ndarray
+    rows: Side
+    columns: Side
+    spread: float  # of y
+
+    @cached_property
+    def block(self) -> Block:
+        return as_block(self.matrix)
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.matrix, np.ndarray)
+
+    def take(self, which: np.ndarray) -> Setup:
+        """The problem with all other columns held at 0."""
+        return replace(self, matrix=take_columns(self.matrix, which), columns=self.columns.take(which))
+
+
+class Solutions(NamedTuple):
+    """Solutions at several lams, a row each. Scales are 1 unless fitted."""
+
+    lams: np.ndarray
+    thetas: np.ndarray
+    residuals: np.ndarray
+    sigmas: np.ndarray
+    taus: np.ndarray
+    u: np.ndarray  # the dual: a subgradient of the loss
+
+
+class Point(NamedTuple):
+    """One solution, to start from."""
+
+    lam: float
+    theta: np.ndarray
+    residual: np.ndarray
+    sigma: float
+    tau: float
+    u: np.ndarray
+    g: np.ndarray  # X'u
+
+    def take(self, which: np.ndarray | slice) -> Point:
+        return self._replace(theta=self.theta[which], g=self.g[which])
+
+
+def prepare(model: Model) -> tuple[Setup, float, float]:
+    """The setup, and the constants by which it lowers the loss and the penalty."""
+    data, loss, penalty = model.data, model.loss_table, model.penalty_table
+    assert loss and penalty
+    segments, budget, loss_offset = read_table(loss)
+    matrix, y, weights, norms = data.design, data.y, loss.weights, data.norms
+    if not weights.all():
+        keep = np.flatnonzero(weights)
+        matrix, y, weights = matrix[keep], y[keep], weights[keep]
+        segments = segments if len(segments) == 1 else segments[keep]
+    if not np.array_equal(loss.weights, data.weight):
+        norms = np.empty(len(norms))
+        row_norms(as_block(matrix.T), np.array(weights), norms)
+    weights = np.array(weights)
+    rows = Side(segments, weights, weights, budget, _NONE, _NONE, _NONE, _NONE)
+
+    segments, budget, penalty_offset = read_table(penalty)
+    weights = np.zeros(len(norms))
+    weights[: data.p] = penalty.weights
+    if data.fit_intercept and len(segments) > 1:
+        segments = np.concatenate([segments, segments[:1]])
+    columns = penalty_side(segments, weights, norms, budget, *model.box)
+    return _compress(Setup(matrix, np.array(y), rows, columns, data.spread)), loss_offset, penalty_offset
+
+
+def at_zero(segments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The slopes just left and right of 0, and whether 0 is a minimum."""
+    ends = segments[0, :-1, T_END]
+    left, right = segments[:, (ends < 0).sum()], segments[:, (ends <= 0).sum()]
+    return left[:, C], right[:, C], (left[:, C] <= 0) & (right[:, C] >= 0)
+
+
+def penalty_side(
+    segments: np.ndarray, weights: np.ndarray, norms: np.ndarray, budget: float, lower: np.ndarray, upper: np.ndarray
+) -> Side:
+    left, right, centred = at_zero(segments)
+    centred = centred | (weights == 0)
+    lower, upper = lower.copy(), upper.copy()
+    if not norms.all():  # a column of zeros can only add to the penalty
+        idle = (norms == 0) & centred
+        lower[idle] = upper[idle] = np.clip(0.0, lower[idle], upper[idle])
+    low = np.where(centred, np.where(lower == 0, -np.inf, weights * left), np.inf)
+    low[(lower > 0) | (upper < 0)] = np.inf
+    high = np.where(upper == 0, np.inf, weights * right)
+    metric = np.where(norms > 0, norms, norms.max() or 1.0)
+    return Side(segments, weights, metric, budget, lower, upper, low, high)
+
+
+def _compress(setup: Setup) -> Setup:
+    """Squared loss sees [X y] only through its Gram matrix, so a triangular factor can replace many rows."""
+    from scipy.linalg.lapack import dpocon
+
+    rows, (n, width) = setup.rows, setup.matrix.shape
+    squared = rows.segments.shape[:2] == (1, 1) and not rows.segments[0, 0, [C, E]].any()
+    if not (squared and 3 * width <= n and width <= 1000 and n * width > 20_000):
+        return setup
+    part, gram = np.zeros((width, width)), np.zeros((width + 1, width + 1))
+    add_outers(setup.block, np.arange(n), rows.weights, part)
+    weighted = rows.weights * setup.y
+    gram[:width, :width], gram[width, :width] = part, products(weighted[None], setup.matrix)[0]
+    gram[width, width] = (weighted * setup.y).sum()
+    roots = np.sqrt(gram.diagonal())
+    units = np.where(roots > 0, roots, 1.0)
+    gram /= units[:, None] * units
+    np.fill_diagonal(gram, 1.0)
+    # Forming the Gram matrix squares the condition number, and the certificate would not see the loss.
+    if not blas.cholesky(gram, width + 1) or dpocon(gram.T, 1.0)[0] < 1e-6:
+        return setup
+    triangle = np.tril(gram).T * roots
+    ones = np.ones(width + 1)
+    rows = rows._replace(weights=ones, metric=ones)
+    spread = setup.spread * np.sqrt(setup.rows.weights.sum() / (width + 1))
+    return Setup(np.ascontiguousarray(triangle[:, :-1]), triangle[:, -1].copy(), rows, setup.columns, spread)
+
+
+def is_smooth(side: Side) -> bool:
+    return bool(side.segments[0, :, B].all())
+
+
+def typical_force(setup: Setup) -> float:
+    """The size of u when the residuals are as large as y."""
+    segments = setup.rows.segments
+    t = max(1.0 if setup.rows.budget else setup.spread, np.abs(segments[0, :-1, T_END]).max(initial=0.0))
+    slopes = np.abs(segments[:, [0, -1], C]) + t * segments[:, [0, -1], A]
+    return float(slopes.max() * np.sqrt(setup.rows.weights.sum())) or 1.0

@@ -1,0 +1,143 @@
+"""One side of the problem, loss or penalty, in the form that kernels read.
+
+The subdifferential of a piecewise-quadratic f is a chain of straight segments in the plane of t = z / s and
+slope v: one for each piece, and an upright one for each kink. All obey ``A * t - B * v + C = 0``:
+
+    piece  f = E + C * t + A * t**2 / 2    B = 1
+    kink   t = -C, where f = E             B = 0, A = 1
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...atoms import Table
+from ..support import kinks, knot_slopes
+from .compile import inline, inner, kernel
+
+A, B, C, E, T_END, V_END = range(6)  # a segment's equation, and the point where it ends
+TINY = 1e-60  # stands for a scale of 0, so that z / s needs no special case
+
+
+class Side(NamedTuple):
+    """``sum_i weights[i] * s * f_i(z_i / s) + budget * s``, with s = 1 unless ``budget`` is positive.
+
+    Each f_i is lowered so that its minimum is 0. The last four fields are empty for a loss.
+    """
+
+    segments: np.ndarray  # (1 or m, count, 6)
+    weights: np.ndarray
+    metric: np.ndarray  # positive; metric * z**2 is on the scale of a squared residual
+    budget: float
+    lower: np.ndarray
+    upper: np.ndarray
+    low: np.ndarray  # z = 0 is optimal while lam * low <= v <= lam * high
+    high: np.ndarray
+
+    def take(self, which: np.ndarray) -> Side:
+        """Some entries of a penalty. The others stay at 0, where they still count in the budget."""
+        segments = self.segments if len(self.segments) == 1 else self.segments[which]
+        limits = (part[which] for part in self[4:])
+        return Side(segments, self.weights[which], self.metric[which], self.budget, *limits)
+
+
+def read_table(table: Table) -> tuple[np.ndarray, float, float]:
+    """A table's segments, its budget, and the constant that lowering a fixed-scale f removed."""
+    knots, count = table.knots, len(table.knots)
+    constants, slopes, curvatures = table.constants, table.slopes, table.curvatures
+    ends = np.concatenate([[-np.inf], knots, [np.inf]])
+    vertices = -slopes / np.where(curvatures > 0, curvatures, np.inf)
+    nearest = np.minimum(np.maximum(vertices, ends[:-1]), ends[1:])
+    least = (constants + nearest * (slopes + curvatures * nearest / 2)).min(axis=1)
+    segments = np.zeros((len(slopes), 2 * count + 1, 6))
+    piece, kink = segments[:, ::2], segments[:, 1::2]
+    piece[..., A], piece[..., B], piece[..., C], piece[..., E] = curvatures, 1.0, slopes, constants - least[:, None]
+    piece[..., T_END] = ends[1:]
+    if count:
+        piece[:, :-1, V_END], kink[..., V_END] = knot_slopes(table)
+        kink[..., A], kink[..., C], kink[..., T_END] = 1.0, -knots, knots
+        kink[..., E] = piece[:, :-1, E] + knots * (slopes[:, :-1] + curvatures[:, :-1] * knots / 2)
+        keep = np.ones(2 * count + 1, bool)
+        keep[1::2] = kinks(table)
+        segments = np.ascontiguousarray(segments[:, keep])
+    if table.fitted:
+        return segments, float((table.weights * (table.scale_cost + least)).sum()), 0.0
+    return segments, 0.0, float((table.weights * least).sum())
+
+
+@inline
+def owner(side: Side, i: int) -> int:
+    """Where the segments of entry i are."""
+    return i if len(side.segments) > 1 else 0
+
+
+@inline
+def left_piece(f: np.ndarray, t: float) -> int:
+    """The piece that holds t, or ends at it."""
+    k = 0
+    for c in range(len(f) - 1):
+        k += t > f[c, T_END]
+    return k
+
+
+@inline
+def right_piece(f: np.ndarray, t: float) -> int:
+    """The piece that holds t, or starts at it."""
+    k = 0
+    for c in range(len(f) - 1):
+        k += t >= f[c, T_END]
+    return k
+
+
+@inline
+def slope(f: np.ndarray, k: int, t: float) -> float:
+    return f[k, A] * t + f[k, C]
+
+
+@inline
+def height(f: np.ndarray, k: int, t: float) -> float:
+    return f[k, E] + t * (f[k, C] + 0.5 * f[k, A] * t)
+
+
+@inline
+def conjugate_at(f: np.ndarray, k: int, t: float, v: float) -> float:
+    """f*(v) = t * v - f(t), for a point (t, v) on segment k."""
+    return (0.5 * f[k, A] * t if f[k, B] else v) * t - f[k, E]
+
+
+@inner
+def conjugate(f: np.ndarray, v: float) -> tuple[float, float]:
+    """f* and its derivative, with v first moved into their domain."""
+    k = 0
+    for c in range(len(f) - 1):
+        k += v > f[c, V_END]
+    t = (f[k, B] * v - f[k, C]) / f[k, A] if f[k, A] > 0 else 0.0
+    return conjugate_at(f, k, t, v), t
+
+
+@inline
+def reach(f: np.ndarray, v: float) -> float:
+    """The end of the domain of f* on the side of v."""
+    k = len(f) - 1 if v > 0 else 0
+    return f[k, C] if f[k, A] == 0 else np.inf if v > 0 else -np.inf
+
+
+@inner
+def value(side: Side, z: np.ndarray, s: float) -> float:
+    total = side.budget
+    for i in range(len(z)):
+        f, t = side.segments[owner(side, i)], z[i] / s
+        total += side.weights[i] * height(f, left_piece(f, t), t)
+    return total * s
+
+
+@kernel
+def derivatives(side: Side, z: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
+    """The gradient at each row of ``z``, taken from the left at kinks."""
+    for point in range(len(z)):
+        inverse = 1 / scales[point]
+        for i in range(z.shape[1]):
+            f, t = side.segments[owner(side, i)], z[point, i] * inverse
+            out[point, i] = side.weights[i] * slope(f, left_piece(f, t), t)

@@ -1,0 +1,164 @@
+"""The Newton system of the method of multipliers: ``K' outer K + inner``, in the columns of K.
+
+Each of ``outer`` and ``inner`` is a diagonal plus or minus a rank-one term.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from . import blas
+from .block import Block, add_outers, add_row, as_block, dot_row, row_norms, times, transposed_times
+from .compile import kernel
+
+JITTER = 1e-13  # of the diagonal, so that a singular system still factors
+LARGEST_FACTORED = 4000  # for sparse data
+
+
+class System:
+    def __init__(self, matrix: Any, block: Block, sign: float, iterative: bool) -> None:
+        self.matrix, self.block, self.sign, self.iterative = matrix, block, sign, iterative
+        self.height, self.size = matrix.shape
+        self.gram, self.held, self.wear = np.empty((0, 0)), np.zeros(self.height), 0.0
+        self.flipped: Block | None = None
+
+    def times(self, x: np.ndarray) -> np.ndarray:
+        out = np.empty(self.height)
+        times(self.block, x, out)
+        return out
+
+    def transposed_times(self, v: np.ndarray) -> np.ndarray:
+        out = np.empty(self.size)
+        transposed_times(self.block, v, out)
+        return out
+
+    def set(self, outer: tuple[np.ndarray, np.ndarray], inner: tuple[np.ndarray, np.ndarray]) -> None:
+        """Take the two (diagonal, vector) pairs, and factor the system or its preconditioner."""
+        self.outer, self.inner = outer, inner
+        self.vectors = np.array([self.transposed_times(outer[1]), inner[1]])
+        if self.iterative:
+            self.flipped = self.flipped or as_block(self.matrix.T)
+            self.diagonal = np.empty(self.size)
+            row_norms(self.flipped, outer[0], self.diagonal)
+            self.diagonal += inner[0]
+            return
+        multiple = self._update_gram(outer[0])
+        for jitter in (JITTER, 1e-11, 1e-9, 1e-6, 1e-3, 1.0):
+            _assemble(self.gram, multiple, inner[0], self.vectors, self.sign, jitter, self.lower)
+            if blas.cholesky(self.lower, self.size):
+                break
+
+    def _update_gram(self, wanted: np.ndarray) -> float:
+        """Make a multiple of ``gram`` equal K' diag(wanted) K, through the rows that differ if they are few."""
+        if not self.gram.size:
+            self.gram, self.lower = np.zeros((self.size, self.size)), np.empty((self.size, self.size))
+            self.rows, self.amounts = np.empty(self.height, np.int64), np.empty(self.height)
+        multiple, self.wear = _follow(self.block, self.gram, self.held, wanted, self.wear, self.rows, self.amounts)
+        return multiple
+
+    def solve(self, rhs: np.ndarray, accuracy: float) -> np.ndarray:
+        if self.iterative:
+            x, converged = self._iterate(rhs, accuracy)
+            if converged or self.size > LARGEST_FACTORED:
+                return x
+            self.iterative = False
+            self.set(self.outer, self.inner)
+        x = rhs.copy()
+        blas.solve_factored(self.lower, self.size, x)
+        return x
+
+    def _iterate(self, rhs: np.ndarray, accuracy: float) -> tuple[np.ndarray, bool]:
+        work = np.zeros((4, self.size))
+        work[1] = rhs
+        goal, energy = accuracy**2 * float((rhs * rhs / self.diagonal).sum()), np.inf
+        parts = self.outer[0], self.inner[0] + JITTER * self.diagonal, self.vectors, self.sign, self.diagonal
+        for _ in range(20):
+            energy, converged = _conjugate_gradients(self.block, parts, work, energy, goal)
+            if converged:
+                break
+        return work[0], converged
+
+
+@kernel
+def _follow(
+    block: Block,
+    gram: np.ndarray,
+    held: np.ndarray,
+    wanted: np.ndarray,
+    wear: float,
+    rows: np.ndarray,
+    amounts: np.ndarray,
+) -> tuple[float, float]:
+    """Returns the multiple, and the total weight taken out of ``gram``, which sets its rounding error."""
+    multiple, votes = 1.0, 0
+    for i in range(len(held)):  # a majority vote
+        if held[i] > 0 and wanted[i] > 0:
+            if votes == 0:
+                multiple = wanted[i] / held[i]
+            votes += 1 if abs(wanted[i] - multiple * held[i]) <= 1e-14 * wanted[i] else -1
+    changed = used = 0
+    total = 0.0
+    for i in range(len(held)):
+        used, total = used + (wanted[i] > 0), total + wanted[i] / multiple
+        if abs(wanted[i] - multiple * held[i]) > 1e-14 * wanted[i]:
+            changed, wear = changed + 1, wear + held[i]
+    if changed >= used or wear > 4 * total:
+        multiple, wear = 1.0, 0.0
+        blas.fill(held, 0.0)
+        for row in gram:
+            blas.fill(row, 0.0)
+    changed = 0
+    for i in range(len(held)):
+        if abs(wanted[i] - multiple * held[i]) > 1e-14 * wanted[i]:
+            rows[changed], amounts[changed] = i, wanted[i] / multiple - held[i]
+            held[i], changed = wanted[i] / multiple, changed + 1
+    add_outers(block, rows[:changed], amounts[:changed], gram)
+    return multiple, wear
+
+
+@kernel
+def _assemble(
+    gram: np.ndarray,
+    multiple: float,
+    diagonal: np.ndarray,
+    vectors: np.ndarray,
+    sign: float,
+    jitter: float,
+    out: np.ndarray,
+) -> None:
+    a, b = vectors[0], vectors[1]
+    for i in range(len(out)):
+        source, row = gram[i], out[i]
+        for j in range(i + 1):
+            row[j] = multiple * source[j] + sign * (a[i] * a[j] + b[i] * b[j])
+        row[i] += diagonal[i] + jitter * (multiple * abs(source[i]) + a[i] * a[i] + b[i] * b[i])
+
+
+@kernel
+def _conjugate_gradients(block: Block, parts: tuple, work: np.ndarray, energy: float, goal: float) -> tuple[float, bool]:
+    """Fifty more iterations on ``work``, which holds the solution, residual, direction and its image."""
+    outer, inner, vectors, sign, diagonal = parts
+    x, residual, search, image = work[0], work[1], work[2], work[3]
+    for _ in range(50):
+        old, energy = energy, 0.0
+        for j in range(len(x)):
+            energy += residual[j] * residual[j] / diagonal[j]
+        if energy <= goal:
+            return energy, True
+        for j in range(len(x)):
+            search[j] = residual[j] / diagonal[j] + energy / old * search[j]
+        a, b = sign * blas.dot(vectors[0], search), sign * blas.dot(vectors[1], search)
+        for j in range(len(x)):
+            image[j] = inner[j] * search[j] + a * vectors[0, j] + b * vectors[1, j]
+        for i in range(len(outer)):
+            if outer[i] != 0:
+                add_row(block, i, outer[i] * dot_row(block, i, search), image)
+        curvature = blas.dot(search, image)
+        if not curvature > 0:
+            return energy, True
+        for j in range(len(x)):
+            x[j] += energy / curvature * search[j]
+            residual[j] -= energy / curvature * image[j]
+    return energy, False
