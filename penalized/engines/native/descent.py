@@ -19,6 +19,7 @@ from .tally import PUSH, SIGMA, SQUARE, Tally, loss, move, settle
 
 PRECISION = 5e-13  # of the gradient, as a share of |x_j| |u|
 SOLVED, PAUSED, STUCK = 0, 1, 2
+WHOLE, CUT, BLOCKED = 0, 1, 2
 
 
 class Coefficients(NamedTuple):
@@ -107,7 +108,7 @@ def _direct(tally: Tally, coefs: Coefficients, factor: Factor, accuracy: float) 
     by_sigma = 0.5 / tally.sums[SQUARE] if tally.rows.budget > 0 else 0.0
     by_tau = 1 / ridged if coefs.columns.budget > 0 and ridged > 0 else 0.0
     goal, energy = accuracy * accuracy * _size(coefs, residual), np.inf
-    for iteration in range(40):
+    for iteration in range(40 if goal > 0 else 0):
         precondition(factor, residual, solved)
         old, energy = energy, blas.dot(residual, solved)
         along = 0.0
@@ -151,10 +152,11 @@ def _aim(tally: Tally, coefs: Coefficients, target: np.ndarray) -> float:
 
 
 @inner
-def _project(tally: Tally, coefs: Coefficients, target: np.ndarray) -> bool:
-    """Keep the step within the limits, and write where it leads. Returns whether a limit was met.
+def _project(tally: Tally, coefs: Coefficients, target: np.ndarray) -> int:
+    """Keep the step within the limits, and write where it leads.
 
-    All that overshoot are stopped at once if that still descends; otherwise the step ends at the first.
+    All that overshoot are stopped at once if that is the better descent; otherwise the step ends at the
+    first. If that is one just released, heading the wrong way, all such are put back to rest.
     """
     beta, step, whole, share, first = coefs.beta, coefs.step, coefs.work[1], 1.0, -1
     for j in range(len(beta)):
@@ -165,14 +167,19 @@ def _project(tally: Tally, coefs: Coefficients, target: np.ndarray) -> bool:
             if (target[j] - beta[j]) / step[j] < share:
                 share, first = (target[j] - beta[j]) / step[j], j
     if first < 0:
-        return False
+        return WHOLE
     promised = blas.dot(coefs.pull, whole) * share * (0.5 * share - 1)
-    if _aim(tally, coefs, target) >= promised:
-        for j in range(len(beta)):
-            if whole[j] != 0 and j != first:
-                target[j] = min(max(beta[j] + share * whole[j], coefs.floor[j]), coefs.ceiling[j])
-        _aim(tally, coefs, target)
-    return True
+    if share > 0 and _aim(tally, coefs, target) < promised:
+        return CUT
+    for j in range(len(beta)):
+        if share == 0 and coefs.status[j] == RELEASED and target[j] == beta[j]:
+            coefs.status[j] = RESTING
+        if whole[j] != 0 and j != first:
+            target[j] = min(max(beta[j] + share * whole[j], coefs.floor[j]), coefs.ceiling[j])
+    if share == 0:
+        return BLOCKED
+    _aim(tally, coefs, target)
+    return CUT
 
 
 @inner
@@ -250,9 +257,15 @@ def descend(
             if error <= PRECISION:
                 release = True
                 continue
-            steps -= 1
-            _direct(tally, coefs, factor, min(max(error, 0.1 * PRECISION / error), 0.03))
-            release = not _project(tally, coefs, target)
+            steps, outcome = steps - 1, BLOCKED
+            for _ in range(free + 1):
+                _direct(tally, coefs, factor, min(max(error, 0.1 * PRECISION / error), 0.03))
+                outcome = _project(tally, coefs, target)
+                if outcome != BLOCKED:
+                    break
+            if outcome == BLOCKED:
+                return row, STUCK
+            release = outcome == WHOLE
             before, objective = objective, _go(tally, coefs, lam, target)
             while objective > before * (1 + 1e-12) and setbacks <= 40:
                 for j in range(width):

@@ -14,6 +14,8 @@ from .setup import Point, Setup, Solutions
 from .side import T_END
 
 SPAN = 0.5  # the working set is chosen for lams down to this share of the last one solved
+# Columns this near to entering are let in early. Missing one costs the method of multipliers more.
+MARGIN, WIDE_MARGIN = 1.1, 1.4
 
 
 class Batch(NamedTuple):
@@ -50,6 +52,7 @@ class Follower:
         self.last, self.before = start, None
         self.newton: newton.Newton | None = None
         self.multipliers: Multipliers | None = None
+        self.margin = MARGIN
         self.stumbles = self.wait = 0  # how often the fast method got stuck, and lams until it is tried again
         (n, width), columns = setup.matrix.shape, setup.columns
         needed = ~((columns.low < 0) & (columns.high > 0)) | (start.theta != 0)
@@ -76,16 +79,18 @@ class Follower:
         return self._advance(lams[: max(400_000 // len(self.setup.y), 8)])
 
     def _advance(self, lams: np.ndarray) -> Batch:
-        effort, best = 0, None
+        effort, best, start = 0, None, self.last
         while True:
-            found, fast = self._solve(lams, effort)
+            found, fast = self._solve(lams, start, effort)
             batch = self._certify(found)
             good = batch.gaps <= self.tol
             count = len(good) if good.all() else int(good.argmin())
             widened = count < len(good) and self._widen(self._violation(batch, count))
             if count:
                 break
-            if not widened:
+            if widened:
+                start = batch.point(0)
+            else:
                 best = batch if best is None or not best.gaps[0] <= batch.gaps[0] else best
                 effort, lams = (effort + 1 if fast else max(effort + 1, 3)), lams[:1]
                 if effort > 3:
@@ -95,10 +100,11 @@ class Follower:
             self.before, self.last = batch.point(count - 2) if count > 1 else self.last, batch.point(count - 1)
         return batch.first(count)
 
-    def _solve(self, lams: np.ndarray, effort: int) -> tuple[Solutions, bool]:
+    def _solve(self, lams: np.ndarray, start: Point, effort: int) -> tuple[Solutions, bool]:
         """Solve on the working set. Effort 0 and 1 try the fast method; 1 and 3 take extra care."""
         which = slice(None) if self.whole else self.chosen
-        start = self.last.take(which)
+        before = self.before.take(which) if self.before and start is self.last else None
+        start = start.take(which)
         # Unpenalised fits are refined on true residuals, which a Gram matrix cannot do.
         if effort < 2 and self.wait <= 0 and lams[0] > 0 and newton.suits(self.part, start):
             if effort or self.newton is None or self.newton.setup is not self.part:
@@ -107,12 +113,13 @@ class Follower:
             if self.newton.stuck:
                 self.newton, self.wait, self.stumbles = None, 2**self.stumbles, self.stumbles + 1
             if len(found.lams):
+                self.margin = MARGIN
                 return found, True
         if self.multipliers is None or self.multipliers.setup is not self.part:
             self.multipliers = Multipliers(self.part)
-        lams = lams[: min(self.wait, 10) if self.wait > 0 else 10]
+        lams = lams[: min(self.wait, 5) if self.wait > 0 else 5]
         self.wait -= len(lams)
-        before = self.before and self.before.take(which)
+        self.margin = WIDE_MARGIN
         return self.multipliers.solve(lams, start, before, effort == 3), False
 
     def _certify(self, found: Solutions) -> Batch:
@@ -136,25 +143,22 @@ class Follower:
         if before is None or not before.lam > last.lam > lam > 0 or before.lam == np.inf:
             return self._pressure(last.g, lam)
         ahead = (lam - last.lam) / (last.lam - before.lam)
-        return self._pressure(last.g + ahead * (last.g - before.g), lam) * MARGIN
+        return self._pressure(last.g + ahead * (last.g - before.g), lam) * self.margin
 
     def _violation(self, batch: Batch, first: int) -> np.ndarray:
         """The pressure at the first lam that failed and at the last, with a margin if any column is missing."""
         if self.whole:
             return np.zeros(0)
         pressure = np.fmax(*(self._pressure(batch.g[k], batch.found.lams[k]) for k in (first, -1)))
-        return pressure * (MARGIN if (pressure > 1).any() else 1.0)
+        return pressure * (self.margin if (pressure > 1).any() else 1.0)
 
     def _widen(self, pressure: np.ndarray) -> bool:
         """Add columns under pressure, the hardest pressed first. Returns whether there were any."""
         new = np.flatnonzero(pressure > 1)
-        most = max(len(self.chosen), 50)
+        most = max(len(self.chosen), 50 if self.margin == MARGIN else 4 * len(self.setup.y))
         if len(new) > most and not self.setup.columns.budget:  # under a fitted scale they enter in a block
             new = np.sort(new[np.argpartition(pressure[new], -most)[-most:]])
         if len(new):
             self.chosen = np.concatenate([self.chosen, new])
             self.part = self.setup.take(self.chosen)
         return bool(len(new))
-
-
-MARGIN = 1.1

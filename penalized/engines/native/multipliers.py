@@ -126,21 +126,22 @@ class Multipliers:
     def _solve(self, lam: float, start: Point, careful: bool) -> Point:
         self.lams = (1.0, lam) if self.primal else (lam, 1.0)
         self.lam, self.best, self.least = lam, start, np.inf
-        self.goal = (1e-12 if self.system.iterative else 1e-14) / (100 if careful else 1)
         self.enough = 1e-14 if careful else 1e-11
         rows, columns = self.setup.rows, self.setup.columns
         reach = 10 * self.setup.spread
         size = _norm(np.clip(start.residual, -reach, reach), rows.metric) + _norm(start.theta, columns.metric)
         force = _norm(start.u, 1 / rows.metric)
-        self.ratio = (size or self.size) / (force if force > 1e-9 * self.force else self.force)
+        self.ratio = T['ratio'] * (size or self.size) / (force if force > 1e-9 * self.force else self.force)
+        # A small u means a small objective, which errors in the residuals weigh on all the more.
+        self.goal = 1e-15 if careful else max(1e-12 * min(1.0, 100 * force / self.force), 1e-15)
         self._load(start)
         if self.misses < 3 or self.misses % 8 == 0:
-            if self._polish(1.0, patience=3):
+            if self._polish(1.0, patience=T['pat']):
                 self.misses = 0
                 return self.best
             self._load(self.best)
         self.misses += 1
-        x, level = self.inner.given.copy(), 1e-2
+        x, level = self.inner.given.copy(), min(max(T['k'] * self.least, T['lo']), T['hi']) if self.least < np.inf else T['lo']
         for _ in range(80):
             before = self.least
             settled, steps = self._relax(x, level)
@@ -151,8 +152,7 @@ class Multipliers:
             if self.least <= self.enough and self.least > 0.5 * before:
                 break
             self._load(reached)
-            if settled and steps < 12:
-                level = max(level * (0.1 if steps < 5 else 0.3), 1e-13)
+            level = max(level * (3.0 if not settled else T['fast'] if steps < 5 else T['slow']), 1e-13)
         return self.best
 
     def _step(self, level: float) -> float:
@@ -184,12 +184,15 @@ class Multipliers:
             self.least, self.best = error, self._point()
         return error, mismatch, imbalance
 
-    def _linearise(self, step: float, damping: np.ndarray) -> None:
+    def _jacobians(self, step: float) -> list[tuple[np.ndarray, np.ndarray]]:
         parts = []
         for half, lam in zip((self.outer, self.inner), self.lams, strict=True):
             diagonal, vector = np.empty(len(half.given)), np.empty(len(half.given))
             jacobian(half.side, lam, half.graph, step, self.primal, diagonal, vector)
             parts.append((diagonal, vector))
+        return parts
+
+    def _factor(self, parts: list[tuple[np.ndarray, np.ndarray]], damping: np.ndarray) -> None:
         self.system.set(parts[0], (parts[1][0] + damping, parts[1][1]))
 
     def _damping(self, level: float) -> np.ndarray:
@@ -201,7 +204,7 @@ class Multipliers:
     def _polish(self, level: float, patience: int) -> bool:
         """Take direct steps while they help. Returns whether they solved the system."""
         system, outer, inner = self.system, self.outer, self.inner
-        tight, least, segments = self._step(min(TIGHT, 1e-2 * level)), np.inf, b""
+        tight, least, segments = self._step(min(T['tight'], 1e-2 * level)), np.inf, b""
         for count in range(25):
             error, mismatch, imbalance = self._residuals()
             if error <= self.goal or (error > 0.25 * least and error <= self.enough):
@@ -211,7 +214,10 @@ class Multipliers:
                 break
             old, segments = segments, outer.graph.segment.tobytes() + inner.graph.segment.tobytes()
             if segments != old or error > 1e-7 or error > 0.01 * least:
-                self._linearise(tight, self._damping(1e-14))
+                parts = self._jacobians(tight)
+                if error > 1e-7 and sum(np.count_nonzero(part[0]) for part in parts) < system.size:
+                    break  # too few entries bend to fix the step
+                self._factor(parts, self._damping(1e-14))
                 STATS[0] += 1
             least = min(least, error) if count else np.inf
             STATS[1] += 1
@@ -228,7 +234,7 @@ class Multipliers:
     def _relax(self, x: np.ndarray, level: float) -> tuple[bool, int]:
         """One round of the method of multipliers; ``x`` moves in place. Returns if it converged, and its steps."""
         system, outer, inner = self.system, self.outer, self.inner
-        step, damping, moved = self._step(level), self._damping(level * DAMP), np.zeros(len(x))
+        step, damping, moved = self._step(level), self._damping(level * T['damp']), np.zeros(len(x))
         given = self.sign * system.times(x) + self.offset
         self._residuals()
         _place(outer, self.lams[0], given, outer.answer, step, self.primal)
@@ -237,9 +243,9 @@ class Multipliers:
             gradient = self._imbalance(outer.answer) + damping * moved
             mismatch = _norm(given - outer.given, outer.weight) + _norm(x - inner.given, inner.weight)
             error = _norm(gradient, self.answer_weight) / self.units[1]
-            if count and error <= max(INNER * mismatch / self.units[0], 1e-15, 1e-17 / level):
+            if count and error <= max(T['inner'] * min(mismatch / self.units[0], level), 1e-15, 1e-17 / level):
                 return True, count
-            self._linearise(step, damping)
+            self._factor(self._jacobians(step), damping)
             STATS[2] += 1
             change = system.solve(-gradient, 0.01)
             outer_change, start = self.sign * system.times(change), float((gradient * change).sum())
@@ -272,7 +278,7 @@ class Multipliers:
         return found._replace(residuals=residuals)
 
 
-DAMP, INNER = 1e-2, 1.0
+T = dict(k=1, lo=1e-2, hi=0.1, fast=0.2, slow=0.5, damp=1, inner=1.0, pat=3, ratio=0.3, tight=1e-7)
 
 
 def _extrapolate(before: Point | None, last: Point, lam: float) -> Point:
