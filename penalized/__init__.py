@@ -3,6 +3,7 @@
 from .atoms import L1, L2, Atom, Berhu, Custom, GroupL2, Huber, Norm, Piecewise, Quantile
 from .datasets import load_diabetes
 from .errors import CertificationError
+from .plot import plot_atom
 from .problem import Problem
 from .results import Fit, Path
 
@@ -22,4 +23,5 @@ __all__ = [
     "Problem",
     "Quantile",
     "load_diabetes",
+    "plot_atom",
 ]
