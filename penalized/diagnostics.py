@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .atoms import Table
 from .data import Data, dense_columns, weighted_median
 from .model import Model
 
@@ -41,7 +42,7 @@ class Noise(NamedTuple):
     estimable: bool  # False when the fit leaves no degree of freedom, and ``sd`` is that of y itself
 
 
-def measure_noise(model: Model, theta: np.ndarray, residuals: np.ndarray, df: float) -> Noise:
+def measure_noise(model: Model, theta: np.ndarray, residuals: np.ndarray, sigma: float, df: float) -> Noise:
     """Estimate the noise: by the classical formula if the loss is squared, and robustly otherwise.
 
     The limit for outliers is always robust, since outliers would inflate the classical estimate and hide.
@@ -69,7 +70,22 @@ def measure_noise(model: Model, theta: np.ndarray, residuals: np.ndarray, df: fl
     limit = max(cutoff * sd, rounding, 1e-6 * data.spread)
     if squared and estimable:
         sd = float(np.sqrt(weight @ r**2 / spare))
+    elif table is not None and estimable and sd > rounding:
+        # A loss of efficiency e errs 1/e times as much as least squares, and the residuals carry the excess.
+        sd /= float(np.sqrt(1 + (1 / _efficiency(table, sigma, centre, sd) - 1) * df / weight.sum()))
     return Noise(sd if sd > rounding else 0.0, centre, limit, bool(estimable))
+
+
+def _efficiency(table: Table, sigma: float, centre: float, sd: float) -> float:
+    """A loss's efficiency for Gaussian noise: the squared correlation of its derivative with the noise."""
+    from scipy.special import ndtri
+
+    noise = ndtri(np.arange(0.5, 200) / 200)
+    r, scale = centre + sd * noise, sigma if table.fitted else 1.0
+    pieces = table.pieces(r, scale)
+    slope, curvature = (part.mean(axis=0)[pieces] for part in (table.slopes, table.curvatures))
+    derivative = slope + curvature * r / scale if scale else slope
+    return float(np.corrcoef(derivative, noise)[0, 1] ** 2) if np.ptp(derivative) else 1.0
 
 
 def _robust_sd(r: np.ndarray, weight: np.ndarray, df: float) -> float:

@@ -152,7 +152,7 @@ class Fit(_Result):
 
     @cached_property
     def _noise(self) -> Noise:
-        return measure_noise(self.model, self.theta, self.residuals, self.df)
+        return measure_noise(self.model, self.theta, self.residuals, self.sigma, self.df)
 
     @property
     def noise_sd(self) -> float:
@@ -160,8 +160,9 @@ class Fit(_Result):
 
         For squared loss it is ``sqrt(sum(r**2) / (n - df))``. For any other, the sum and n cover only the
         residuals within 3 median-based standard deviations of their median, and the result is divided by
-        0.9866 to undo that trimming. A fit with df = n says nothing about the noise; it gives the spread
-        of y itself, which is an upper bound.
+        0.9866 to undo that trimming and by ``sqrt(1 + (1/e - 1) * df / n)``, where e is the loss's Gaussian
+        efficiency. A fit with df = n says nothing about the noise; it gives the spread of y itself, which
+        is an upper bound.
         """
         return self._noise.sd
 
