@@ -131,17 +131,17 @@ class Multipliers:
         reach = 10 * self.setup.spread
         size = _norm(np.clip(start.residual, -reach, reach), rows.metric) + _norm(start.theta, columns.metric)
         force = _norm(start.u, 1 / rows.metric)
-        self.ratio = T['ratio'] * (size or self.size) / (force if force > 1e-9 * self.force else self.force)
+        self.ratio = 0.3 * (size or self.size) / (force if force > 1e-9 * self.force else self.force)
         # A small u means a small objective, which errors in the residuals weigh on all the more.
         self.goal = 1e-15 if careful else max(1e-12 * min(1.0, 100 * force / self.force), 1e-15)
         self._load(start)
         if self.misses < 3 or self.misses % 8 == 0:
-            if self._polish(1.0, patience=T['pat']):
+            if self._polish(1.0, patience=2):
                 self.misses = 0
                 return self.best
-            self._load(self.best)
+            self._load(self.best if self.least < 1e-3 else start)
         self.misses += 1
-        x, level = self.inner.given.copy(), min(max(T['k'] * self.least, T['lo']), T['hi']) if self.least < np.inf else T['lo']
+        x, level = self.inner.given.copy(), 0.1 if 0.1 < self.least < np.inf else 0.01
         for _ in range(80):
             before = self.least
             settled, steps = self._relax(x, level)
@@ -152,7 +152,7 @@ class Multipliers:
             if self.least <= self.enough and self.least > 0.5 * before:
                 break
             self._load(reached)
-            level = max(level * (3.0 if not settled else T['fast'] if steps < 5 else T['slow']), 1e-13)
+            level = max(level * (3.0 if not settled else 0.2 if steps < 5 else 0.5), 1e-13)
         return self.best
 
     def _step(self, level: float) -> float:
@@ -204,7 +204,7 @@ class Multipliers:
     def _polish(self, level: float, patience: int) -> bool:
         """Take direct steps while they help. Returns whether they solved the system."""
         system, outer, inner = self.system, self.outer, self.inner
-        tight, least, segments = self._step(min(T['tight'], 1e-2 * level)), np.inf, b""
+        tight, least, segments = self._step(min(TIGHT, 1e-2 * level)), np.inf, b""
         for count in range(25):
             error, mismatch, imbalance = self._residuals()
             if error <= self.goal or (error > 0.25 * least and error <= self.enough):
@@ -234,7 +234,7 @@ class Multipliers:
     def _relax(self, x: np.ndarray, level: float) -> tuple[bool, int]:
         """One round of the method of multipliers; ``x`` moves in place. Returns if it converged, and its steps."""
         system, outer, inner = self.system, self.outer, self.inner
-        step, damping, moved = self._step(level), self._damping(level * T['damp']), np.zeros(len(x))
+        step, damping, moved = self._step(level), self._damping(level), np.zeros(len(x))
         given = self.sign * system.times(x) + self.offset
         self._residuals()
         _place(outer, self.lams[0], given, outer.answer, step, self.primal)
@@ -243,7 +243,7 @@ class Multipliers:
             gradient = self._imbalance(outer.answer) + damping * moved
             mismatch = _norm(given - outer.given, outer.weight) + _norm(x - inner.given, inner.weight)
             error = _norm(gradient, self.answer_weight) / self.units[1]
-            if count and error <= max(T['inner'] * min(mismatch / self.units[0], level), 1e-15, 1e-17 / level):
+            if count and error <= max(min(mismatch / self.units[0], level), 1e-15, 1e-17 / level):
                 return True, count
             self._factor(self._jacobians(step), damping)
             STATS[2] += 1
@@ -276,9 +276,6 @@ class Multipliers:
         if columns.budget:
             found.taus[~(thetas * columns.weights).any(axis=1)] = TINY
         return found._replace(residuals=residuals)
-
-
-T = dict(k=1, lo=1e-2, hi=0.1, fast=0.2, slow=0.5, damp=1, inner=1.0, pat=3, ratio=0.3, tight=1e-7)
 
 
 def _extrapolate(before: Point | None, last: Point, lam: float) -> Point:
