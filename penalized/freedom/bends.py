@@ -51,7 +51,7 @@ class Bend(NamedTuple):
 
 
 def bend(atom: Atom, z: np.ndarray, basis: np.ndarray, tol: float, scale: float | None = None) -> Bend:
-    """The atom's Hessian and kinks at z, along the columns of ``basis``, with a fitted scale minimised out."""
+    """The atom's Hessian and kinks at z, along the columns of ``basis``, its scale minimised out."""
     if (table := atom.table(len(z))) is not None:
         scale = table.best_scale(z) if scale is None else scale
         curvature, pinned = locate(table, z[None], np.array([scale]), tol)

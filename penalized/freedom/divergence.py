@@ -61,11 +61,11 @@ def degrees_of_freedom(
             _fill_from_tables(df, model, thetas, residuals, free, lams, sigmas, taus)
         else:  # the engines return an exact zero only where a kink holds it
             free[:, : data.p] &= (thetas[:, : data.p] != 0) | (lams == 0)[:, None]
-        bar.update(np.count_nonzero(~np.isnan(df)))
+        bar.update(int(np.isfinite(df).sum()))
         for i in np.isnan(df).nonzero()[0]:
             df[i] = _from_bends(model, thetas[i], residuals[i], free[i], lams[i], sigmas[i], taus[i])
             bar.update()
-    return np.maximum(df, 0.0)
+    return np.maximum(df, float(data.fit_intercept))
 
 
 def _fill_from_tables(
@@ -81,7 +81,7 @@ def _fill_from_tables(
     """Fill in ``df`` where a special structure allows, and take coefficients on kinks out of ``free``."""
     data, loss, penalty = model.data, model.loss_table, model.penalty_table
     assert loss and penalty
-    tol, coefs = _row_tolerance(model, residuals), thetas[:, : data.p]
+    tol, coefs = ON_KINK * data.spread, thetas[:, : data.p]
     rows, columns = locate(loss, residuals, sigmas, tol), locate(penalty, coefs, taus, 0.0)
     held = columns.pinned & (lams > 0)[:, None]
     # An entry on a kink away from 0 moves with a fitted scale, which only the general route follows.
@@ -101,7 +101,7 @@ def _fill_from_tables(
         data.design, rows, free, ridge, residuals if loss.fitted else None, thetas if penalty.fitted else None
     )
     width, height = free.sum(axis=1), np.count_nonzero(rows.curvature > 0, axis=1)
-    shrunk, smooth = (free & (ridge > 0)).any(axis=1), plain & ~pinned
+    shrunk, smooth = (free * ridge).sum(axis=1) > 0, plain & ~pinned
     df[width == 0] = 0.0
 
     which = (smooth & ~shrunk & (width > 0)).nonzero()[0]
@@ -118,13 +118,9 @@ def _fill_from_tables(
     for i in (np.isnan(df) & plain).nonzero()[0]:
         counted = (rows.curvature[i] > 0) | rows.pinned[i]
         if not shrunk[i] or not height[i]:
-            df[i] = rank(block(data.design, counted, free[i]))
+            df[i] = tables.by_rank(local, i, loss.weights > 0)
         elif np.count_nonzero(counted) < width[i] or not pinned[i]:
             df[i] = tables.by_rows(local, i)
-
-
-def _row_tolerance(model: Model, residuals: np.ndarray) -> float:
-    return ON_KINK * model.data.spread
 
 
 def _from_bends(
@@ -144,7 +140,7 @@ def _from_bends(
     unit = inverse_roots(data.norms[columns])
     unit[unit == 0] = 1.0
     loss, basis = model.loss.weighted(data.weight), dense(data.design[:, columns]) * unit
-    rows = bend(loss, residuals, basis, _row_tolerance(model, residuals), sigma if loss.fitted else None)
+    rows = bend(loss, residuals, basis, ON_KINK * data.spread, sigma if loss.fitted else None)
     shrink = Bend(np.zeros_like(rows.hessian), basis[:0])
     if lam > 0:
         coef, basis = theta[: data.p], (np.arange(data.p)[:, None] == columns) * unit

@@ -13,7 +13,7 @@ LARGEST = 5000  # the side of the largest dense matrix to factor
 def residuals_of(design: Any, y: np.ndarray, thetas: np.ndarray) -> np.ndarray:
     """``y - design @ theta`` for each row of ``thetas``, as a C-ordered (k, n) array."""
     used = thetas.any(axis=0)
-    if 4 * np.count_nonzero(used) < len(used):
+    if 4 * np.count_nonzero(used) < thetas.shape[1]:
         design, thetas = design[:, used], thetas[:, used]
     fitted = np.ascontiguousarray(thetas @ design.T)
     return np.subtract(y, fitted, out=fitted)
@@ -95,7 +95,7 @@ def rank_less_trace(total: np.ndarray, part: np.ndarray) -> float:
 
 
 def share(first: np.ndarray, second: np.ndarray, diagonal: np.ndarray | None = None) -> float:
-    """``trace(pinv(first + second) @ first)``. The sum's ``diagonal`` may be given as it was before cancelling."""
+    """``trace(pinv(first + second) @ first)``. ``diagonal`` is the sum's, before any cancelling."""
     total = first + second
     unit = inverse_roots(total.diagonal() if diagonal is None else diagonal)
     units = unit * unit[:, None]

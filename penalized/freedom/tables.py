@@ -39,11 +39,11 @@ def all_independent(local: Local, which: np.ndarray) -> bool:
     sample = np.zeros(local.design.shape[0], bool)
     sample[:: max(len(sample) // (8 * count + 64), 1)] = True
     sample[sample] = (local.rows.curvature[:, sample][which] > 0).all(axis=0)
-    return count <= np.count_nonzero(sample) and rank(block(local.design, sample, columns)) == count
+    return bool(count <= sample.sum()) and rank(block(local.design, sample, columns)) == count
 
 
 def by_spectrum(local: Local, which: np.ndarray) -> np.ndarray:
-    """For points that differ only by a factor on the penalty: one eigendecomposition, in the smaller space."""
+    """For points that differ only by a factor on the penalty: one spectrum, in the smaller space."""
     weights, free, ridges = local.rows.curvature[which[0]], local.free[which[0]], local.ridge[which]
     shape = ridges[0] * free
     matrix = block(local.design, weights > 0, free) * np.sqrt(weights[weights > 0])[:, None]
@@ -88,7 +88,7 @@ def by_columns(local: Local, which: np.ndarray) -> np.ndarray:
     if local.thetas is not None:
         pulls = local.ridge[which] * local.thetas[which]
         penalty_term = pulls[:, columns] * inverse_roots((pulls * local.thetas[which]).sum(axis=1))[:, None]
-    found = []
+    found: list[float] = []
     for part, grams in _running_grams(matrix, curvature):
         used = free[part].any(axis=0).nonzero()[0]
         grams, ridges = grams.take(used, 1).take(used, 2), ridge[part][:, used]
@@ -120,11 +120,22 @@ def _running_grams(matrix: Any, weights: np.ndarray) -> Iterator[tuple[slice, np
         yield slice(first, first + step), stack
 
 
+def by_rank(local: Local, i: int, live: np.ndarray) -> int:
+    """For one point at which only the loss or only the penalty has curvature, so that nothing is shrunk."""
+    rows, free = (local.rows.curvature[i] > 0) | local.rows.pinned[i], local.free[i]
+    found, plain = rank(block(local.design, rows, free)), free & (local.ridge[i] == 0)
+    fixed = found if (plain == free).all() else rank(block(local.design, rows, plain))
+    if fixed == plain.sum() or (rows == live).all():
+        return found
+    # The fit is not unique, like the median of an even number of values. Count what any vertex would.
+    return found + rank(block(local.design, live, plain)) - fixed
+
+
 def by_rows(local: Local, i: int) -> float:
     """For one point with fewer rows than free columns, in the space of those rows."""
     curvature, free, ridge = local.rows.curvature[i], local.free[i], local.ridge[i]
     rows, shrunk = (curvature > 0) | local.rows.pinned[i], free & (ridge > 0)
-    require_room(np.count_nonzero(rows))
+    require_room(int(rows.sum()))
     matrix = block(local.design, rows, shrunk)
     kernel = gram(matrix.T, 1 / ridge[shrunk])
     plain = [dense(block(local.design, rows, free & ~shrunk)).T]

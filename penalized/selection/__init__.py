@@ -1,6 +1,6 @@
 """Choosing among fits, and measuring how much a fit varies.
 
-`select` and `bootstrap` work on lam. Any other family of fits, such as best subsets, is chosen from the same parts:
+`select` and `bootstrap` work on lam. Another family, such as best subsets, is chosen from the same parts:
 
     check_options(method, rule, ...)
     folds = make_folds(data, folds, groups, seed)

@@ -45,7 +45,8 @@ def criterion_curve(
         source = "as given"
     elif crowded:
         i = Curve(_gcv(loss, residuals, df, n), eligible=eligible).pick()
-        noise_sd = measure_noise(model, thetas[i], residuals[i], df[i]).sd
+        sigma = model.loss.weighted(data.weight).best_scale(residuals[i])
+        noise_sd = measure_noise(model, thetas[i], residuals[i], sigma, df[i]).sd
         source = "estimated from the fit that GCV chooses, as there are too few rows to fit all columns"
     else:
         noise_sd, source = unpenalised().noise_sd, "estimated from the unpenalised fit"

@@ -37,7 +37,7 @@ def make_folds(data: Data, folds: Any = 5, groups: Any = None, seed: Any = 0) ->
         raise ValueError("A split in folds has no training row of positive weight. Use larger folds.")
     if not any(fold.test.size for fold in made):
         raise ValueError(
-            "folds holds out no row of positive weight. If it is a generator that was used before, pass a list."
+            "folds holds out no row of positive weight. If it is a spent generator, pass a list."
         )
     return [fold for fold in made if fold.test.size]
 
@@ -50,7 +50,7 @@ def _shuffled(data: Data, count: int, groups: Any, seed: Any) -> list[Fold]:
     if count < 2:
         raise ValueError(f"folds must be at least 2, not {count}.")
     if count > size:
-        fix = f"Pass folds={size} or fewer." if size > 1 else "Cross-validation needs at least 2."
+        fix = f"Pass folds={size} or fewer." if size > 1 else "It takes more than one sample to split."
         raise ValueError(f"There are too few {what} for {count} folds: {size} of positive weight. {fix}")
     label = (np.random.default_rng(seed).permutation(size) % count)[units]
     return [Fold(live[label != k], live[label == k]) for k in range(count)]

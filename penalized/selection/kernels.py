@@ -84,7 +84,7 @@ def evaluate(
 def scatter(
     shape: Shape, z: np.ndarray, scales: np.ndarray, caps: np.ndarray, counts: np.ndarray, out: np.ndarray
 ) -> None:
-    """For each row of z, capped, the sum of squared deviations of the terms, entry i being ``counts[i]`` of them."""
+    """For each capped row of z, the squared deviations of its terms; entry i is ``counts[i]`` terms."""
     for k in range(len(z)):
         scale, cap = max(scales[k], 1e-30 * min(caps[k], 1.0)), caps[k]
         total = squares = number = 0.0

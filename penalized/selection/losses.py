@@ -47,7 +47,7 @@ class Loss:
         return not self.squared if self.table is None else not self.table.curvatures[:, [0, -1]].all()
 
     def __call__(self, residuals: np.ndarray, scale: float | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The value and the scale for each row of ``residuals``. A fitted scale is held at ``scale``, if given."""
+        """The value and scale for each row of ``residuals``. A given ``scale`` replaces a fitted one."""
         values, scales = np.ones((2, len(residuals)))
         if self.table is None:
             atom = self.atom.weighted(self.weight)

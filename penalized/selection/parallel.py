@@ -24,6 +24,17 @@ def count_workers(n_jobs: int | None) -> int:
     return joblib.effective_n_jobs(n_jobs)
 
 
+def shares_memory(n_jobs: int | None, threads: bool) -> bool:
+    """Whether `run` will keep its tasks in this process."""
+    return count_workers(n_jobs) == 1 or getattr(_backend(threads), "supports_sharedmem", False)
+
+
+def _backend(threads: bool) -> Any:
+    from joblib.parallel import get_active_backend
+
+    return get_active_backend(prefer="threads" if threads else None)[0]
+
+
 def run(
     tasks: Sequence[Callable[[], Any]],
     *,
@@ -49,11 +60,10 @@ def _in_parallel(tasks: Sequence[Callable[[], Any]], n_jobs: int | None, threads
     blas = _blas()
     allowed = min((library["num_threads"] for library in blas.info()), default=1)
     with blas.limit(limits=max(min(allowed, joblib.cpu_count() // count_workers(n_jobs)), 1)):
-        backend, _ = joblib.parallel.get_active_backend(prefer="threads" if threads else None)
         pool = joblib.Parallel(
             n_jobs,
             prefer="threads" if threads else None,
-            return_as="generator" if backend.supports_return_generator else "list",
+            return_as="generator" if _backend(threads).supports_return_generator else "list",
             mmap_mode="c",  # compiled kernels take read-only arrays for another type
         )
         yield from pool(joblib.delayed(task)() for task in tasks)

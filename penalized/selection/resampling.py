@@ -73,7 +73,7 @@ class Bootstrap:
     def __repr__(self) -> str:
         draws, p = self.coefs.shape
         return (
-            f"Bootstrap({draws:,} draws at lam={self.fit.lam:.4g}, {np.count_nonzero(self.frequency >= 0.9):,} "
+            f"Bootstrap({draws:,} draws at lam={self.fit.lam:.4g}, {(self.frequency >= 0.9).sum():,} "
             f"of {p:,} coefficients non-zero in at least 90% of them)"
         )
 
@@ -81,7 +81,7 @@ class Bootstrap:
 def bootstrap(
     model: Model, lam: float, *, draws: int = 200, seed: Any = 0, n_jobs: int | None = None, **options: Any
 ) -> Bootstrap:
-    """Refit on resampled rows. `Problem.bootstrap` describes the arguments; ``options`` go to the `Tracer`."""
+    """Refit on resampled rows, as `Problem.bootstrap` describes. ``options`` go to the `Tracer`."""
     if not isinstance(draws, numbers.Integral) or draws < 2:
         raise ValueError(f"draws must be a whole number, at least 2, not {draws!r}.")
     if repeats(model.data.weight).sum() < 2:

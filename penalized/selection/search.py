@@ -17,7 +17,7 @@ from .choice import Curve, Selection, check_options
 from .criteria import criterion_curve
 from .folds import Fold, held_out_residuals, make_folds
 from .losses import Loss, repeats
-from .parallel import count_workers, run
+from .parallel import count_workers, run, shares_memory
 from .validation import held_out_curve, read_score
 
 EXTENSIONS = 4  # each adds two decades of lam
@@ -41,13 +41,14 @@ def select(
 ) -> Selection:
     """Choose lam for a model. `Problem.select` describes the arguments; ``options`` go to the `Tracer`."""
     check_options(method, rule, score=score, groups=groups, noise_sd=noise_sd)
-    tracer, score, workers = Tracer(model, **options), read_score(score), count_workers(n_jobs)
+    count_workers(n_jobs)
+    tracer, score = Tracer(model, **options), read_score(score)
     splits = make_folds(model.data, folds, groups, seed) if method == "cv" else []
     unpenalised = cache(lambda: tracer.solve(0.0))
 
     def evaluate(grid: np.ndarray, before: tuple[Path, Curve] | None) -> tuple[Path, Curve]:
         if splits:
-            path, curve = _validate(tracer, grid, splits, score, n_jobs if workers > 1 else 1, options)
+            path, curve = _validate(tracer, grid, splits, score, n_jobs, options)
             return (path, curve) if before is None else _join(before[0], path, before[1], curve)
         path = tracer.path(grid) if before is None else _join(before[0], tracer.path(grid))[0]
         residuals = residuals_of(model.data.design, model.data.y, path.thetas)
@@ -82,20 +83,13 @@ def _validate(
     model, quiet = tracer.model, options | {"progress": False}
     size = Loss(model.loss, model.data.weight, model.data.spread).size()
     tasks: list[Any] = [partial(_fold_residuals, model, fold, lams, size, quiet) for fold in folds]
-    # A tracer holds warm starts, which are worth keeping but cannot be sent to a worker.
-    whole = partial(tracer.path, lams) if n_jobs == 1 else partial(_trace, model, lams, quiet)
-    path, *residuals = run(
-        [whole, *tasks],
-        n_jobs=n_jobs,
-        threads=tracer.name == "native",
-        label="folds",
-        progress=tracer.progress,
-    )
-    return replace(path, model=model), held_out_curve(model, folds, residuals, score)
-
-
-def _trace(model: Model, lams: np.ndarray, options: dict[str, Any]) -> Path:
-    return Tracer(model, **options).path(lams)
+    threads = tracer.name == "native"
+    fit_all = partial(run, n_jobs=n_jobs, threads=threads, label="folds", progress=tracer.progress)
+    if shares_memory(n_jobs, threads):
+        path, *residuals = fit_all([partial(tracer.path, lams), *tasks])
+    else:  # a tracer holds warm starts, and cannot be sent to another process
+        path, residuals = tracer.path(lams), fit_all(tasks)
+    return path, held_out_curve(model, folds, residuals, score)
 
 
 def _fold_residuals(
@@ -104,7 +98,8 @@ def _fold_residuals(
     part = model.take(fold.train)
     # The loss shrinks with the rows and the penalty does not, so lam shrinks as the loss does.
     share = Loss(part.loss, part.data.weight, model.data.spread).size() / size
-    return held_out_residuals(model.data, fold.test, part.data, _trace(part, lams * share, options).thetas)
+    path = Tracer(part, **options).path(lams * share)
+    return held_out_residuals(model.data, fold.test, part.data, path.thetas)
 
 
 def _beyond(tracer: Tracer, method: str, path: Path, curve: Curve) -> np.ndarray | None:
