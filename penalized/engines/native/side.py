@@ -113,8 +113,8 @@ def conjugate(f: np.ndarray, v: float) -> tuple[float, float]:
     k = 0
     for c in range(len(f) - 1):
         k += v > f[c, V_END]
-    t = (f[k, B] * v - f[k, C]) / f[k, A] if f[k, A] > 0 else 0.0
-    return conjugate_at(f, k, t, v), t
+    t = (f[k, B] * v - f[k, C]) / f[k, A] if f[k, A] > 0 else f[max(k - 1, 0), T_END]
+    return conjugate_at(f, k, t, v) if f[k, A] > 0 else -f[k, E], t
 
 
 @inline
