@@ -23,6 +23,10 @@ class Pieces(NamedTuple):
 
 def locate(table: Table, z: np.ndarray, scales: np.ndarray, tol: float) -> Pieces:
     """Classify the rows of ``z``. An entry within ``tol`` of a kink, or relatively close to it, is on it."""
+    if not table.knots.size and not table.fitted:
+        return Pieces(
+            np.broadcast_to(table.weights * table.curvatures[:, 0], z.shape), np.zeros(z.shape, bool)
+        )
     scales = scales[:, None] if table.fitted else np.ones((len(z), 1))
     jumps = np.diff(table.slopes) + table.knots * np.diff(table.curvatures)
     sizes = np.abs(table.slopes[:, 1:]) + np.abs(table.slopes[:, :-1])

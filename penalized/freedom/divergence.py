@@ -100,7 +100,7 @@ def _fill_from_tables(
     local = tables.Local(
         data.design, rows, free, ridge, residuals if loss.fitted else None, thetas if penalty.fitted else None
     )
-    width, height = free.sum(axis=1), np.count_nonzero(rows.curvature > 0, axis=1)
+    width, height = free.sum(axis=1), np.array([np.count_nonzero(row) for row in rows.curvature > 0])
     shrunk, smooth = (free * ridge).sum(axis=1) > 0, plain & ~pinned
     df[width == 0] = 0.0
 
@@ -110,7 +110,9 @@ def _fill_from_tables(
     which = (smooth & shrunk).nonzero()[0]
     if len(which) > 2 and not (loss.knots.size or penalty.knots.size or loss.fitted or penalty.fitted):
         which = which[(free[which] == free[which[-1]]).all(axis=1)]
-        df[which] = tables.by_spectrum(local, which)
+        sizes = (data.norms * inverse_roots(ridge[which[0]]) ** 2)[free[which[0]]]
+        if sizes.max() <= 1e7 * sizes.min(where=sizes > 0, initial=np.inf):  # or small eigenvalues are lost
+            df[which] = tables.by_spectrum(local, which)
     small = shrunk | (width <= LARGEST // 5) | (not data.sparse)
     which = (np.isnan(df) & smooth & small & (width <= height)).nonzero()[0]
     if which.size:

@@ -42,7 +42,9 @@ def gram(matrix: Any, weights: np.ndarray) -> np.ndarray:
     """``matrix.T @ diag(weights) @ matrix`` for non-negative weights."""
     require_room(matrix.shape[1])
     if not isinstance(matrix, np.ndarray):
-        return (matrix.T @ (matrix * weights[:, None])).toarray()
+        return (matrix.T @ (matrix * weights[:, None])).toarray(order="C")
+    if weights.size and (weights == weights[0]).all():
+        return weights[0] * (matrix.T @ matrix)
     total = np.zeros((matrix.shape[1],) * 2)
     rows, step = weights.nonzero()[0], max(2**18 // max(len(total), 1), len(total))
     for start in range(0, len(rows), step):
@@ -82,24 +84,15 @@ def rank(matrix: Any) -> int:
     return len(_factor(square * unit * unit[:, None])[0])
 
 
-def rank_less_trace(total: np.ndarray, part: np.ndarray) -> float:
-    """``rank(total) - trace(pinv(total) @ part)``, for ``0 <= part <= total`` with a diagonal near 1."""
-    from scipy.linalg.lapack import dpotri
-
-    kept, factor = _factor(total)
-    if not kept.size or not part.any():
-        return float(len(kept))
-    upper = np.triu(dpotri(factor)[0])
-    part = part.take(kept, 0).take(kept, 1)
-    return float(len(kept) - 2 * np.vdot(upper, part) + upper.diagonal() @ part.diagonal())
-
-
 def share(first: np.ndarray, second: np.ndarray, diagonal: np.ndarray | None = None) -> float:
     """``trace(pinv(first + second) @ first)``. ``diagonal`` is the sum's, before any cancelling."""
+    from scipy.linalg.lapack import dpotrs
+
     total = first + second
     unit = inverse_roots(total.diagonal() if diagonal is None else diagonal)
     units = unit * unit[:, None]
-    return rank_less_trace(total * units, second * units)
+    kept, factor = _factor(total * units)
+    return float(dpotrs(factor, (first * units)[kept][:, kept])[0].trace()) if kept.size else 0.0
 
 
 def null_space(rows: np.ndarray) -> np.ndarray:

@@ -9,13 +9,13 @@ import numpy as np
 
 from .bends import Pieces
 from .matrices import (
+    SINGULAR,
     block,
     dense,
     gram,
     inverse_roots,
     null_space,
     rank,
-    rank_less_trace,
     require_room,
     share,
 )
@@ -37,7 +37,8 @@ def all_independent(local: Local, which: np.ndarray) -> bool:
     columns = local.free[which].any(axis=0)
     count = np.count_nonzero(columns)
     sample = np.zeros(local.design.shape[0], bool)
-    sample[:: max(len(sample) // (8 * count + 64), 1)] = True
+    per_column = 2 if local.rows.curvature[which[-1]].all() else 8
+    sample[:: max(len(sample) // (per_column * count + 64), 1)] = True
     sample[sample] = (local.rows.curvature[:, sample][which] > 0).all(axis=0)
     return bool(count <= sample.sum()) and rank(block(local.design, sample, columns)) == count
 
@@ -45,79 +46,74 @@ def all_independent(local: Local, which: np.ndarray) -> bool:
 def by_spectrum(local: Local, which: np.ndarray) -> np.ndarray:
     """For points that differ only by a factor on the penalty: one spectrum, in the smaller space."""
     weights, free, ridges = local.rows.curvature[which[0]], local.free[which[0]], local.ridge[which]
-    shape = ridges[0] * free
-    matrix = block(local.design, weights > 0, free) * np.sqrt(weights[weights > 0])[:, None]
-    shrunk = shape[free] > 0
-    plain, matrix = dense(_columns(matrix, ~shrunk)), _columns(matrix * inverse_roots(shape[free]), shrunk)
-    vectors, values, _ = np.linalg.svd(
-        plain * inverse_roots(np.square(plain).sum(axis=0)), full_matrices=False
-    )
-    span = vectors[:, values > 1e-8]
-    rows, columns = matrix.shape
-    if columns <= rows:
-        along = span.T @ matrix
-        whole = gram(matrix, np.ones(rows))
+    matrix, shape = local.design if free.all() else local.design[:, free], ridges[0, free]
+    plain, unit = shape == 0, inverse_roots(shape)
+    if matrix.shape[1] <= matrix.shape[0]:
+        whole = gram(matrix, weights)
+        roots, span = _span(whole[plain][:, plain])
+        along = (span / roots).T @ whole[plain] * unit
+        whole *= unit * unit[:, None]
         square = whole - along.T @ along
     else:
-        whole = gram(matrix.T, np.ones(columns))
+        sizes = np.sqrt(weights)[:, None]
+        columns, whole = dense(matrix[:, plain]) * sizes, gram(matrix.T, unit**2) * sizes * sizes.T
+        roots, span = _span(columns.T @ columns)
+        span = columns @ (span / roots)
         square = whole - span @ (span.T @ whole)
         square -= square @ span @ span.T
     spectrum = np.linalg.eigvalsh(square)
+    factors = ridges[:, free][:, shape.argmax()] / shape.max()
     spectrum = spectrum[spectrum > 1e-14 * whole.trace()]
-    factors = ridges[:, shape.argmax()] / shape.max()
-    return span.shape[1] + (spectrum / (spectrum + factors[:, None])).sum(axis=1)
+    return len(roots) + (spectrum / (spectrum + factors[:, None])).sum(axis=1)
 
 
-def _columns(matrix: Any, mask: np.ndarray) -> Any:
-    return (matrix if isinstance(matrix, np.ndarray) else matrix.tocsc())[:, mask]
+def _span(square: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For the Gram matrix of A: lengths and vectors such that ``A @ vectors / lengths`` is a basis."""
+    unit = inverse_roots(square.diagonal())
+    values, vectors = np.linalg.eigh(square * unit * unit[:, None])
+    return np.sqrt(values[values > SINGULAR]), unit[:, None] * vectors[:, values > SINGULAR]
 
 
 def by_columns(local: Local, which: np.ndarray) -> np.ndarray:
     """For points with no pinned row. The Gram matrix is carried along, and updated for rows that change."""
-    columns = local.free[which].any(axis=0)
+    from .kernels import Hessians, Work, traces
+
+    points = slice(which[0], which[-1] + 1) if which[-1] - which[0] < len(which) else which
+    columns = local.free[points].any(axis=0)
     matrix = local.design if columns.all() else local.design[:, columns]
-    curvature, free = local.rows.curvature[which], local.free[which][:, columns]
-    ridge = local.ridge[which][:, columns] * free
+    curvature, ridge, thetas = local.rows.curvature[points], local.ridge[points], local.thetas
     # Minimising a scale out takes a term of rank one from the Hessian.
-    loss_term, penalty_term = np.zeros((2, *free.shape))
+    v, u = np.zeros((2, len(which), matrix.shape[1]))
     if local.residuals is not None:
-        pulls = curvature * local.residuals[which]
-        loss_term = (
-            pulls @ matrix * inverse_roots(np.einsum("ij,ij->i", pulls, local.residuals[which]))[:, None]
-        )
-    if local.thetas is not None:
-        pulls = local.ridge[which] * local.thetas[which]
-        penalty_term = pulls[:, columns] * inverse_roots((pulls * local.thetas[which]).sum(axis=1))[:, None]
-    found: list[float] = []
-    for part, grams in _running_grams(matrix, curvature):
-        used = free[part].any(axis=0).nonzero()[0]
-        grams, ridges = grams.take(used, 1).take(used, 2), ridge[part][:, used]
-        unit = inverse_roots(np.einsum("kii->ki", grams) + ridges) * free[part][:, used]
-        v, u = loss_term[part][:, used] * unit, penalty_term[part][:, used] * unit
-        penalties = -u[:, :, None] * u[:, None]
-        np.einsum("kii->ki", penalties)[:] += ridges * unit**2
-        totals = grams * (unit[:, :, None] * unit[:, None]) - v[:, :, None] * v[:, None] + penalties
-        found += map(rank_less_trace, totals, penalties)
-    return np.array(found)
+        pulls = curvature * local.residuals[points]
+        v[:] = pulls @ matrix * inverse_roots(np.vecdot(pulls, local.residuals[points]))[:, None]
+    if thetas is not None:
+        pulls = ridge * thetas[points]
+        u[:] = pulls[:, columns] * inverse_roots(np.vecdot(pulls, thetas[points]))[:, None]
+    free, ridge = (np.ascontiguousarray(part[:, columns]) for part in (local.free[points], ridge))
+    current, found = gram(matrix, curvature[0]), np.empty(len(which))
+    work = Work.of(len(current))
+    for first, moved, marks in _changes(matrix, curvature):
+        traces(current, moved, marks, first, Hessians(free, ridge, v, u), work, found)
+    return found
 
 
-def _running_grams(matrix: Any, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """The Gram matrix for each row of ``weights``, in stacks small enough to stay in cache."""
-    current = gram(matrix, weights[0])
+def _changes(matrix: Any, weights: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Scaled copies of the rows whose weight changes, for a few points at a time, as `traces` takes them."""
     matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
-    points, rows = np.divmod((weights[1:] != weights[:-1]).ravel().nonzero()[0], weights.shape[1])
-    changes = weights[points + 1, rows] - weights[points, rows]
-    starts = np.searchsorted(points + 1, np.arange(len(weights) + 1)).tolist()
-    step = max(2**15 // current.size, 1)
+    before, rows = np.divmod((weights[1:] != weights[:-1]).ravel().nonzero()[0], weights.shape[1])
+    changes = weights[before + 1, rows] - weights[before, rows]
+    keys = 2 * (before + 1) + (changes < 0)
+    order = np.argsort(keys, kind="stable")
+    marks = np.searchsorted(keys[order], np.arange(2 * len(weights) + 1))
+    # Short runs also give Ctrl-C its turn.
+    size = matrix.shape[1]
+    step = max(min(2**18 * len(weights) // (len(rows) * size + 1), 2**30 // size**3), 1)
     for first in range(0, len(weights), step):
-        stack = np.empty((min(step, len(weights) - first), *current.shape))
-        for i in range(len(stack)):
-            start, stop = starts[first + i : first + i + 2]
-            if stop > start:
-                moved = matrix[rows[start:stop]]
-                current += dense((moved.T * changes[start:stop]) @ moved)
-            stack[i] = current
-        yield slice(first, first + step), stack
+        own = marks[2 * first : 2 * (first + step) + 1]
+        part = order[own[0] : own[-1]]
+        moved = dense(matrix[rows[part]]) * np.sqrt(np.abs(changes[part]))[:, None]
+        yield first, np.ascontiguousarray(moved), own - own[0]
 
 
 def by_rank(local: Local, i: int, live: np.ndarray) -> int:

@@ -65,6 +65,9 @@ def _gcv(loss: Loss, residuals: np.ndarray, df: np.ndarray, n: float) -> np.ndar
     """The mean loss of ``r / (1 - df / n)``, which stands in for the leave-one-out residuals."""
     left = df < n * (1 - 1e-9)
     growth = 1 / np.where(left, 1 - df / n, 1.0)[:, None]
+    if loss.squared and not loss.atom.fitted and loss.table is not None:
+        values = loss(residuals)[0] * growth[:, 0] ** 2
+        return np.where(left, values / loss.weight.sum(), np.inf)
     if loss.robust:
         # Uncapped, an outlier's large and constant loss would grow with df, and so favour the empty model.
         pilot = np.abs(residuals[np.where(df <= n / 4, df, -df).argmax()])

@@ -88,4 +88,11 @@ def held_out_residuals(data: Data, test: np.ndarray, fitted_on: Data, thetas: np
     moved[:, : data.p] = coefs * data.unit
     if data.fit_intercept:
         moved[:, data.p] += (fitted_on.y_shift - data.y_shift) + coefs @ (data.shift - fitted_on.shift)
-    return residuals_of(data.design[test], data.y[test], moved)
+    if data.sparse:
+        return residuals_of(data.design[test], data.y[test], moved)
+    # Rows are gathered a few at a time, so that they are still in cache when they are multiplied.
+    residuals, step = np.empty((len(thetas), len(test))), max(2**16 // thetas.shape[1], 256)
+    for start in range(0, len(test), step):
+        rows = test[start : start + step]
+        residuals[:, start : start + step] = residuals_of(data.design[rows], data.y[rows], moved)
+    return residuals

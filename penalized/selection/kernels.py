@@ -41,6 +41,12 @@ def _entry(shape: Shape, i: int, z: float, scale: float) -> tuple[float, float, 
 @inner
 def _sums(shape: Shape, z: np.ndarray, scale: float) -> tuple[float, float, float]:
     level = linear = square = 0.0
+    if not len(shape.knots) and len(shape.slopes) == 1:  # one piece for all entries: this loop vectorises
+        for i in range(len(z)):
+            weight = shape.weights[i]
+            level, linear, square = level + weight, linear + weight * z[i], square + weight * z[i] * z[i]
+        level *= shape.cost + shape.constants[0, 0]
+        return level, linear * shape.slopes[0, 0], square * shape.curvatures[0, 0] / 2
     for i in range(len(z)):
         a, b, c = _entry(shape, i, z[i], scale)
         level, linear, square = level + a, linear + b, square + c

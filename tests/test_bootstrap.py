@@ -1,0 +1,73 @@
+"""The bootstrap against the sandwich formula and against draws refitted by hand."""
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import penalized as pz
+
+
+def sample(n=200):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 4))
+    return X, X @ [2.0, -1.0, 0.0, 0.0] + (0.5 + np.abs(X[:, 0])) * rng.normal(size=n)
+
+
+@pytest.mark.parametrize("kind", ["none", "whole", "fractional"])
+def test_least_squares_errors_match_the_sandwich(kind):
+    X, y = sample()
+    weight = np.resize({"none": [1.0], "whole": [5.0, 0.0, 3.0], "fractional": [0.1, 0.0, 0.4]}[kind], 200)
+    spread = pz.Problem(X, y, pz.L2(), pz.L1(), sample_weight=weight).bootstrap(0.0, draws=600)
+    Z = np.column_stack([X, np.ones(200)])
+    bread = np.linalg.inv(Z.T * weight @ Z)
+    meat = (y - Z @ bread @ (Z.T * weight) @ y) ** 2 * (weight**2 if kind == "fractional" else weight)
+    expected = np.sqrt(np.diag(bread @ (Z.T * meat @ Z) @ bread))[:4]
+    np.testing.assert_allclose(spread.stderr, expected, rtol=0.1)
+    np.testing.assert_allclose(np.diff(spread.interval(0.9)).ravel(), 2 * 1.645 * expected, rtol=0.15)
+
+
+def test_a_draw_equals_a_fit_to_resampled_rows():
+    X, y = sample(50)
+    spread = pz.Problem(X, y, standardize=True).bootstrap(8.0, draws=4, seed=3)
+    for coef, seed in zip(spread.coefs, np.random.default_rng(3).integers(2**63, size=4), strict=True):
+        rows = np.repeat(np.arange(50), np.random.default_rng(seed).multinomial(50, np.full(50, 1 / 50)))
+        np.testing.assert_allclose(
+            coef, pz.Problem(X[rows], y[rows], standardize=True).solve(8.0).coef, atol=1e-6
+        )
+
+
+def test_sparse_input_custom_atoms_and_dropped_rows_give_the_same_draws():
+    X, y = sample(40)
+
+    def draws(X, y, loss, **options):
+        return pz.Problem(X, y, loss, pz.L1(), **options).bootstrap(10.0, draws=3).coefs
+
+    expected = draws(X, y, pz.L2())
+    np.testing.assert_allclose(draws(sparse.csr_array(X), y, pz.L2()), expected, atol=1e-7)
+    np.testing.assert_allclose(draws(X, y, pz.Custom(cp.sum_squares)), expected, atol=1e-4)
+    padded = draws(np.vstack([9 * X, X]), np.append(-y, y), pz.L2(), sample_weight=np.repeat([0, 1], 40))
+    np.testing.assert_allclose(padded, expected, atol=1e-7)
+
+
+def test_frequencies_separate_signal_from_noise_and_carry_names():
+    X, y = sample()
+    spread = pz.Problem(pd.DataFrame(X, columns=list("abcd")), y, pz.Huber(), pz.L1()).bootstrap(
+        80.0, draws=60
+    )
+    frequency = spread.to_frame()["frequency"]
+    assert frequency[["a", "b"]].min() == 1 and frequency[["c", "d"]].max() < 0.3
+    assert "2 of 4" in repr(spread) and spread.plot().get_yticklabels()[0].get_text() == "a"
+
+
+def test_bad_options_are_named():
+    problem = pz.Problem(*sample(20))
+    with pytest.raises(ValueError, match="draws must be"):
+        problem.bootstrap(1.0, draws=1)
+    with pytest.raises(ValueError, match="not negative"):
+        problem.bootstrap(-1.0)
+    with pytest.raises(ValueError, match="level must"):
+        problem.bootstrap(1.0, draws=2).interval(95)
+    with pytest.raises(ValueError, match="too few"):
+        pz.Problem([[1.0]], [2.0]).bootstrap(1.0)

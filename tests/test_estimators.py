@@ -1,0 +1,78 @@
+"""The scikit-learn adapters."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import Lasso
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import penalized as pz
+from penalized.estimators import PenalizedRegressor, PenalizedRegressorCV
+
+
+def sample():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 4))
+    return X, X @ [2.0, -1.0, 0.0, 0.0] + rng.standard_t(2, 60)
+
+
+@parametrize_with_checks([PenalizedRegressor(), PenalizedRegressor(pz.L2(), pz.L1()), PenalizedRegressorCV()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_lasso_equals_scikit_learns():
+    X, y = sample()
+    weight = np.resize([1.0, 2.0, 0.5], 60)
+    theirs = Lasso(0.2, tol=1e-14).fit(X, y, sample_weight=weight)
+    ours = PenalizedRegressor(pz.L2(), pz.L1(), 2 * weight.sum() * 0.2).fit(X, y, sample_weight=weight)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-7)
+
+
+@pytest.mark.parametrize("loss", [None, pz.Huber(2.0)])
+def test_grid_search_reaches_the_parameters_of_atoms(loss):
+    X, y = sample()
+    pipeline = make_pipeline(StandardScaler(), PenalizedRegressor(loss))
+    grid = {"penalizedregressor__loss__M": [1.1, 5.0], "penalizedregressor__lam": [0.5]}
+    search = GridSearchCV(pipeline, grid, cv=3).fit(X, y)
+    M = search.best_params_["penalizedregressor__loss__M"]
+    assert len(set(search.cv_results_["mean_test_score"])) == 2 and pipeline[-1].loss == loss
+    expected = pz.Problem(X, y, pz.Huber(M), standardize=True).solve(0.5).predict(X)
+    np.testing.assert_allclose(search.predict(X), expected, atol=1e-6)
+
+
+def test_an_atom_and_its_parameter_can_be_set_together():
+    model = PenalizedRegressor().set_params(loss__q=0.3, loss=pz.Quantile(0.5), penalty=pz.L1() + 2 * pz.L2())
+    params = clone(model.set_params(penalty__term1__factor=3.0)).get_params()
+    assert params["loss"] == pz.Quantile(0.3) and params["penalty"] == pz.L1() + 3 * pz.L2()
+    with pytest.raises(ValueError, match="no parameter 'M'"):
+        model.set_params(loss__M=2.0)
+
+
+def test_data_frames_keep_names_and_levels():
+    X, y = sample()
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(kind=pd.Categorical(np.resize(["u", "v", "w"], 60)))
+    model = PenalizedRegressorCV(n_lams=10).fit(frame, y)
+    assert list(model.feature_names_in_) == list(frame) and model.fit_.names[-1] == "kind[w]"
+    np.testing.assert_array_equal(model.predict(frame.iloc[:, ::-1]), model.predict(frame))
+    with pytest.raises(ValueError, match="lacks column 'a'"):
+        model.predict(frame.drop(columns="a"))
+    with pytest.raises(ValueError, match="different indexes"):
+        model.fit(frame, pd.Series(y)[::-1])
+
+
+@pytest.mark.parametrize("options", [{"method": "bic"}, {"rule": "1se"}])
+def test_the_cv_estimator_is_select(options):
+    X, y = sample()
+    assert PenalizedRegressorCV(**options).fit(X, y).lam_ == pz.Problem(X, y).select(**options).lam
+
+
+def test_groups_reach_the_splitter():
+    (X, y), groups = sample(), np.arange(60) % 7
+    model = PenalizedRegressorCV(cv=GroupKFold(3)).fit(X, y, groups=groups)
+    expected = pz.Problem(X, y).select(folds=list(GroupKFold(3).split(X, groups=groups)))
+    np.testing.assert_array_equal(model.selection_.scores, expected.scores)

@@ -1,0 +1,154 @@
+"""Degrees of freedom against finite differences of the fit, and against closed forms."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import sparse
+
+import penalized as pz
+from penalized.freedom import degrees_of_freedom
+
+
+def sample(n, p, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p)) + 0.5 * rng.normal(size=(n, 1))
+    return X, X[:, :4] @ [3.0, -2.0, 1.0, 0.5] + rng.standard_t(3, n)
+
+
+def along(path):
+    return degrees_of_freedom(path.model, path.thetas, path.lams, path.sigmas, path.taus)
+
+
+def divergence(X, y, lams, step=1e-4, tol=1e-11, **model):
+    """Move each y in turn, and watch its own fitted value."""
+    total = np.zeros(len(lams))
+    for i, move in enumerate(step * np.eye(len(y))):
+        up, down = (pz.Problem(X, y + m, **model).path(lams, tol=tol).predict(X)[i] for m in (move, -move))
+        total += (up - down) / (2 * step)
+    return total
+
+
+EPSILON = {"knots": [-0.5, 0.5], "linear": [-1, 0, 1]}
+PAIRS = {
+    "lasso": (pz.L2(), pz.L1()),
+    "ridge": (pz.L2(), pz.L2()),
+    "elastic net": (pz.L2(), pz.L1() + 0.3 * pz.L2()),
+    "hybrid": (pz.Huber(), pz.Berhu()),
+    "fixed scales": (pz.Huber(scale=1.0), pz.Berhu(scale=0.5)),
+    "huber lasso": (pz.Huber(), pz.L1()),
+    "huber ridge": (pz.Huber(), pz.L2()),
+    "square-root lasso": (pz.L2(scale="fit"), pz.L1()),
+    "concomitant ridge": (pz.L2(scale="fit"), pz.L2(scale="fit")),
+    "roles swapped": (pz.Berhu(), pz.Huber()),
+    "kinked loss, ridge": (pz.Berhu(scale=1.0), pz.L2()),
+    "median": (pz.L1(), pz.Berhu()),
+    "quantile lasso": (pz.Quantile(0.7), pz.L1()),
+    "dead zone": (pz.Piecewise(**EPSILON), pz.L2()),
+    "kinks that move with sigma": (pz.Piecewise(**EPSILON, scale="fit", scale_cost=0.3), pz.L2()),
+    "kinks that move with tau": (
+        pz.L2(),
+        pz.Piecewise([-1, 0, 1], linear=[-3, -1, 1, 3], scale="fit", scale_cost=0.5),
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", [(25, 6), (15, 30)], ids=["tall", "wide"])
+@pytest.mark.parametrize("name", PAIRS)
+def test_df_is_the_divergence(name, shape):
+    X, y = sample(*shape)
+    model = dict(zip(("loss", "penalty"), PAIRS[name], strict=True))
+    problem = pz.Problem(X, y, **model)
+    lams = problem.lam_max * np.array([1.5, 0.9, 0.6, 0.3, 0.1, 0.01])
+    path = problem.path(lams, tol=1e-11)
+    np.testing.assert_allclose(along(path), divergence(X, y, lams, **model), atol=2e-3)
+    np.testing.assert_allclose([fit.df for fit in path], along(path), atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(25, 6), (15, 30)], ids=["tall", "wide"])
+@pytest.mark.parametrize("name", ["hybrid", "ridge", "elastic net", "roles swapped"])
+@pytest.mark.parametrize("option", ["bounds", "weights", "no intercept", "duplicates", "sparse"])
+def test_df_is_the_divergence_with_options(option, name, shape):
+    X, y = sample(*shape, seed=1)
+    model = dict(zip(("loss", "penalty"), PAIRS[name], strict=True))
+    if option == "bounds":
+        model |= {"lower": -0.4, "upper": 0.9}
+    elif option == "weights":
+        model |= {"sample_weight": np.resize([1, 0, 2.5, 1], len(y)), "standardize": True}
+        model["penalty"] = model["penalty"].weighted(
+            np.resize([1, 0.5, 2], shape[1]) * (np.arange(shape[1]) > 0)
+        )
+    elif option == "no intercept":
+        model["fit_intercept"] = False
+    elif option == "duplicates":
+        X[:, 4], X[:, 5] = X[:, 2], 7.0
+    else:
+        X = sparse.csr_array(X * (np.abs(X) > 0.5))
+    problem = pz.Problem(X, y, **model)
+    lams = problem.lam_max * np.array([0.8, 0.3, 0.1, 0.02])
+    np.testing.assert_allclose(
+        along(problem.path(lams, tol=1e-11)), divergence(X, y, lams, **model), atol=2e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("loss", "penalty"),
+    [
+        (pz.Norm(2), pz.Norm(2)),
+        (pz.Huber(), pz.GroupL2([0, 0, 1, 1, 2])),
+        (pz.L2(), pz.L1() + 0.5 * pz.Norm(np.inf)),
+        (pz.L2(), pz.L1().of(np.diff(np.eye(5), axis=0))),
+        (pz.Norm(np.inf), pz.Norm(3)),
+        (pz.Custom(lambda z: cp.sum(z**4), scale="fit"), pz.L1()),
+        (pz.L2(), pz.Custom(lambda z: cp.norm1(z) + cp.sum_squares(z))),
+    ],
+    ids=["norms", "groups", "maximum", "fused", "minimax", "custom loss", "custom penalty"],
+)
+def test_df_of_other_atoms_is_the_divergence(loss, penalty):
+    X, y = sample(12, 5, seed=2)
+    problem = pz.Problem(X, y, loss, penalty)
+    lams = problem.lam_max * np.array([0.5, 0.1])
+    expected = divergence(X, y, lams, step=1e-2, tol=1e-8, loss=loss, penalty=penalty)
+    np.testing.assert_allclose(along(problem.path(lams)), expected, atol=0.03)
+
+
+@pytest.mark.parametrize("shape", [(40, 8), (15, 60)])
+def test_ridge_df_is_the_trace_of_the_hat_matrix(shape):
+    X, y = sample(*shape)
+    lams, squares = np.geomspace(1e3, 1e-3, 9), np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2
+    expected = 1 + (squares / (squares + lams[:, None])).sum(axis=1)
+    np.testing.assert_allclose(along(pz.Problem(X, y, pz.L2(), pz.L2()).path(lams)), expected, rtol=1e-10)
+
+
+def test_ridge_df_with_columns_in_very_different_units():
+    X, y = sample(40, 6)
+    units, lams = np.geomspace(1e-6, 1e6, 6), np.geomspace(1e12, 1e-12, 7)
+    square = (X - X.mean(axis=0)).T @ (X - X.mean(axis=0))
+    expected = [1 + np.trace(np.linalg.solve(square + np.diag(lam / units**2), square)) for lam in lams]
+    path = pz.Problem(X * units, y, pz.L2(), pz.L2()).path(lams)
+    np.testing.assert_allclose(along(path), expected, rtol=1e-8)
+
+
+def test_lasso_df_is_the_rank_of_the_active_columns():
+    X, y = sample(30, 6)
+    X = np.column_stack([X, X[:, 0], X[:, 1] + X[:, 2]])
+    path = pz.Problem(X, y, pz.L2(), pz.L1()).path([100.0, 10.0, 1.0, 0.0])
+    ranks = [np.linalg.matrix_rank(np.column_stack([np.ones(30), X[:, coef != 0]])) for coef in path.coefs]
+    np.testing.assert_allclose(along(path), ranks)
+
+
+def test_df_ignores_units_and_the_size_of_an_outlier():
+    X, y = sample(40, 6)
+    y[3] = 1e3
+    expected = pz.Problem(X, y, standardize=True).solve(5.0).df
+    y[3] = 1e12
+    found = pz.Problem(X * np.geomspace(1e-6, 1e6, 6), 1e-8 * y, standardize=True).solve(5.0).df
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
+def test_where_there_is_no_df_the_error_points_to_cv():
+    X, y = sample(12, 5)
+    kinked = pz.Problem(X, y, pz.Custom(cp.norm1), pz.L2())
+    constrained = pz.Problem(X, y, pz.L2(), pz.L1(), constraints=lambda coef: [cp.sum(coef) == 0])
+    for problem in kinked, constrained:
+        with pytest.raises(ValueError, match=r'select\("cv"\)'):
+            problem.select("gcv", lams=[1.0])
