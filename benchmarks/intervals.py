@@ -1,6 +1,6 @@
 """How often the bootstrap's 95% percentile intervals contain the true coefficients.
 
-python benchmarks/coverage.py [--replications 200] [--draws 200] [--jobs 1]
+python benchmarks/intervals.py [--replications 200] [--draws 200] [--jobs 1]
 """
 
 from __future__ import annotations
