@@ -38,6 +38,21 @@ def test_a_draw_equals_a_fit_to_resampled_rows():
         )
 
 
+def test_the_garotte_redoes_its_initial_fit_in_each_draw():
+    X, y = sample(50)
+
+    def ridge(X, y):
+        return pz.Problem(X, y, pz.L2(), pz.L2()).solve(5.0)
+
+    seed = np.random.default_rng(0).integers(2**63)
+    rows = np.repeat(np.arange(50), np.random.default_rng(seed).multinomial(50, np.full(50, 1 / 50)))
+    expected = pz.garotte(X[rows], y[rows], ridge).solve(8.0).coef
+    for initial in ridge, ridge(X, y):
+        np.testing.assert_allclose(
+            pz.garotte(X, y, initial).bootstrap(8.0, draws=2).coefs[0], expected, atol=1e-7
+        )
+
+
 def test_sparse_input_custom_atoms_and_dropped_rows_give_the_same_draws():
     X, y = sample(40)
 

@@ -128,6 +128,15 @@ def test_ridge_df_with_columns_in_very_different_units():
     np.testing.assert_allclose(along(path), expected, rtol=1e-8)
 
 
+def test_garotte_df_counts_the_initial_fit():
+    X, y = sample(25, 6)
+    lams, expected = [60.0, 10.0, 1.0], 0.0
+    for i, move in enumerate(1e-4 * np.eye(25)):
+        up, down = (pz.garotte(X, y + m).path(lams, tol=1e-11).predict(X)[i] for m in (move, -move))
+        expected += (up - down) / 2e-4
+    np.testing.assert_allclose(along(pz.garotte(X, y).path(lams)), expected, atol=2e-3)
+
+
 def test_lasso_df_is_the_rank_of_the_active_columns():
     X, y = sample(30, 6)
     X = np.column_stack([X, X[:, 0], X[:, 1] + X[:, 2]])

@@ -218,10 +218,15 @@ def test_a_selection_shows_itself_and_pickles():
     assert np.array_equal(pickle.loads(pickle.dumps(choice)).fit.coef, choice.fit.coef)
 
 
-def test_from_a_data_frame_to_a_summary():
-    X, y = read_frame("cps1988")
-    X = X.astype({name: "category" for name in X.select_dtypes(exclude="number")})
-    assert "education" in str(pz.Problem(X, y, standardize=True).select(n_lams=20).fit.summary())
+@pytest.mark.parametrize(("name", "column"), [("cps1988", "education"), ("ames", "Gr_Liv_Area")])
+def test_from_a_data_frame_to_a_summary(name, column):
+    X, y = read_frame(name)
+    text = X.select_dtypes(exclude="number").columns
+    X = X.fillna(X.median(numeric_only=True)).fillna("missing").astype(dict.fromkeys(text, "category"))
+    fit = pz.Problem(X, y, standardize=True).select(n_lams=15, folds=3).fit
+    assert column in str(fit.summary()) and np.median(np.abs(fit.residuals)) < np.median(
+        np.abs(y - y.median())
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,9 @@ from . import tables
 from .bends import Bend, bend, locate
 from .matrices import (
     LARGEST,
-    block,
     dense,
     inverse_roots,
     null_space,
-    rank,
     require_room,
     residuals_of,
     share,
@@ -65,6 +63,8 @@ def degrees_of_freedom(
         for i in np.isnan(df).nonzero()[0]:
             df[i] = _from_bends(model, thetas[i], residuals[i], free[i], lams[i], sigmas[i], taus[i])
             bar.update()
+    if hasattr(model, "adaptive_df"):  # the penalty itself was fitted to y, as in the garotte
+        df += model.adaptive_df(thetas, lams)
     return np.maximum(df, float(data.fit_intercept))
 
 
@@ -87,7 +87,7 @@ def _fill_from_tables(
     # An entry on a kink away from 0 moves with a fitted scale, which only the general route follows.
     tied = held & (coefs != 0) & penalty.fitted
     free[:, : data.p] &= ~held | tied
-    pinned, plain = rows.pinned.any(axis=1), ~tied.any(axis=1)
+    pinned, plain = np.asarray(rows.pinned.any(axis=1)), ~tied.any(axis=1)
     if loss.fitted and pinned.any():
         plain &= ~(rows.pinned & (np.abs(residuals) > tol)).any(axis=1)
 
@@ -101,7 +101,7 @@ def _fill_from_tables(
         data.design, rows, free, ridge, residuals if loss.fitted else None, thetas if penalty.fitted else None
     )
     width, height = free.sum(axis=1), np.array([np.count_nonzero(row) for row in rows.curvature > 0])
-    shrunk, smooth = (free * ridge).sum(axis=1) > 0, plain & ~pinned
+    shrunk, smooth = np.vecdot(free, ridge) > 0, plain & ~pinned
     df[width == 0] = 0.0
 
     which = (smooth & ~shrunk & (width > 0)).nonzero()[0]

@@ -103,9 +103,13 @@ def _refit(model: Model, lam: float, seed: int, options: dict[str, Any]) -> tupl
     live = data.weight.nonzero()[0]
     units = repeats(data.weight[live])
     counts = np.random.default_rng(seed).multinomial(int(units.sum()), units / units.sum())
-    # Counting a row several times is exactly a weight, and leaves a third fewer rows to fit.
     weight = np.zeros(data.n)
-    weight[live] = counts * (data.weight[live] / units)
-    drawn = replace(model, data=replace(data, weight=weight)).take(weight.nonzero()[0])
+    weight[live] = data.weight[live] / units
+    if type(model) is Model:  # counting a row twice is exactly a weight, and leaves a third fewer rows to fit
+        weight[live] *= counts
+        rows = live[counts > 0]
+    else:  # it refits something of its own, which may know nothing of weights
+        rows = np.repeat(live, counts)
+    drawn = replace(model, data=replace(data, weight=weight)).take(rows)
     fit = Tracer(drawn, **options).solve(lam)
     return fit.coef, fit.intercept
