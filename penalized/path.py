@@ -10,7 +10,7 @@ import numpy as np
 
 from . import grid
 from .engines import Engine, Points
-from .engines.clipping import ClippingEngine
+from .engines.clipping import clipping
 from .engines.support import native_obstacle
 from .errors import CertificationError
 from .model import Model
@@ -77,7 +77,7 @@ class Tracer:
             raise ValueError(f"tol is a relative gap and must lie between 0 and 1, not {tol!r}.")
         self.model, self.solver, self.tol, self.progress = model, solver, float(tol), progress
         self.name = choose_engine(model, engine, solver).name
-        self.engine = ClippingEngine(model, self._build)
+        self.engine = clipping(model, self._build)
 
     def _build(self, model: Model) -> Engine:
         if self.name == "native":

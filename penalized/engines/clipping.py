@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,60 +19,59 @@ from .support import tail_slopes
 REACH = 1e3  # in spreads of y
 
 
-class ClippingEngine:
-    """Wraps an engine, and moves the clip outwards whenever a clipped row leaves its tail."""
-
-    def __init__(self, model: Model, build: Callable[[Model], Engine]) -> None:
-        self.model, self.build = model, build
-        self._clip(REACH * model.data.spread)
-
-    def _clip(self, limit: float) -> None:
-        model, data, table = self.model, self.model.data, self.model.loss_table
-        self.limit = limit
-        self.rows = np.flatnonzero(np.abs(data.y) > limit)
-        if not (self.rows.size and table and table.knots.size):
-            self.rows = self.rows[:0]
-            self.engine = self.build(model)
-            return
+def clipping(model: Model, build: Callable[[Model], Engine], reach: float = REACH) -> Engine:
+    """The engine that ``build`` makes, behind a clip if any y needs one."""
+    y, table, limit = model.data.y, model.loss_table, reach * model.data.spread
+    far = np.abs(y) > limit
+    if table and table.knots.size and far.any():
         left, right = tail_slopes(table)
-        slopes = np.where(data.y > 0, right, left)
-        self.rows = self.rows[np.isfinite(slopes[self.rows])]
-        self.y = np.clip(data.y[self.rows], -limit, limit)
-        self.bends = np.where(self.y > 0, table.knots[-1], table.knots[0])
-        weights = table.weights[self.rows]
-        self.weighed = weights > 0
-        self.constant = float(weights * slopes[self.rows] @ (data.y[self.rows] - self.y))
-        y = data.y.copy()
-        y[self.rows] = self.y
-        self.engine = self.build(Model(replace(data, y=y), model.loss, model.penalty, *self._limits()))
+        slopes = np.where(y > 0, right, left)
+        rows = np.flatnonzero(far & np.isfinite(slopes) & (table.weights > 0))
+        if rows.size:
+            bends = np.where(y[rows] > 0, table.knots[-1], table.knots[0])
+            return _Clipped(model, build, reach, rows, bends, table.weights[rows] * slopes[rows])
+    return build(model)
 
-    def _limits(self) -> tuple:
-        return self.model.lower, self.model.upper, self.model.constraints
 
-    def _exact(self, points: Points) -> bool:
+class _Clipped:
+    """Solves with y clipped, and hands a lam to a wider clip when a clipped row leaves its tail."""
+
+    def __init__(
+        self,
+        model: Model,
+        build: Callable[[Model], Engine],
+        reach: float,
+        rows: np.ndarray,
+        bends: np.ndarray,
+        slopes: np.ndarray,
+    ) -> None:
+        self.model, self.build, self.reach, self.rows, self.bends = model, build, reach, rows, bends
+        data, y = model.data, model.data.y.copy()
+        self.y = y[rows] = np.copysign(reach * data.spread, y[rows])
+        self.constant = float(slopes @ (data.y[rows] - self.y))
+        self.engine = build(replace(model, data=replace(data, y=y)))
+
+    @cached_property
+    def wider(self) -> Engine:
+        return clipping(self.model, self.build, self.reach * REACH)
+
+    def _exact(self, points: Points) -> np.ndarray:
         residuals = self.y - (self.model.data.design[self.rows] @ points.thetas.T).T
         scales = points.sigmas[:, None] if self.model.loss.fitted else 1.0
-        margins = (residuals - scales * self.bends) * np.sign(self.y)
-        return bool((margins[:, self.weighed] > 0.01 * self.limit).all())
+        return ((residuals - scales * self.bends) / self.y > 0.01).all(axis=1)
 
     def lam_max(self) -> float | None:
-        while True:
-            top = self.engine.lam_max()
-            # Just under lam_max too: with a kinked loss the fit may jump there.
-            if not (self.rows.size and top) or self._exact(Points.join(self.engine.sweep(top * _AROUND))):
-                return top
-            self._clip(self.limit * REACH)
+        top = self.engine.lam_max()
+        if top is None or self._exact(Points.join(self.engine.sweep(np.array([top or 1.0])))).all():
+            return top
+        return self.wider.lam_max()
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
-        while len(lams):
-            for points in self.engine.sweep(lams):
-                if self.rows.size:
-                    if not self._exact(points):
-                        self._clip(self.limit * REACH)
-                        break
-                    points = points._replace(objectives=points.objectives + self.constant)
-                lams = lams[len(points.lams) :]
-                yield points
-
-
-_AROUND = np.array([1.0, 0.999])
+        for points in self.engine.sweep(lams):
+            points = points._replace(objectives=points.objectives + self.constant)
+            exact = self._exact(points)
+            if not exact.all():
+                wider = Points.join(self.wider.sweep(points.lams[~exact]))
+                points = Points.join([points.take(exact), wider])
+                points = points.take(np.argsort(-points.lams))
+            yield points

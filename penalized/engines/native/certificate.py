@@ -8,7 +8,6 @@ from .compile import inline, inner, kernel
 from .side import (
     TINY,
     A,
-    C,
     Side,
     owner,
     conjugate,
@@ -70,7 +69,7 @@ def _measure(
         k, right = left_piece(f, t), right_piece(f, t)
         total += w * height(f, k, t)
         if abs(z[i]) > cap and f[k, A] == 0:
-            inflated += w * abs(f[k, C]) * (abs(z[i]) - cap)
+            inflated += w * height(f, k, t) * s * (1 - cap / abs(z[i]))
         wanted = min(max(v[i], lam * w * slope(f, k, t)), lam * w * slope(f, right, t))
         moved = wanted
         if wanted != v[i]:
@@ -92,7 +91,7 @@ def _measure(
 
 
 @kernel
-def certify(rows: Side, columns: Side, primal: tuple, dual: tuple, cap: float, out: np.ndarray) -> None:
+def certify(rows: Side, columns: Side, y: np.ndarray, primal: tuple, dual: tuple, spread: float, out: np.ndarray) -> None:
     """Write the loss, the penalty and the relative gap of each point to the rows of ``out``.
 
     ``primal`` is (lams, thetas, residuals, sigmas, taus) and ``dual`` is (u, X'u), a row for each point.
@@ -100,16 +99,19 @@ def certify(rows: Side, columns: Side, primal: tuple, dual: tuple, cap: float, o
     lams, thetas, residuals, sigmas, taus = primal
     u, g = dual
     for k in range(len(lams)):
-        force = dual_norm(rows, u[k])
+        force, fitted = dual_norm(rows, u[k]), 0.0
+        for i in range(len(y)):
+            fitted += abs(y[i] - residuals[k, i])
+        cap = 10 * (spread + fitted / len(y))  # outliers count as if pulled in this far
         rounding = 1e-15 * force / np.sqrt(len(u[k]))
         loss, inflated, left, ur, a = _measure(rows, 1.0, residuals[k], u[k], sigmas[k], rounding, cap)
         penalty, _, right, gb, b = _measure(columns, lams[k], thetas[k], g[k], taus[k], ALLOWANCE * force, np.inf)
-        objective = loss + lams[k] * penalty
-        gap = objective + left + right - min(a, b) * (ur + gb)
+        objective = loss - inflated + lams[k] * penalty
+        gap = objective + left + right - min(a, b) * (ur - inflated + gb)
         if gap > objective:  # u = 0 is always feasible
             gap = objective
         out[0, k], out[1, k] = loss, penalty
-        out[2, k] = 0.0 if gap <= 0 or objective <= 1e3 * TINY * len(u[k]) else gap / (objective - inflated)
+        out[2, k] = 0.0 if gap <= 0 or objective <= 1e3 * TINY * len(u[k]) else gap / objective
 
 
 @kernel

@@ -11,7 +11,6 @@ from .block import products
 from .certificate import certify
 from .multipliers import Multipliers
 from .setup import Point, Setup, Solutions
-from .side import T_END
 
 SPAN = 0.5  # the working set is chosen for lams down to this share of the last one solved
 # Columns this near to entering are let in early. Missing one costs the method of multipliers more.
@@ -37,10 +36,8 @@ class Batch(NamedTuple):
 
 def check(setup: Setup, found: Solutions, g: np.ndarray) -> Batch:
     """Certify solutions whose X'u is ``g``."""
-    knots = np.abs(setup.rows.segments[0, :-1, T_END]).max(initial=0.0)
     out = np.empty((3, len(g)))
-    cap = 10 * setup.spread + knots * float(found.sigmas.max())
-    certify(setup.rows, setup.columns, tuple(found[:5]), (found.u, g), cap, out)
+    certify(setup.rows, setup.columns, setup.y, found[:5], (found.u, g), setup.spread, out)
     return Batch(found, g, *out)
 
 

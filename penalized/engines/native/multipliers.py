@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .block import as_block, products
+from .block import as_block, products, row_norms
 from .compile import inner, kernel
 from .prox import Graph, jacobian, prox
 from .setup import Point, Setup, Solutions, is_smooth, typical_force
@@ -111,9 +111,14 @@ class Multipliers:
         self.sign = -1.0 if self.primal else 1.0
         self.offset, self.target = (setup.y, np.zeros(width)) if self.primal else (np.zeros(width), setup.y)
         matrix = setup.matrix if self.primal else setup.matrix.T
-        self.system = System(matrix, setup.block if self.primal else as_block(matrix), self.sign, iterative)
+        block = setup.block if self.primal else as_block(matrix)
         self.answer_weight = 1 / self.inner.weight
         self.force, self.size = typical_force(setup), _norm(setup.y, setup.rows.metric) or 1.0
+        self.leverage = np.empty(n)  # how much of an error in the fit can fall on each row
+        row_norms(setup.block, 1 / setup.columns.metric, self.leverage)
+        self.leverage = np.sqrt(self.leverage / width + 1 / setup.rows.weights.sum())
+        sizes = self.leverage**2 if self.primal else setup.columns.metric
+        self.system = System(matrix, block, sizes, self.sign, iterative)
         self.misses = 0  # lams in a row at which direct steps failed
 
     def solve(self, lams: np.ndarray, start: Point, before: Point | None, careful: bool) -> Solutions:
@@ -125,35 +130,48 @@ class Multipliers:
 
     def _solve(self, lam: float, start: Point, careful: bool) -> Point:
         self.lams = (1.0, lam) if self.primal else (lam, 1.0)
-        self.lam, self.best, self.least = lam, start, np.inf
-        self.enough = 1e-14 if careful else 1e-11
-        rows, columns = self.setup.rows, self.setup.columns
-        reach = 10 * self.setup.spread
-        size = _norm(np.clip(start.residual, -reach, reach), rows.metric) + _norm(start.theta, columns.metric)
-        force = _norm(start.u, 1 / rows.metric)
-        self.ratio = 0.3 * (size or self.size) / (force if force > 1e-9 * self.force else self.force)
-        # A small u means a small objective, which errors in the residuals weigh on all the more.
-        self.goal = 1e-15 if careful else max(1e-12 * min(1.0, 100 * force / self.force), 1e-15)
-        self._load(start)
+        self.lam, self.best, self.least, self.careful = lam, start, np.inf, careful
+        self._balance(start, 10 * self.setup.spread)
         if self.misses < 3 or self.misses % 8 == 0:
             if self._polish(1.0, patience=2):
                 self.misses = 0
                 return self.best
             self._load(self.best if self.least < 1e-3 else start)
         self.misses += 1
-        x, level = self.inner.given.copy(), 0.1 if 0.1 < self.least < np.inf else 0.01
-        for _ in range(80):
+        # A solution far from the start may have quite other proportions: measure them again, then guess.
+        for bias in (1.0, 1e3, 1e-3, 1e6, 1e-6, None):
+            reached = self._tighten(0.1 if 0.1 < self.least < np.inf else 0.01)
+            if self.least <= self.enough or bias is None:
+                break
+            self._balance(reached, np.inf, bias)
+        return self.best
+
+    def _balance(self, point: Point, reach: float, bias: float = 1.0) -> None:
+        """Load a point, and take from it the ``ratio`` of residuals to duals that makes steps free of units."""
+        rows, columns = self.setup.rows, self.setup.columns
+        size = _norm(np.clip(point.residual, -reach, reach), rows.metric) + _norm(point.theta, columns.metric)
+        force = _norm(point.u, 1 / rows.metric)
+        self.ratio = 0.3 * bias * (size or self.size) / (force if force > 1e-9 * self.force else self.force)
+        # A small u means a small objective, which errors in the residuals weigh on all the more.
+        self.goal = 1e-15 if self.careful else max(1e-12 * min(1.0, 100 * force / self.force), 1e-15)
+        self.enough = 1e-14 if self.careful else 1e-11
+        self._load(point)
+
+    def _tighten(self, level: float) -> Point:
+        """Rounds of the method of multipliers, until the system is solved or rounding would take over."""
+        x = self.inner.given.copy()
+        for _ in range(40):
             before = self.least
             settled, steps = self._relax(x, level)
             self._residuals()
             reached = self._point()
             if self.least <= self.goal or (settled and self._polish(level, patience=1)):
                 break
-            if self.least <= self.enough and self.least > 0.5 * before:
+            level *= 3.0 if not settled else 0.2 if steps < 5 else 0.5
+            if not 1e-10 < level < 10 or 0.5 * before < self.least <= self.enough:
                 break
             self._load(reached)
-            level = max(level * (3.0 if not settled else 0.2 if steps < 5 else 0.5), 1e-13)
-        return self.best
+        return reached
 
     def _step(self, level: float) -> float:
         return self.ratio * (level if self.primal else 1 / level)
@@ -264,15 +282,18 @@ class Multipliers:
         """Clear rounding from zeros and scales, and recompute the residuals from the coefficients."""
         rows, columns = self.setup.rows, self.setup.columns
         thetas, sizes = found.thetas, np.abs(found.thetas) * np.sqrt(columns.metric)
-        fitted = sizes.sum(axis=1, keepdims=True)
-        thetas[(sizes <= 0.1 * NOISE * (fitted + self.size)) & (columns.low <= 0)] = 0.0
-        noise = NOISE * (fitted + self.size) / np.sqrt(rows.weights.sum())
-        exact = np.abs(found.residuals).max(axis=1) <= noise[:, 0]
+        fitted = np.minimum(sizes.sum(axis=1, keepdims=True), 1e4 * self.size)
+        dust = (sizes <= 0.1 * NOISE * (fitted + self.size)) & (columns.low <= 0)
+        dust &= (columns.lower < thetas) & (thetas < columns.upper)
+        thetas[dust] = 0.0
+        noise = NOISE * (fitted + self.size) + (sizes * dust).sum(axis=1, keepdims=True)
+        noise = noise * self.leverage
+        exact = (np.abs(found.residuals) <= noise).all(axis=1)
         found.residuals[exact] = 0.0
         residuals = self.setup.y - products(thetas, self.setup.matrix, transposed=True)
         residuals = np.clip(found.residuals, residuals - noise, residuals + noise)
         if rows.budget:
-            found.sigmas[found.sigmas <= noise[:, 0]] = TINY
+            found.sigmas[found.sigmas <= noise.min(axis=1)] = TINY
         if columns.budget:
             found.taus[~(thetas * columns.weights).any(axis=1)] = TINY
         return found._replace(residuals=residuals)

@@ -18,7 +18,8 @@ LARGEST_FACTORED = 4000  # for sparse data
 
 
 class System:
-    def __init__(self, matrix: Any, block: Block, sign: float, iterative: bool) -> None:
+    def __init__(self, matrix: Any, block: Block, sizes: np.ndarray, sign: float, iterative: bool) -> None:
+        self.sizes = sizes  # of the rows of K, squared
         self.matrix, self.block, self.sign, self.iterative = matrix, block, sign, iterative
         self.height, self.size = matrix.shape
         self.gram, self.held, self.wear = np.empty((0, 0)), np.zeros(self.height), 0.0
@@ -55,7 +56,7 @@ class System:
         if not self.gram.size:
             self.gram, self.lower = np.zeros((self.size, self.size)), np.empty((self.size, self.size))
             self.rows, self.amounts = np.empty(self.height, np.int64), np.empty(self.height)
-        multiple, self.wear = _follow(self.block, self.gram, self.held, wanted, self.wear, self.rows, self.amounts)
+        multiple, self.wear = _follow(self.block, self.gram, self.held, wanted, self.sizes, self.wear, self.rows, self.amounts)
         return multiple
 
     def solve(self, rhs: np.ndarray, accuracy: float) -> np.ndarray:
@@ -87,6 +88,7 @@ def _follow(
     gram: np.ndarray,
     held: np.ndarray,
     wanted: np.ndarray,
+    sizes: np.ndarray,
     wear: float,
     rows: np.ndarray,
     amounts: np.ndarray,
@@ -101,9 +103,9 @@ def _follow(
     changed = used = 0
     total = 0.0
     for i in range(len(held)):
-        used, total = used + (wanted[i] > 0), total + wanted[i] / multiple
+        used, total = used + (wanted[i] > 0), total + sizes[i] * wanted[i] / multiple
         if abs(wanted[i] - multiple * held[i]) > 1e-14 * wanted[i]:
-            changed, wear = changed + 1, wear + held[i]
+            changed, wear = changed + 1, wear + sizes[i] * held[i]
     if changed >= used or wear > 4 * total:
         multiple, wear = 1.0, 0.0
         blas.fill(held, 0.0)
