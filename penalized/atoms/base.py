@@ -136,7 +136,17 @@ class Atom:
         """The atom on some of its entries (repeats allowed)."""
         if isinstance(self.weights, dict):
             self._given_weights(len(rows))
-        return self if self.weights is None else self._copy(weights=self.weights[rows])
+        atom = self if self.weights is None else self._copy(weights=self.weights[rows])
+        if atom.table(len(rows)) is None:
+            try:
+                for size in (len(rows), len(rows) + 1):
+                    atom._copy(weights=None)._numeric(size)
+            except ValueError as error:
+                raise ValueError(
+                    f"{self!r} works for one number of rows only, so it cannot be fitted to a subset of "
+                    "them. Give per-row numbers as weights= or sample_weight=, not inside the function."
+                ) from error
+        return atom
 
     def weighted(self, weights: np.ndarray) -> Atom:
         """The atom with entry i counted ``weights[i]`` times."""
@@ -239,9 +249,7 @@ class Atom:
 
     def _perspective(self, z: Any, scale: Any, weights: np.ndarray) -> Form:
         """``sum_i weights[i] * scale * f(z[i] / scale)``, where the scale is a number or a variable."""
-        from .expressions import perspective
-
-        return perspective(self._numeric(z.size), z, scale)
+        return self._numeric(z.size).perspective(z, scale)
 
     def _numeric(self, size: int) -> Any:
         from .expressions import Function

@@ -1,0 +1,280 @@
+"""Solving a model at one lam after another, and certifying each fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ...model import Model
+from .. import Points
+from .layout import Layout, compile_model, refuse_huge
+from .limit import least_lam
+from .newton import CONVERGED
+from .objective import Objective
+from .scaling import Rows, Scaled
+from .solvers import Answer, Pair, read_solver, solve
+
+
+class Solution(NamedTuple):
+    """A fit, with the conic pair that it came from and that pair's residual."""
+
+    lam: float
+    theta: np.ndarray
+    sigma: float
+    tau: float
+    loss: float
+    penalty: float
+    gap: float
+    scaled: Scaled
+    pair: Pair
+    residual: float
+
+
+class ConicEngine:
+    """Solves any model that cvxpy can express. See docs/cvxpy-engine.md."""
+
+    name = "cvxpy"
+
+    def __init__(self, model: Model, tol: float, solver: str | None = None) -> None:
+        self.model, self.tol, self.solver = model, tol, read_solver(solver)
+        refuse_huge(model)
+        self.objective = Objective(model)
+        self._layouts: dict[bool, tuple[Layout, Rows]] = {}
+        self._scaled: dict[bool, Scaled] = {}
+        self._known: dict[float, Solution] = {}  # the latest few, as warm starts
+        self._misses = 0
+
+    def lam_max(self) -> float | None:
+        return None if self._limit is None else float(self._limit.lam)
+
+    def sweep(self, lams: np.ndarray) -> Iterator[Points]:
+        for lam in map(float, lams):
+            fit = self._solve(lam)
+            loss, objective = fit.loss, self.objective
+            if objective.far.any():
+                loss = objective.loss(objective.true_y - self.model.data.design @ fit.theta, None)
+            fields = (lam, fit.theta, fit.sigma, fit.tau, loss + lam * fit.penalty, fit.gap)
+            yield Points(*(np.array([value]) for value in fields))
+
+    def _solve(self, lam: float) -> Solution:
+        limit = vars(self).get("_limit")
+        if limit and lam >= limit.lam:
+            return limit
+        if lam > 0 and not self._known and self._layout(True)[0].cones.projectable:
+            # Where several fits are optimal, as at lam_max of a linear program, take the one from above.
+            self._attempt(lam * 1.001, self._scale(lam))
+        fit = self._attempt(lam, self._scale(lam))
+        if not self._finished(fit) and lam > 0 and (limit := self._limit) and lam >= limit.lam * (1 - 1e-10):
+            return limit
+        objective, data = self.objective, self.model.data
+        slopes = -fit.pair.z[: data.n] * fit.scaled.unit / fit.scaled.sizes[fit.scaled.layout.residuals]
+        if objective.far.any() and not objective.pulling_in_is_exact(
+            objective.y - data.design @ fit.theta, slopes
+        ):
+            self.objective, self._scaled, self._known = Objective(self.model, clip=False), {}, {}
+            return self._solve(lam)
+        return fit
+
+    def _finished(self, fit: Solution) -> bool:
+        return fit.gap <= self.tol and fit.residual <= CONVERGED
+
+    def _attempt(self, lam: float, scaled: Scaled) -> Solution:
+        """The first fit that is both exact and certified, or failing that the one of least gap."""
+        best = None
+        for fit in self._candidates(lam, scaled):
+            if best is None or fit.gap < best.gap or self._finished(fit):
+                best = fit
+            if self._finished(best):
+                break
+        assert best is not None
+        if best.gap <= self.tol and lam > 0:
+            self._known = dict([*self._known.items(), (lam, best)][-8:])
+        return best
+
+    def _candidates(self, lam: float, scaled: Scaled) -> Iterator[Solution]:
+        """Fits from ever more expensive methods."""
+        program, start = scaled.program(lam), None
+        if self._known and lam > 0 and program.cones.projectable:
+            near = min(self._known.values(), key=lambda fit: abs(np.log(fit.lam / lam)))
+            start = scaled.adopt(near.scaled, near.pair)
+            self._misses += 1
+            # Steps from the last fit often cycle on linear programs, so after misses they are tried less.
+            if self._misses <= 3 or self._misses % 4 == 0:
+                pair, residual = scaled.newton.refine(program, start, 12)
+                if residual <= CONVERGED:
+                    self._misses = 0
+                    yield self._certify(lam, scaled, pair, residual)
+        answers, fits = [], []
+        first = 1e-6 if self.solver == "SCS" else 1e-9
+        for accuracy, rescale in ((first, False), (first * 1e-3, False), (first * 1e-3, True), (1e-12, True)):
+            if rescale:
+                best = min(fits, key=lambda fit: fit.gap)
+                if best.gap <= self.tol * 1e-2:
+                    return
+                scaled, start = self._rescale(best, answers[-1].infeasible), None
+                program = scaled.program(lam)
+            answers.append(solve(self.solver, program, accuracy, start))
+            pair = Pair(*(np.nan_to_num(part, posinf=0.0, neginf=0.0) for part in answers[-1].pair))
+            if answers[-1].infeasible or answers[-1].unbounded or not program.cones.projectable:
+                fits.append(self._certify(lam, scaled, pair, np.inf))
+                yield fits[-1]
+                continue
+            start = pair
+            for damping, steps in ((0.0, 8), (1.0, 25)):
+                fits.append(self._certify(lam, scaled, *scaled.newton.refine(program, pair, steps, damping)))
+                yield fits[-1]
+        if min(fit.gap for fit in fits) > self.tol:
+            self._explain(answers)
+
+    def _explain(self, answers: list[Answer]) -> None:
+        """Raise if the solver, in more than one set of units, found that there is no solution."""
+        if sum(answer.infeasible for answer in answers) > 2:
+            raise ValueError(
+                "The problem is infeasible: no coefficients satisfy the constraints and bounds within the "
+                "domains of the loss and the penalty. Relax or remove a constraint."
+            )
+        if sum(answer.unbounded for answer in answers) > 2:
+            raise ValueError(
+                f"The problem is unbounded: the loss {self.model.loss!r} plus the penalty "
+                f"{self.model.penalty!r} has no minimum. Use atoms that are bounded below, or add bounds."
+            )
+
+    # Units
+
+    def _layout(self, penalised: bool) -> tuple[Layout, Rows]:
+        if penalised not in self._layouts:
+            layout = compile_model(self.model, penalised)
+            rows = sparse.csr_array(sparse.hstack([layout.A, sparse.csr_array(layout.b[:, None])]))
+            self._layouts[penalised] = layout, Rows(rows, layout.cones, self.model.data.n)
+        return self._layouts[penalised]
+
+    def _scale(self, lam: float) -> Scaled:
+        """The program in units that suit this lam. The last is kept while it is nearly right."""
+        objective, data = self.objective, self.model.data
+        theta = np.maximum(objective.sizes_at(lam), np.abs(np.clip(0.0, *self.model.box)))
+        last = self._scaled.get(lam > 0)
+        if last is not None and np.abs(np.log10(last.sizes[: len(theta)] / theta)).max() < 1.5:
+            return last
+        layout, rows = self._layout(lam > 0)
+        middle = np.exp(np.log(theta[: data.p]).mean())
+        known = np.full(len(layout.c), np.nan)
+        known[: len(theta)], known[layout.residuals] = theta, objective.spread
+        if layout.sigma is not None:
+            known[layout.sigma] = objective.spread / data.n**0.5
+        if layout.tau is not None:
+            known[layout.tau] = np.linalg.norm(theta[: data.p]) / data.p
+        penalised = np.arange(len(known)) < layout.residuals.start
+        sizes = rows.complete(known, np.where(penalised, middle, objective.spread))
+        # A variable that is charged for its square stays where that charge is moderate.
+        curvature = layout.P.diagonal() * np.where(penalised, lam, 1.0) * sizes**2 / objective.unit
+        sizes = np.where(np.isnan(known), sizes / np.maximum(curvature / 1e3, 1.0) ** 0.5, sizes)
+        self._scaled[lam > 0] = Scaled(layout, rows, objective.y, sizes, objective.unit)
+        return self._scaled[lam > 0]
+
+    def _rescale(self, fit: Solution, infeasible: bool) -> Scaled:
+        """The program in units read from a rough solution; or in larger ones, if none was in reach."""
+        old, objective = fit.scaled, self.objective
+        sizes, unit = old.sizes * 1e6, old.unit * 1e6
+        if not infeasible:
+            sizes, unit = old.sizes * np.clip(np.abs(fit.pair.x), 1.0, 1e12), old.unit
+            if np.isfinite(fit.loss + fit.penalty):
+                r = objective.y - self.model.data.design @ fit.theta
+                unit = objective.size(r, fit.loss, fit.penalty, fit.lam) / len(r)
+        return Scaled(*self._layout(fit.lam > 0), objective.y, sizes, unit)
+
+    # The certificate
+
+    def _certify(self, lam: float, scaled: Scaled, pair: Pair, residual: float) -> Solution:
+        """The fit that a pair stands for, with exact zeros, and its gap."""
+        objective, layout = self.objective, scaled.layout
+        with np.errstate(all="ignore"):
+            bound = scaled.lower_bound(lam, pair)
+
+            def judge(blur: float, search: bool = False) -> Solution:
+                theta = self._snap(scaled, pair.x, blur)
+                r = objective.y - self.model.data.design @ theta
+                sigma, tau = (
+                    0.0 if j is None or pair.x[j] <= blur else float(pair.x[j] * scaled.sizes[j])
+                    for j in (layout.sigma, layout.tau)
+                )
+                loss = objective.loss(r, None if search else sigma)
+                penalty = objective.penalty(theta, None if search else tau) if lam else 0.0
+                gap = abs(loss + lam * penalty - bound) / objective.size(r, loss, penalty, lam)
+                gap = max(gap, self._violation(scaled, theta, pair.x)) if gap < np.inf else np.inf
+                if lam == 0 and self.model.penalty.fitted:
+                    tau = self.model.penalty.best_scale(theta[: self.model.data.p])
+                return Solution(lam, theta, sigma, tau, loss, penalty, gap, scaled, pair, residual)
+
+            if residual <= CONVERGED:
+                fit = judge(1e-10)
+                return (
+                    fit if fit.gap <= self.tol else min(fit, judge(1e-10, True), judge(0.0, True), key=_gap)
+                )
+            # The active constraints are not known, so a zero stands only if it makes the fit no worse.
+            fits = [judge(blur, True) for blur in (1e-4, 1e-6, 1e-8, 1e-10)]
+            return min(fits, key=_gap)
+
+    def _snap(self, scaled: Scaled, x: np.ndarray, blur: float) -> np.ndarray:
+        """Theta, with entries that lie within ``blur`` units of a bound, 0 or each other put there."""
+        p, (lower, upper) = self.model.data.p, self.model.box
+        sizes = scaled.sizes[: len(lower)]
+        theta = np.clip(x[: len(lower)] * sizes, lower, upper)
+        # An entry that is in no constraint has no kink to rest on: only rounding error is removed.
+        in_rows = np.bincount(scaled.layout.A.indices, minlength=len(x))[: len(lower)] > 0
+        reach = sizes * np.where(in_rows, blur, min(blur, 1e-14))
+        order = np.argsort(np.abs(theta[:p]))
+        apart = np.diff(np.abs(theta[order]), prepend=-np.inf) > np.minimum(
+            reach[order], np.roll(reach[order], 1)
+        )
+        theta[order] = np.sign(theta[order]) * np.abs(theta[order])[apart][np.cumsum(apart) - 1]
+        for target in (lower, upper, 0.0):
+            theta = np.where(np.abs(theta - target) <= reach, target, theta)
+        return np.clip(theta, lower, upper)
+
+    def _violation(self, scaled: Scaled, theta: np.ndarray, x: np.ndarray) -> float:
+        """How far the user's constraints are broken, relative to the size of their terms."""
+        layout = scaled.layout
+        if self.model.constraints is None:
+            return 0.0
+        point = np.append(theta / scaled.sizes[: len(theta)], x[len(theta) :])
+        s, n = scaled.b - scaled.A @ point, self.model.data.n
+        broken = np.abs(layout.cones.split(s).z[n:]).max()
+        return float(broken / (1 + np.abs(x[: layout.residuals.start]).max()))
+
+    # The top of the path
+
+    @cached_property
+    def _limit(self) -> Solution | None:
+        """The fit at lam_max, if there is one and it can be certified."""
+        objective, (layout, _) = self.objective, self._layout(True)
+        if not layout.cones.projectable:
+            return None
+        steepest, gentlest = objective.rises.max(), objective.rises[objective.rises > 0].min(initial=np.inf)
+        natural = objective.unit * self.model.data.n**0.5 / gentlest if steepest > 0 else 1.0
+        for lam in natural * np.array([3, 3e2, 3e4]):
+            self._known = {}
+            fit = self._attempt(lam, self._scale(lam))
+            if fit.gap > self.tol or not self._minimises_penalty(fit):
+                continue
+            found = least_lam(fit.scaled, lam, fit.pair) if steepest > 0 else (0.0, fit.pair)
+            if found is not None and found[0] < 0.99 * lam:
+                limit = self._certify(found[0], fit.scaled, found[1], fit.residual)
+                if limit.gap <= self.tol:
+                    self._known = {limit.lam: limit} if limit.lam else {}
+                    return limit._replace(theta=fit.theta, penalty=fit.penalty, tau=fit.tau)
+        return None
+
+    def _minimises_penalty(self, fit: Solution) -> bool:
+        """Whether no feasible point has a smaller penalty, so that the fit stands for every larger lam."""
+        program = fit.scaled.program(fit.lam, 0.0)
+        answer = solve("CLARABEL", program, 1e-10)
+        here, least = (x @ (program.P @ x / 2 + program.c) for x in (fit.pair.x, answer.pair.x))
+        return not answer.unbounded and bool(here - least <= 1e-7 * (1 + abs(least)))
+
+
+def _gap(fit: Solution) -> float:
+    return fit.gap

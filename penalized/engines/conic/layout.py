@@ -1,0 +1,91 @@
+"""A model compiled once to conic matrices, for every lam."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from ...atoms import Form
+from ...atoms.standard import KINDS, standard_form
+from ...model import Model
+from .cones import Cones
+from .program import bound_constraints, user_constraints
+
+MEMORY_LIMIT = 8e9
+
+# cvxpy numbers its objects, and keeps the scope of a compilation, in unguarded globals.
+COMPILING = threading.RLock()
+
+
+class Layout(NamedTuple):
+    """Minimise ``x'Px / 2 + c'x + offset`` with ``b - Ax`` in the cones and ``r + design @ theta = y``.
+
+    The rows of that last equation come before those of A. x holds theta, the penalty's variables, r,
+    and the loss's variables; the cost of those before r is multiplied by lam.
+    """
+
+    P: Any
+    c: np.ndarray
+    offsets: tuple[float, float]  # of the loss and of the penalty
+    A: Any
+    b: np.ndarray
+    cones: Cones  # of all rows
+    design: Any
+    residuals: slice
+    sigma: int | None  # the column of each fitted scale
+    tau: int | None
+
+
+def refuse_huge(model: Model) -> None:
+    """Raise if the program and its factorisations would not fit in memory."""
+    design = model.data.design
+    stored, fill = design.size, float(min(design.shape)) ** 2
+    if sparse.issparse(design):
+        fill = min(fill, 10.0 * stored**2 / max(design.shape))
+    needed = 300.0 * stored + 24 * fill
+    if needed > MEMORY_LIMIT:
+        raise MemoryError(
+            f"The conic program would need about {needed / 1e9:.0f} GB, and the cvxpy engine's limit is "
+            f"{MEMORY_LIMIT / 1e9:.0f} GB. Use fewer rows or columns, or atoms that the native engine runs "
+            "(Piecewise in place of Custom, lower and upper in place of constraints)."
+        )
+
+
+def _compile(form: Form, z: Any, constraints: list[Any]) -> Any:
+    leading = [z] if form.scale is None else [z, cp.Variable()]
+    link = [] if form.scale is None else [leading[1] == form.scale]
+    return standard_form(form.value, [*form.constraints, *constraints, *link], leading, quadratic=True)
+
+
+def compile_model(model: Model, penalised: bool) -> Layout:
+    """The model's layout. Unless ``penalised`` it has no penalty, whose variables are loose at lam 0."""
+    data = model.data
+    with COMPILING:
+        theta, r = cp.Variable(len(data.norms)), cp.Variable(data.n)
+        loss = model.loss.weighted(data.weight).form(r)
+        penalty = model.penalty.form(theta[: data.p]) if penalised else Form(cp.Constant(0.0), [])
+        constraints = user_constraints(model, cp.multiply(1 / data.unit, theta[: data.p]))
+        first = _compile(penalty, theta, [*bound_constraints(theta, *model.box), *constraints])
+        second = _compile(loss, r, [])
+    cones = first.cones + second.cones
+    ranks = [KINDS.index(cone.kind) for cone in cones]
+    order = np.argsort(np.repeat(ranks, [cone.size for cone in cones]), kind="stable")
+    A = sparse.block_diag([first.A, second.A], format="csr")[order]
+    A.eliminate_zeros()
+    start = len(first.c)
+    return Layout(
+        P=sparse.csr_array(sparse.block_diag([first.P, second.P])),
+        c=np.append(first.c, second.c),
+        offsets=(second.offset, first.offset),
+        A=sparse.csr_array(A),
+        b=np.append(first.b, second.b)[order],
+        cones=Cones([cones[0]._replace(size=data.n), *(cones[k] for k in np.argsort(ranks, kind="stable"))]),
+        design=sparse.csr_array(data.design),
+        residuals=slice(start, start + data.n),
+        sigma=None if loss.scale is None else start + data.n,
+        tau=None if penalty.scale is None else theta.size,
+    )

@@ -1,0 +1,123 @@
+"""The objective in NumPy, and the sizes that its parts are expected to have."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from ...model import Model
+from .layout import COMPILING
+
+
+class Objective:
+    """Evaluates a model without the conic program, so that the two can check each other.
+
+    Attributes
+    ----------
+    y : the response that is fitted: gross outliers are pulled in if the loss is linear that far out
+    spread : the size of a residual
+    unit : the loss that one such residual adds
+    sizes : for each entry of theta, the value that moves the fit by one such residual in norm
+    """
+
+    def __init__(self, model: Model, clip: bool = True) -> None:
+        data = self.data = model.data
+        with COMPILING:
+            self.loss, self._penalty = (
+                model.loss.weighted(data.weight).evaluator(data.n),
+                model.penalty.evaluator(data.p),
+            )
+        self.true_y = self.y = np.where(data.weight > 0, data.y, 0.0)
+        self.floors = tuple(
+            v if np.isfinite(v) else 0.0
+            for v in (self.loss(0 * self.y, None), self.penalty(np.zeros(data.p)))
+        )
+        self.far = np.abs(self.y) > 100 * data.spread
+        pulled = self._pull_in() if clip and self.far.any() else None
+        if pulled is None:
+            self.far = np.zeros(data.n, bool)
+        else:
+            self.y = pulled
+        near = np.where(self.far, np.sign(self.y) * data.spread, self.y)
+        self.spread = float(np.sqrt(np.mean(near**2))) or 1.0
+        rises = [
+            abs(self.loss(r, None) - self.floors[0]) / data.n
+            for r in (near, near * 0 + self.spread, abs(near))
+        ]
+        self.unit = next((rise for rise in rises if 0 < rise < np.inf), 1.0)
+        norms = np.sqrt(data.norms / data.weight.mean())
+        self.sizes = self.spread / np.where(
+            norms > 0, norms, np.median(norms[norms > 0]) if norms.any() else 1.0
+        )
+
+    def penalty(self, theta: np.ndarray, tau: float | None = None) -> float:
+        return self._penalty(theta[: self.data.p], tau)
+
+    def _pull_in(self) -> np.ndarray | None:
+        """y with its far rows as near as they can be while the loss is linear from there on."""
+        y, far = self.y, self.far
+        for level in 100 * self.data.spread * 10.0 ** np.arange(5):
+            pulled, step = np.clip(y, -level, level), np.sign(y) * far * level
+            inner, outer, beyond = (self.loss(pulled + k * step, None) for k in (-0.5, 0.0, 1e4))
+            # The far rows must have a steady slope, and leave the other rows' share of the loss alone.
+            shares = [
+                value - self.loss((pulled + k * step) * far, None)
+                for value, k in ((outer, 0.0), (beyond, 1e4))
+            ]
+            steady = abs((beyond - outer) / 1e4 - 2 * (outer - inner)) <= 1e-9 * (outer - inner)
+            if (
+                np.isfinite(beyond)
+                and steady
+                and abs(shares[1] - shares[0]) <= 1e-9 * abs(shares[0]) + 1e-14 * beyond
+            ):
+                return pulled
+        return None
+
+    def pulling_in_is_exact(self, r: np.ndarray, slopes: np.ndarray) -> bool:
+        """Whether the loss keeps these slopes as the rows that were pulled in move back out."""
+        step = np.where(self.y != self.true_y, self.y, 0.0)
+        if not step.any():
+            return True
+        rise = self.loss(r + step, None) - self.loss(r, None)
+        return bool(abs(rise - slopes @ step) <= 1e-8 * abs(rise))
+
+    def size(self, r: np.ndarray, loss: float, penalty: float, lam: float) -> float:
+        """What a gap is divided by: the objective, less its constants and what far rows add."""
+        if self.far.any():
+            loss = self.loss(np.where(self.far, np.clip(r, -self.spread, self.spread), r), None)
+        return abs(loss - self.floors[0]) + lam * abs(penalty - self.floors[1]) + 1e-5 * self.unit * len(r)
+
+    def _rise(self, theta: np.ndarray) -> float:
+        """Roughly what the penalty adds at theta or its opposite."""
+        scale = float(np.linalg.norm(theta[: self.data.p])) / self.data.p**0.5
+        rises = [abs(self.penalty(sign * theta, scale) - self.floors[1]) for sign in (1, -1)]
+        return max((rise for rise in rises if rise < np.inf), default=0.0)
+
+    def _rises(self, factor: float) -> np.ndarray:
+        index = np.arange(len(self.sizes))
+        return np.array([self._rise((index == j) * self.sizes * factor) for j in index])
+
+    @cached_property
+    def mean_rise(self) -> float:
+        """The penalty per coefficient when each has its natural size."""
+        return (
+            self._rise(self.sizes * np.random.default_rng(0).choice([-1, 1], len(self.sizes))) / self.data.p
+        )
+
+    @cached_property
+    def rises(self) -> np.ndarray:
+        """The penalty of each coefficient alone, at its natural size."""
+        return self._rises(1.0)
+
+    @cached_property
+    def _degrees(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.clip(np.nan_to_num(np.log(self.rises / self._rises(1e-2)) / np.log(1e2), nan=1.0), 1, 8)
+
+    def sizes_at(self, lam: float) -> np.ndarray:
+        """`sizes`, smaller for the coefficients whose penalty would dwarf the loss."""
+        cap = 10 * self.unit * self.data.n**0.5
+        if lam * self.mean_rise <= cap:
+            return self.sizes
+        return self.sizes / np.maximum(lam * self.rises / cap, 1.0) ** (1 / self._degrees)
