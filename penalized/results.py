@@ -151,8 +151,18 @@ class Fit(_Result):
         return float(degrees_of_freedom(self.model, self.theta[None].copy(), *numbers)[0])
 
     @cached_property
+    def _known_df(self) -> float | None:
+        try:
+            return self.df
+        except ValueError:  # under general constraints, for one; the rest of a summary still holds
+            return None
+
+    @cached_property
     def _noise(self) -> Noise:
-        return measure_noise(self.model, self.theta, self.residuals, self.sigma, self.df)
+        data, df = self.model.data, self._known_df
+        if df is None:
+            df = float(np.count_nonzero(self.coef) + data.fit_intercept)
+        return measure_noise(self.model, self.theta, self.residuals, self.sigma, df)
 
     @property
     def noise_sd(self) -> float:
@@ -162,7 +172,7 @@ class Fit(_Result):
         residuals within 3 median-based standard deviations of their median, and the result is divided by
         0.9866 to undo that trimming and by ``sqrt(1 + (1/e - 1) * df / n)``, where e is the loss's Gaussian
         efficiency. A fit with df = n says nothing about the noise; it gives the spread of y itself, which
-        is an upper bound.
+        is an upper bound. Where `df` is not available, the number of non-zero parameters stands in.
         """
         return self._noise.sd
 
@@ -183,7 +193,7 @@ class Fit(_Result):
 
     def summary(self, max_rows: int = 30) -> Summary:
         """A report, as text or notebook HTML, listing up to ``max_rows`` of the largest coefficients."""
-        return summarize(self, self._noise.estimable, max_rows)
+        return summarize(self, self._known_df, self._noise.estimable, max_rows)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each coefficient, by name: ``coef``, ``standardized`` (coef times sd) and ``kind``."""

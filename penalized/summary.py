@@ -26,7 +26,7 @@ class Summary(str):
         return self._html
 
 
-def summarize(fit: Any, noise_estimable: bool, max_rows: int) -> Summary:
+def summarize(fit: Any, df: float | None, noise_estimable: bool, max_rows: int) -> Summary:
     """Describe a `Fit`, listing at most ``max_rows`` coefficients."""
     if not isinstance(max_rows, Integral) or max_rows < 0:
         raise ValueError(f"max_rows must be a whole number, 0 or more, not {max_rows!r}.")
@@ -46,7 +46,7 @@ def summarize(fit: Any, noise_estimable: bool, max_rows: int) -> Summary:
         ["coefficients", ", ".join(f"{count:,} {kind}" for count, kind in counts if count)],
         ["lam", f"{fit.lam:.6g}" + ", on standardised columns" * data.standardize],
         *([name, f"{value:.4g}"] for name, value, atom in scales if atom.fitted),
-        ["df", f"{fit.df:.4g}"],
+        ["df", "not available; the noise sd counts the non-zero coefficients" if df is None else f"{df:.4g}"],
         ["noise sd", f"{fit.noise_sd:.4g}" if noise_estimable else f"at most {fit.noise_sd:.4g}"],
         ["outliers", _rows(data, fit.outliers, np.abs(fit.residuals))],
         ["high leverage", _rows(data, fit.high_leverage)],

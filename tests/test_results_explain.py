@@ -1,5 +1,6 @@
 """The noise level, outliers, leverage and the summary, on data whose truth is known."""
 
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -149,3 +150,10 @@ def test_from_a_real_frame_to_a_summary(name, column):
     fit = problem.select("cv", lams=problem.lam_max * np.geomspace(1, 1e-3, 12)).fit
     assert column in fit.summary() and len(fit.summary().splitlines()) < 60
     assert np.abs(y - fit.predict(X)).mean() < 0.9 * np.abs(y - y.median()).mean()
+
+
+def test_a_fit_without_degrees_of_freedom_is_still_explained():
+    free = pz.Problem(*gaussian(200, 3), pz.L2(), pz.L1()).solve(1.0)
+    held = replace(free, model=replace(free.model, constraints=lambda coef: [coef <= 100]))
+    assert held.noise_sd == pytest.approx(np.sqrt(free.residuals @ free.residuals / 196))
+    assert "not available" in held.summary()
