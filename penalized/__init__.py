@@ -3,9 +3,11 @@
 from .atoms import L1, L2, Atom, Berhu, Custom, GroupL2, Huber, Norm, Piecewise, Quantile
 from .datasets import load_diabetes
 from .errors import CertificationError
+from .nonnegative_garotte import garotte
 from .plot import plot_atom
 from .problem import Problem
 from .results import Fit, Path
+from .subset import best_subset
 
 __all__ = [
     "L1",
@@ -22,6 +24,8 @@ __all__ = [
     "Piecewise",
     "Problem",
     "Quantile",
+    "best_subset",
+    "garotte",
     "load_diabetes",
     "plot_atom",
 ]

@@ -1,0 +1,177 @@
+"""Breiman's non-negative garotte, as a weighted lasso with fixed signs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .atoms import L1, L2, Atom
+from .data import Data, per_column, read_data
+from .least_squares import DEPENDENT, triangulate, varying
+from .model import Model
+from .path import Tracer
+from .problem import Problem
+from .results import Fit
+
+_SQUARES = L2()
+
+
+def garotte(
+    X: Any,
+    y: Any,
+    initial: Any = None,
+    *,
+    loss: Atom = _SQUARES,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+) -> Problem:
+    """Shrink an initial fit b, coefficient by coefficient (Breiman 1995): minimise
+
+        loss(y - intercept - X @ (c * b)) + lam * sum(c)    over c >= 0.
+
+    The fits report ``coef = c * b``, and ``solve(bound=t)`` imposes ``sum(c) <= t``.
+
+    Parameters
+    ----------
+    X, y, loss, sample_weight, fit_intercept : see `Problem`
+    initial : optional
+        A column whose initial coefficient is 0 is dropped. All but fixed coefficients are refitted in each
+        fold of a cross-validation and each draw of a bootstrap.
+
+        - None: least squares. With collinear columns, the fit of least standardised norm.
+        - A `Fit`. One made on these rows is refitted at its lam; one made on other data is fixed.
+        - A function of ``(X, y)``, and of ``sample_weight`` if there are weights, that returns a `Fit` or
+          coefficients. It is given arrays, with categorical columns coded.
+        - Fixed coefficients: (p,), or a mapping from column names in which the others are 0.
+
+    Returns
+    -------
+    Problem
+        Its ``model.initial`` is b.
+
+    Examples
+    --------
+    >>> import penalized as pz
+    >>> problem = pz.garotte(*pz.load_diabetes())
+    >>> fit = problem.solve(bound=3.0)
+    >>> round(float((fit.coef / problem.model.initial).sum()), 6)
+    3.0
+    """
+    if not isinstance(loss, Atom):
+        raise TypeError(f"loss must be an atom such as pz.Huber(), with its parentheses, not {loss!r:.60}.")
+    data = read_data(X, y, sample_weight, fit_intercept, False)
+    if isinstance(initial, Fit):
+        same_rows = np.array_equal(initial.model.data.user_y(), data.user_y())
+        initial = initial if same_rows else _coefficients(initial, data)
+    elif callable(initial):
+        initial = _Rule(initial)
+    elif initial is not None:
+        initial = _coefficients(initial, data)
+    model = _build(data, loss, initial)
+    model.check()
+    return Problem.from_model(model)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GarotteModel(Model):
+    """A model whose penalty and signs come from an initial fit, which ``source`` can redo on other rows."""
+
+    initial: np.ndarray
+    source: Fit | _Rule | np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> Model:
+        source = _refit(self.source, rows) if isinstance(self.source, Fit) else self.source
+        return _build(self.data.take(rows), self.loss.take(rows), source)
+
+    def adaptive_df(self, thetas: np.ndarray, lams: np.ndarray) -> np.ndarray:
+        """The degrees of freedom that the fits gain because the initial least-squares fit moves with y.
+
+        On the active columns A, ``G_A coef = X_A'y - lam / (2 b)`` with G the Gram matrix, so the
+        divergence gains ``lam / 2 * trace(inv(G_A) diag(1 / b**2) P_A)``, where ``P = pinv(G) G``.
+        """
+        extra = np.zeros(len(lams))
+        if self.source is not None or self.loss != _SQUARES:
+            return extra
+        triangle = triangulate(self.data)
+        projection = np.linalg.pinv(triangle.X, DEPENDENT) @ triangle.X
+        supports, which = np.unique(thetas[:, : self.data.p] != 0, axis=0, return_inverse=True)
+        for k, active in enumerate(supports):
+            root = np.linalg.pinv(triangle.X[:, active], DEPENDENT)
+            b = self.initial[active] * triangle.norms[active]
+            extra[which.ravel() == k] = np.sum(root @ root.T / b**2 * projection[np.ix_(active, active)])
+        return lams / 2 * extra
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """A user's function for the initial fit."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, data: Data) -> Any:
+        X = data.design[:, : data.p]
+        if isinstance(X, np.ndarray):
+            X = X + data.shift
+        else:
+            X = X + type(X)(np.ones((data.n, 1))) @ type(X)(data.shift[None])
+        weights = {} if (data.weight == 1).all() else {"sample_weight": data.weight.copy()}
+        return self.function(X, np.array(data.user_y()), **weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # the standard pickler cannot send a lambda
+
+        return _load_rule, (cloudpickle.dumps(self.function),)
+
+
+def _load_rule(function: bytes) -> _Rule:
+    import cloudpickle
+
+    return _Rule(cloudpickle.loads(function))
+
+
+def _build(data: Data, loss: Atom, source: Fit | _Rule | np.ndarray | None) -> GarotteModel:
+    found = _least_squares(data) if source is None else source(data) if isinstance(source, _Rule) else source
+    b = _coefficients(found, data)
+    with np.errstate(divide="ignore", over="ignore"):
+        penalty = L1(weights=1 / np.abs(b))
+    lower, upper = np.where(b < 0, -np.inf, 0.0), np.where(b > 0, np.inf, 0.0)
+    return GarotteModel(data, loss, penalty, lower, upper, initial=b, source=source)
+
+
+def _coefficients(initial: Any, data: Data) -> np.ndarray:
+    if initial is None:
+        raise TypeError("The function given as initial returned None. Return coefficients or a Fit.")
+    if isinstance(initial, Fit):
+        by_name = initial.model.data.columns.named and data.columns.named
+        initial = dict(zip(initial.names, initial.coef, strict=True)) if by_name else initial.coef
+    b = per_column(initial, data.columns, "initial", 0.0)
+    if not np.isfinite(b).all():
+        raise ValueError("initial has an infinite coefficient. Give finite ones; 0 drops a column.")
+    return b
+
+
+def _least_squares(data: Data) -> np.ndarray:
+    columns, rows = np.flatnonzero(varying(data)), np.count_nonzero(data.weight)
+    if len(columns) + data.fit_intercept > rows:
+        raise ValueError(
+            f"The garotte starts from least squares, which is not unique with {len(columns):,} columns and "
+            f"{rows:,} rows to fit. Pass a ridge fit: initial=pz.Problem(X, y, pz.L2(), pz.L2(), "
+            'standardize=True).select("gcv").fit.'
+        )
+    triangle = triangulate(data)
+    b = triangle.solve(columns, DEPENDENT)[0][: data.p]
+    # The sign of a coefficient that is 0 but for rounding means nothing.
+    b[np.abs(b) <= 1e-14 * np.linalg.norm(triangle.y) / triangle.norms] = 0.0
+    return b
+
+
+def _refit(fit: Fit, rows: np.ndarray) -> Fit:
+    """The fit on some of its rows, with lam scaled as the loss is."""
+    from .selection.losses import Loss
+
+    part = fit.model.take(rows)
+    old, new = (Loss(m.loss, m.data.weight, fit.model.data.spread).size() for m in (fit.model, part))
+    return Tracer(part, progress=False).solve(fit.lam * new / old)
