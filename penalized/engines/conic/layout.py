@@ -44,8 +44,9 @@ def refuse_huge(model: Model) -> None:
     """Raise if the program and its factorisations would not fit in memory."""
     design = model.data.design
     stored, fill = design.size, float(min(design.shape)) ** 2
-    if sparse.issparse(design):
-        fill = min(fill, 10.0 * stored**2 / max(design.shape))
+    # Past a few entries per row, the factor of a sparse matrix is as good as dense.
+    if sparse.issparse(design) and stored < 5 * max(design.shape):
+        fill = min(fill, 100.0 * stored)
     needed = 300.0 * stored + 24 * fill
     if needed > MEMORY_LIMIT:
         raise MemoryError(

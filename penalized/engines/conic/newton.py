@@ -51,10 +51,10 @@ class Newton:
         x, z = pair
         best, least, last = pair, np.inf, np.inf
         size = 1 + max(np.abs(x).max(), np.abs(z).max())
-        split = None
+        split, floor = cones.split(b - self.A @ x - z), 1e-7
         for step in range(steps + 1):
             s = b - self.A @ x
-            now = cones.split(s - z)
+            now = cones.split(s - z) if step else split
             stationarity, slackness = P @ x + c + self.transpose @ z, now.s - s
             residual = max(np.abs(stationarity).max(), np.abs(slackness).max()) / size
             if residual < least:
@@ -63,20 +63,23 @@ class Newton:
             if settled or residual < 1e-15 or step == steps or not residual < 1e6:
                 break
             # Close to the solution the last factorisation still gains several digits a step.
-            if (
-                split is None
-                or residual > min(1e-5, last / 30)
-                or np.abs(now.share - split.share).max() > 1e-3
-            ):
-                split, shift = now, max(1e-9, min(damping * residual, 1e-2))
-                if not self._factorise(program, split, shift):
+            stale = step == 0 or residual > min(1e-5, last / 30)
+            stale = stale or np.abs(now.share - split.share).max() > 1e-3
+            while True:
+                if stale:
+                    split, shift = now, max(floor, min(damping * residual, 1e-2))
+                    self._factorise(program, split, shift)
+                move = self._solve(-stationarity, _divide(program, split, -slackness, shift))
+                if move is not None:
                     break
+                if shift > 1e-3:
+                    return best, least
+                stale, floor = True, shift * 10
             last = residual
-            move = self._solve(-stationarity, _divide(program, split, -slackness, shift))
             x, z = x + move[: len(x)], z + move[len(x) : len(x) + len(z)]
         return best, least
 
-    def _factorise(self, program: Conic, split: Split, shift: float) -> bool:
+    def _factorise(self, program: Conic, split: Split, shift: float) -> None:
         P, cones = program.P, program.cones
         diagonal = (split.share + shift) / (1 - split.share + shift)
         bulk = diagonal[cones.starts]
@@ -97,17 +100,23 @@ class Newton:
             else:
                 self.factor.update(self.matrix, upper=True)
         except (RuntimeError, ValueError):  # a pivot was exactly 0
-            return False
-        return True
+            self.factor = None
 
-    def _solve(self, top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-        assert self.factor is not None
+    def _solve(self, top: np.ndarray, bottom: np.ndarray) -> np.ndarray | None:
+        """The step, or None if the factorisation, which does not pivot, needs a larger shift."""
+        if self.factor is None:
+            return None
         right = np.concatenate([top, bottom, np.zeros(len(self.diagonal) - len(top) - len(bottom))])
         move = self.factor.solve(right)
-        # The factorisation does not pivot, so its answer needs correcting.
-        for _ in range(2):
-            move += self.factor.solve(right - self.matrix @ move - self.mirror @ move + self.diagonal * move)
-        return move
+        for _ in range(3):
+            fix = self.factor.solve(right - self.matrix @ move - self.mirror @ move + self.diagonal * move)
+            move += fix
+            error = np.abs(fix).max() / (np.abs(move).max() + 1e-300)
+            if error < 1e-3:
+                return move
+            if not error < 0.3:
+                break
+        return None
 
 
 def _divide(program: Conic, split: Split, vector: np.ndarray, shift: float) -> np.ndarray:
