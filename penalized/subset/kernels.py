@@ -21,7 +21,7 @@ class Stack(NamedTuple):
 
     factor: np.ndarray  # (K, m, p + 1): y in column 0, then the open columns
     columns: np.ndarray  # (K, p) which columns are open
-    count: np.ndarray  # (K,) how many
+    width: np.ndarray  # (K,) how many
     floor: np.ndarray
     fixed: np.ndarray  # (K,) the column that each node has taken in
     # Rough values, which only decide the order of branching. They are empty if the order cannot help.
@@ -45,7 +45,7 @@ class Records(NamedTuple):
 def advance(stack: Stack, records: Records, level: int, budget: int) -> int:
     """Search on from the node at ``level`` for about ``budget`` operations. Returns the level, -1 if done."""
     while level >= 0 and budget > 0:
-        t, depth = stack.count[level], _depth(stack, records, level)
+        t, depth = stack.width[level], _depth(stack, records, level)
         budget -= 20 + t * min(t, stack.factor.shape[1]) * (depth > 0)
         if depth <= 1:
             if depth == 1:
@@ -68,7 +68,7 @@ def advance(stack: Stack, records: Records, level: int, budget: int) -> int:
 
 @inner
 def _height(stack: Stack, level: int) -> int:
-    return min(stack.count[level], stack.factor.shape[1] - level)
+    return min(stack.width[level], stack.factor.shape[1] - level)
 
 
 @inner
@@ -94,7 +94,7 @@ def _record(stack: Stack, records: Records, size: int, rss: float) -> None:
 @inner
 def _try_each(stack: Stack, records: Records, level: int) -> None:
     """Score every subset that adds one open column."""
-    R, t, height = stack.factor[level], stack.count[level], _height(stack, level)
+    R, t, height = stack.factor[level], stack.width[level], _height(stack, level)
     dots, squares = stack.scratch[0], stack.scratch[1]
     for j in range(t + 1):
         dots[j] = squares[j] = 0.0
@@ -120,7 +120,7 @@ def _try_each(stack: Stack, records: Records, level: int) -> None:
 def _most_missed(stack: Stack, level: int) -> int:
     """The open column whose absence would raise the floor most."""
     best, most = 0, 0.0
-    for j in range(stack.count[level]):
+    for j in range(stack.width[level]):
         rise = stack.coef[level, j] ** 2 / stack.inverse[level, j, j]
         if rise > most:
             best, most = j, rise
@@ -162,7 +162,7 @@ def _bring_forward(stack: Stack, level: int, c: int) -> None:
     """Make open column c the first."""
     if c == 0:
         return
-    R, inverse, t = stack.factor[level], stack.inverse[level], stack.count[level]
+    R, inverse, t = stack.factor[level], stack.inverse[level], stack.width[level]
     last = min(c, _height(stack, level) - 1)
     for i in range(last + 1):
         moved = R[i, c + 1]
@@ -188,8 +188,8 @@ def _bring_forward(stack: Stack, level: int, c: int) -> None:
 @inner
 def _take_first(stack: Stack, records: Records, level: int) -> None:
     """Make the child that fixes the first open column: the factor without that row and column."""
-    R, child, t = stack.factor[level], stack.factor[level + 1], stack.count[level]
-    stack.count[level + 1], stack.fixed[level] = t - 1, stack.columns[level, 0]
+    R, child, t = stack.factor[level], stack.factor[level + 1], stack.width[level]
+    stack.width[level + 1], stack.fixed[level] = t - 1, stack.columns[level, 0]
     rss = stack.floor[level + 1] = stack.floor[level]
     for i in range(1, _height(stack, level)):
         child[i - 1, 0] = R[i, 0]
@@ -207,7 +207,7 @@ def _take_first(stack: Stack, records: Records, level: int) -> None:
 @inner
 def _leave_first(stack: Stack, level: int) -> None:
     """Delete the first open column, and make the factor trapezoidal again."""
-    R, t, height = stack.factor[level], stack.count[level], _height(stack, level)
+    R, t, height = stack.factor[level], stack.width[level], _height(stack, level)
     for i in range(height):
         row = R[i, max(i, 1) : t + 1]
         for j in range(len(row) - 1):
@@ -216,7 +216,7 @@ def _leave_first(stack: Stack, level: int) -> None:
         _rotate(R, i, i + 1, i + 2, t)
     if height == t:
         stack.floor[level] += R[t - 1, 0] ** 2
-    stack.count[level] = t - 1
+    stack.width[level] = t - 1
     for j in range(1, t):
         stack.columns[level, j - 1] = stack.columns[level, j]
     if stack.coef.shape[1]:

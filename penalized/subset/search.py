@@ -22,7 +22,7 @@ def search(data: Data, max_size: int, progress: bool | None) -> tuple[np.ndarray
     from scipy.linalg import qr
 
     columns = np.flatnonzero(varying(data))
-    rows = np.count_nonzero(data.weight) - data.fit_intercept
+    rows = int(np.count_nonzero(data.weight)) - data.fit_intercept
     if len(columns) > 2 * MOST_COLUMNS:  # refuse before any factorisation
         _check_size(len(columns), min(rows, len(columns)), max_size)
     triangle = triangulate(data)
@@ -30,7 +30,7 @@ def search(data: Data, max_size: int, progress: bool | None) -> tuple[np.ndarray
     chosen = [columns[:0]] * (max_size + 1)
     if columns.size and max_size:
         Q, R, order = qr(triangle.X[:, columns], mode="economic", pivoting=True)
-        rank = np.count_nonzero(np.abs(R.diagonal()) > 1e-4 * DEPENDENT)
+        rank = int(np.sum(np.abs(R.diagonal()) > 1e-4 * DEPENDENT))
         _check_size(len(columns), rank, max_size)
         y = Q[:, :rank].T @ triangle.y
         floor = np.sum((triangle.y - Q[:, :rank] @ y) ** 2)
@@ -79,7 +79,7 @@ def _branch_and_bound(
     stack = Stack(
         factor=np.zeros((size, rank, p + 1)),
         columns=np.tile(columns.astype(np.int64), (size, 1)),
-        count=np.full(size, p, np.int64),
+        width=np.full(size, p, np.int64),
         floor=np.full(size, floor / norm**2),
         fixed=np.zeros(size, np.int64),
         inverse=np.zeros((size, guided, guided)),

@@ -1,0 +1,1 @@
+"""Timings of `penalized` beside other solvers. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,116 @@
+"""Our own costs: selection, more rows, memory, start-up and a second core."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import penalized as pz
+
+from . import inputs
+from .harness import Bench, Side, duration, figure, heading, row, verdict
+
+MODELS = {"lasso": (pz.L2(), pz.L1()), "hybrid": (pz.Huber(), pz.Berhu())}
+
+_SMALL = """
+import time
+import numpy as np
+X, y = np.random.default_rng(0).normal(size=(100, 10)), np.random.default_rng(1).normal(size=100)
+start = time.perf_counter()
+{}
+print(time.perf_counter() - start)
+"""
+_OURS = "import penalized as pz; pz.Problem(X, y, pz.L2(), pz.L1()).path().coefs"
+_THEIRS = "from sklearn.linear_model import lasso_path; lasso_path(X, y)"
+
+
+def _times(bench: Bench, case: str, calls: dict[str, Callable[[], Any]]) -> list[float]:
+    """Print a row for each call, and return the times of the others over that of the first."""
+    seconds = []
+    for name, call in calls.items():
+        outcome = bench.measure(bench.ours(call, name=f"{case}, {name}"))
+        seconds.append(outcome.seconds)
+        row(case, name, outcome.remark or duration(outcome.seconds), figure(seconds[-1] / seconds[0]))
+    return [value / seconds[0] for value in seconds[1:]]
+
+
+def _problem(X: Any, y: np.ndarray, model: str, method: str, *arguments: Any, **options: Any) -> Any:
+    return getattr(pz.Problem(X, y, *MODELS[model]), method)(*arguments, progress=False, **options)
+
+
+def selection(bench: Bench) -> None:
+    """What each selection rule costs, in paths."""
+    heading("Selection", "case", "call", "time", "paths")
+    costs = []
+    shapes = "diabetes", "2000x100", "100x1000"
+    for case in bench.wanted([f"{shape} {model}" for shape in shapes for model in MODELS]):
+        shape, model = case.split()
+        call = partial(_problem, *inputs.load(shape, bench.data), model)
+        rules = {
+            rule: partial(call, "select", rule, n_jobs=1) for rule in ("cv", "gcv", "stein", "aic", "bic")
+        }
+        costs.append(_times(bench, case, {"path": partial(call, "path"), **rules}))
+    if costs:
+        verdict("Five-fold CV in paths, worst case", np.max(np.array(costs)[:, 0]), most=6)
+        verdict("Other criteria in paths, worst case", np.max(np.array(costs)[:, 1:]), most=2)
+
+
+def scaling(bench: Bench) -> None:
+    """A hybrid path at ten times the rows, and peak memory."""
+    for case in bench.wanted(["200000x200"]):
+        small, large = (inputs.load(shape, bench.data) for shape in ("20000x200", case))
+        paths = {"20000x200": partial(_problem, *small, "hybrid", "path")}
+        paths[case] = partial(_problem, *large, "hybrid", "path")
+        heading("Ten times the rows", "model", "shape", "time", "ratio")
+        verdict("Time at ten times the rows", *_times(bench, "hybrid", paths), most=12)
+        verdict("Peak memory beyond X, over the size of X", _peak(paths[case]) / large[0].nbytes, most=1.25)
+    for case in bench.wanted(["20000x50000-sparse"]):
+        path = partial(_problem, *inputs.load(case, bench.data), "lasso", "path")
+        verdict(f"Peak memory of a lasso path on {case}, in GB", _peak(path) / 1e9, most=1)
+
+
+def _peak(call: Callable[[], Any]) -> int:
+    """The most bytes held at once by what the call allocates. NumPy reports its arrays to tracemalloc."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def startup(bench: Bench) -> None:
+    """From import to a fitted path in a new process, with a warm cache and with none."""
+
+    def fresh(code: str, repeats: int, limit: float, **environment: str) -> tuple[float, None]:
+        command = [sys.executable, "-c", _SMALL.format(code)]
+        runs = (subprocess.check_output(command, env=os.environ | environment) for _ in range(repeats))
+        return min(map(float, runs)), None
+
+    sides = [Side("penalized", partial(fresh, _OURS, 4)), Side("lasso_path", partial(fresh, _THEIRS, 4))]
+    for ratio in bench.table("New process, import to fitted path", ["warm"], lambda _: sides).values():
+        verdict("scikit-learn over ours", ratio, least=1)
+    for _ in bench.wanted(["cold"]):
+        with tempfile.TemporaryDirectory() as empty:
+            verdict(
+                "First compilation, in seconds", fresh(_OURS, 1, np.inf, NUMBA_CACHE_DIR=empty)[0], most=30
+            )
+
+
+def cores(bench: Bench) -> None:
+    """Cross-validation and the bootstrap on one core and on two."""
+    heading("Two cores, hybrid on 20000x200", "case", "n_jobs", "time", "time / first")
+    call, gains = partial(_problem, *inputs.load("20000x200", bench.data), "hybrid"), {}
+    calls = {"cv": partial(call, "select", "cv"), "bootstrap": partial(call, "bootstrap", 200.0, draws=12)}
+    for case in bench.wanted(list(calls)):
+        gains[case] = 1 / _times(bench, case, {str(n): partial(calls[case], n_jobs=n) for n in (1, 2)})[0]
+    for case, gain in gains.items():
+        verdict(f"Speed-up of {case} on two cores", gain, least=1.6)

@@ -1,0 +1,39 @@
+# Times glmnet or leaps on the arrays in a folder. external.py describes the files.
+arguments <- commandArgs(trailingOnly = TRUE)
+task <- arguments[1]
+setwd(arguments[2])
+package <- if (task == "subset") "leaps" else "glmnet"
+if (!suppressMessages(require(package, character.only = TRUE, quietly = TRUE))) quit(status = 3)
+
+read <- function(name) readBin(name, "double", file.size(name) / 8)
+y <- read("y")
+n <- length(y)
+X <- if (file.exists("X")) matrix(read("X"), n) else Matrix::sparseMatrix(
+  i = read("indices"), p = read("indptr"), x = read("data"),
+  dims = c(n, length(read("indptr")) - 1), index1 = FALSE
+)
+
+run <- switch(task,
+  path = {
+    alphas <- read("alphas")
+    ratio <- read("ratio")
+    function() glmnet(X, y, alpha = ratio, lambda = alphas, standardize = FALSE)
+  },
+  cv = {
+    alphas <- read("alphas")
+    folds <- read("folds") + 1
+    function() cv.glmnet(X, y, lambda = alphas, foldid = folds, standardize = FALSE)$glmnet.fit
+  },
+  subset = function() regsubsets(X, y, nvmax = ncol(X), method = "exhaustive", really.big = TRUE)
+)
+
+clock <- read("clock")
+now <- if (clock[1] == 1) function() sum(proc.time()[1:2]) else function() as.numeric(Sys.time())
+times <- c()
+while (sum(times) < clock[2] && length(times) < clock[3]) {
+  start <- now()
+  fit <- run()
+  times <- c(times, now() - start)
+}
+answer <- if (task == "subset") summary(fit)$rss else as.vector(as.matrix(fit$beta))
+writeBin(c(min(times), answer), "answer")
