@@ -82,7 +82,7 @@ class Problem:
         self.model = Model(
             data,
             loss,
-            penalty.bind(columns.names, columns.groups),
+            penalty.bind(columns, columns.groups),
             per_column(lower, columns, "lower", -np.inf),
             per_column(upper, columns, "upper", np.inf),
             constraints,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,7 @@ from .frames import encode_frame, read_frame
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class Columns(Sequence[str]):
     """How the columns of users' X map to the p columns that are fitted.
 
     Attributes
@@ -46,6 +46,13 @@ class Columns:
     def names(self) -> list[str]:
         """A name for each fitted column: ``age``, ``region[west]``, or ``x0``, ``x1``, ... for an array."""
         return list(self._names)
+
+    def __len__(self) -> int:
+        return self.p
+
+    def __getitem__(self, j: Any) -> Any:
+        """As a sequence it is `names`, which are then only made if they are read."""
+        return self._names[j]
 
     @cached_property
     def _names(self) -> tuple[str, ...]:

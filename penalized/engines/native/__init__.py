@@ -36,7 +36,7 @@ class NativeEngine:
             # What is optimal at one lam here is optimal at all larger ones.
             batch = hold(self.setup, self.null, lams[above - 1 : above])
             points = self._points(batch).take(np.zeros(above, int))
-            paid = (lams[:above] - points.lams) * (self._rest_penalty(batch) + self.penalty_offset)
+            paid = (lams[:above] - points.lams) * (batch.penalties[0] + self.penalty_offset)
             yield points._replace(lams=lams[:above], objectives=points.objectives + paid)
         lams = lams[above:]
         if len(lams) and lams[0] ** 2 > self.follower.last.lam * min(self.null.lam, 1e300):
@@ -45,9 +45,6 @@ class NativeEngine:
             points = self._points(self.follower.advance(lams))
             lams = lams[len(points.lams) :]
             yield points
-
-    def _rest_penalty(self, batch: Batch) -> float:
-        return 0.0 if self.null.tau <= TINY else float(batch.penalties[0])
 
     def _points(self, batch: Batch) -> Points:
         lams, thetas, _, sigmas, taus, _ = batch.found

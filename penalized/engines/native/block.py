@@ -32,8 +32,13 @@ def as_block(matrix: Any) -> Block:
     return Block(_NO_ROWS, values, csr.indices.astype(np.uint32), csr.indptr.astype(np.uint64), _NO_ROWS)
 
 
-def take_columns(matrix: Any, which: np.ndarray) -> Any:
-    return matrix.take(which, axis=1) if isinstance(matrix, np.ndarray) else matrix[:, which]
+def take_columns(matrix: Any, which: np.ndarray, known: Any = None) -> Any:
+    """``matrix[:, which]``, whose first columns may be ``known`` already."""
+    if not isinstance(matrix, np.ndarray):
+        return matrix[:, which]
+    if known is None:
+        return matrix.take(which, axis=1)
+    return np.concatenate([known, matrix.take(which[known.shape[1] :], axis=1)], axis=1)
 
 
 def products(vectors: np.ndarray, matrix: Any, transposed: bool = False) -> np.ndarray:
@@ -41,6 +46,9 @@ def products(vectors: np.ndarray, matrix: Any, transposed: bool = False) -> np.n
     if not isinstance(matrix, np.ndarray):
         return np.ascontiguousarray(((matrix if transposed else matrix.T) @ vectors.T).T)
     out = np.empty((len(vectors), matrix.shape[0 if transposed else 1]))
+    if len(vectors) == 1:  # a matrix product would first copy the matrix
+        (times if transposed else transposed_times)(as_block(matrix), vectors[0], out[0])
+        return out
     # NumPy has a BLAS of its own, whose idle threads would spin against those of the kernels' BLAS.
     blas.multiply(vectors, False, np.require(matrix, requirements="CW"), transposed, out)
     return out

@@ -23,7 +23,7 @@ from .side import (
 ALLOWANCE = 1e-11
 
 
-@inner
+@kernel
 def dual_norm(rows: Side, u: np.ndarray) -> float:
     total = 0.0
     for i in range(len(u)):
@@ -87,6 +87,8 @@ def _measure(
     if side.budget > 0:  # the conjugate becomes a constraint, and f*(shrink * v) <= shrink * f*(v)
         shrink *= side.budget / max(used, side.budget) if lam > 0 else 1.0
         used = 0.0
+    if s <= TINY and abs(total) <= 1e20 * side.budget:  # all that is left is the stand-in for 0
+        total = 0.0
     return total * s, inflated, lam * used, product, shrink
 
 
@@ -111,7 +113,7 @@ def certify(rows: Side, columns: Side, y: np.ndarray, primal: tuple, dual: tuple
         if gap > objective:  # u = 0 is always feasible
             gap = objective
         out[0, k], out[1, k] = loss, penalty
-        out[2, k] = 0.0 if gap <= 0 or objective <= 1e3 * TINY * len(u[k]) else gap / objective
+        out[2, k] = 0.0 if gap <= 0 else gap / objective
 
 
 @kernel

@@ -15,7 +15,7 @@ from .compile import inner, kernel
 from .factor import ACTIVE, RELEASED, RESTING, WASTED, Factor, follow, precondition
 from .prox import Graph, prox
 from .side import T_END, TINY, A, B, Side, left_piece, right_piece, slope, value, owner
-from .tally import PUSH, SIGMA, SQUARE, Tally, loss, move, settle
+from .tally import PUSH, SIGMA, SQUARE, Tally, gram_times, loss, move, settle
 
 PRECISION = 5e-13  # of the gradient, as a share of |x_j| |u|
 SOLVED, PAUSED, STUCK = 0, 1, 2
@@ -115,7 +115,7 @@ def _direct(tally: Tally, coefs: Coefficients, factor: Factor, accuracy: float) 
         for j in range(width):
             search[j] = solved[j] + energy / old * search[j]
             along += coefs.ridge[j] * coefs.beta[j] * search[j]
-        blas.symmetric_times(tally.gram, search, gram_search)
+        gram_times(tally, search, gram_search)
         across = by_sigma * blas.dot(tally.curved, search)
         for j in range(width):
             image[j] = gram_search[j] - across * tally.curved[j]
@@ -147,7 +147,7 @@ def _aim(tally: Tally, coefs: Coefficients, target: np.ndarray) -> float:
     for j in range(len(target)):
         d = coefs.step[j] = target[j] - coefs.beta[j]
         change += d * (0.5 * coefs.ridge[j] * d - coefs.pull[j])
-    blas.symmetric_times(tally.gram, coefs.step, coefs.gram_step)
+    gram_times(tally, coefs.step, coefs.gram_step)
     return change + 0.5 * blas.dot(coefs.step, coefs.gram_step)
 
 

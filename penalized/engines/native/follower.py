@@ -73,7 +73,9 @@ class Follower:
                 self._advance(np.array([SPAN * self.last.lam]))
             lams = lams[: max(np.count_nonzero(lams >= SPAN * self.last.lam), 1)]
             self._widen(self._expected(float(lams[-1])))
-        return self._advance(lams[: max(400_000 // len(self.setup.y), 8)])
+        n, width = self.setup.matrix.shape
+        # Two n-vectors a lam, within a sixth of the memory of X when that is large.
+        return self._advance(lams[: max(1_000_000 // n, min(width, 600) // 14, 1)])
 
     def _advance(self, lams: np.ndarray) -> Batch:
         effort, best, start = 0, None, self.last
@@ -157,5 +159,5 @@ class Follower:
             new = np.sort(new[np.argpartition(pressure[new], -most)[-most:]])
         if len(new):
             self.chosen = np.concatenate([self.chosen, new])
-            self.part = self.setup.take(self.chosen)
+            self.part = self.setup.take(self.chosen, self.part)
         return bool(len(new))

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .block import as_block, products, row_norms
+from .certificate import dual_norm
 from .compile import inner, kernel
 from .prox import Graph, jacobian, prox
 from .setup import Point, Setup, Solutions, is_smooth, typical_force
@@ -94,8 +95,12 @@ def _search(halves: tuple, lams: tuple, changes: tuple, step: float, primal: boo
     return t
 
 
+@kernel
 def _norm(x: np.ndarray, weight: np.ndarray) -> float:
-    return float(np.einsum("i,i,i->", x, x, weight)) ** 0.5
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * x[i] * weight[i]
+    return np.sqrt(total)
 
 
 class Multipliers:
@@ -136,7 +141,7 @@ class Multipliers:
             if self._polish(1.0, patience=2):
                 self.misses = 0
                 return self.best
-            self._load(self.best if self.least < 1e-3 else start)
+            self._balance(self.best if self.least < 1e-3 else start, 10 * self.setup.spread)
         self.misses += 1
         # A solution far from the start may have quite other proportions: measure them again, then guess.
         for bias in (1.0, 1e3, 1e-3, 1e6, 1e-6, None):
@@ -150,11 +155,12 @@ class Multipliers:
         """Load a point, and take from it the ``ratio`` of residuals to duals that makes steps free of units."""
         rows, columns = self.setup.rows, self.setup.columns
         size = _norm(np.clip(point.residual, -reach, reach), rows.metric) + _norm(point.theta, columns.metric)
-        force = _norm(point.u, 1 / rows.metric)
+        force = dual_norm(rows, point.u)
         self.ratio = 0.3 * bias * (size or self.size) / (force if force > 1e-9 * self.force else self.force)
         # A small u means a small objective, which errors in the residuals weigh on all the more.
         self.goal = 1e-15 if self.careful else max(1e-12 * min(1.0, 100 * force / self.force), 1e-15)
         self.enough = 1e-14 if self.careful else 1e-11
+        self.units = (self.size + size, force + 1e-9 * self.force)[:: 1 if self.primal else -1]
         self._load(point)
 
     def _tighten(self, level: float) -> Point:
@@ -164,13 +170,14 @@ class Multipliers:
             before = self.least
             settled, steps = self._relax(x, level)
             self._residuals()
-            reached = self._point()
+            reached, units = self._point(), self.units
             if self.least <= self.goal or (settled and self._polish(level, patience=1)):
                 break
             level *= 3.0 if not settled else 0.2 if steps < 5 else 0.5
             if not 1e-10 < level < 10 or 0.5 * before < self.least <= self.enough:
                 break
             self._load(reached)
+            self.units = units
         return reached
 
     def _step(self, level: float) -> float:
@@ -194,7 +201,7 @@ class Multipliers:
         mismatch = self.sign * self.system.times(self.inner.given) + self.offset - self.outer.given
         imbalance = self._imbalance(self.outer.answer)
         size = self.size + _norm(self.columns.graph.z, self.setup.columns.metric)
-        force = _norm(self.rows.graph.v, 1 / self.setup.rows.metric) + 1e-9 * self.force
+        force = dual_norm(self.setup.rows, self.rows.graph.v) + 1e-9 * self.force
         self.units = (size, force) if self.primal else (force, size)
         error = _norm(mismatch, self.outer.weight) / self.units[0]
         error += _norm(imbalance, self.answer_weight) / self.units[1]
@@ -254,11 +261,13 @@ class Multipliers:
         system, outer, inner = self.system, self.outer, self.inner
         step, damping, moved = self._step(level), self._damping(level), np.zeros(len(x))
         given = self.sign * system.times(x) + self.offset
-        self._residuals()
         _place(outer, self.lams[0], given, outer.answer, step, self.primal)
         _place(inner, self.lams[1], x, inner.answer, step, self.primal)
+        answer, pushed = np.zeros(len(given)), -self.target
         for count in range(40):
-            gradient = self._imbalance(outer.answer) + damping * moved
+            pushed += self.sign * system.transposed_times(outer.answer - answer)  # which is mostly 0
+            answer[:] = outer.answer
+            gradient = pushed + inner.answer + damping * moved
             mismatch = _norm(given - outer.given, outer.weight) + _norm(x - inner.given, inner.weight)
             error = _norm(gradient, self.answer_weight) / self.units[1]
             if count and error <= max(min(mismatch / self.units[0], level), 1e-15, 1e-17 / level):

@@ -9,7 +9,7 @@ from .descent import PAUSED, STUCK, Coefficients, descend
 from .factor import Factor
 from .setup import Point, Setup, Solutions, is_smooth
 from .side import T_END, TINY, B, derivatives
-from .tally import CAUTION, FLOOR, SIGMA, Tally
+from .tally import CAUTION, FLOOR, MIRRORED, SIGMA, Tally
 
 WORK_PER_CALL = 2e8  # multiplications between chances to see Ctrl-C
 
@@ -50,6 +50,7 @@ class Newton:
         self.coefs = Coefficients.at(setup.columns, start.theta)
         self.coefs.graph.scale[0] = max(start.tau, TINY)
         self.tally.sums[SIGMA], self.tally.sums[FLOOR] = start.sigma, 1e-7 * setup.spread
+        self.tally.sums[MIRRORED] = narrower.tally.sums[MIRRORED] if narrower else 0
         if careful:
             self.tally.sums[CAUTION] *= 10
         self.stuck = False

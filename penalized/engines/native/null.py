@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .block import products
-from .certificate import gauge
+from .certificate import dual_norm, gauge
 from .follower import Batch, Follower, check
 from .prox import Graph, prox
 from .setup import Point, Setup, Solutions, at_zero, is_smooth, penalty_side
@@ -27,7 +27,7 @@ def null_fit(setup: Setup, tol: float) -> Point:
     batch = Follower(part, _first_guess(part, rest[chosen]), tol).advance(np.ones(1))
     found, theta = batch.point(0), rest.copy()
     theta[chosen] = found.theta
-    u = found.u * (batch.losses[0] > 1e3 * TINY * len(setup.y))
+    u = found.u * (batch.losses[0] > 0)
     tau = best_scale(columns, theta)
     point = Point(np.inf, theta, found.residual, found.sigma, tau, u, products(u[None], setup.matrix)[0])
     if not (at_zero(columns.segments)[2] | ~penalised).all():
@@ -60,7 +60,7 @@ def _first_guess(setup: Setup, theta: np.ndarray) -> Point:
 
 
 def _threshold(setup: Setup, point: Point) -> float:
-    force = float(np.sqrt((point.u**2 / setup.rows.metric).sum()))
+    force = dual_norm(setup.rows, point.u)
     return gauge(setup.columns, point.theta, point.tau, point.g.copy(), force)
 
 

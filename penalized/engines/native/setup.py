@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -34,9 +34,10 @@ class Setup:
     def sparse(self) -> bool:
         return not isinstance(self.matrix, np.ndarray)
 
-    def take(self, which: np.ndarray) -> Setup:
+    def take(self, which: np.ndarray, narrower: Setup | None = None) -> Setup:
         """The problem with all other columns held at 0."""
-        return replace(self, matrix=take_columns(self.matrix, which), columns=self.columns.take(which))
+        matrix = take_columns(self.matrix, which, narrower and narrower.matrix)
+        return Setup(matrix, self.y, self.rows, self.columns.take(which), self.spread)
 
 
 class Solutions(NamedTuple):

@@ -14,6 +14,7 @@ from .block import Block, add_outers, add_row, as_block, dot_row, row_norms, tim
 from .compile import kernel
 
 JITTER = 1e-13  # of the diagonal, so that a singular system still factors
+LAG = 1e-5  # a row whose weight has changed by less than this share is left as it is
 LARGEST_FACTORED = 4000  # for sparse data
 
 
@@ -99,21 +100,21 @@ def _follow(
         if held[i] > 0 and wanted[i] > 0:
             if votes == 0:
                 multiple = wanted[i] / held[i]
-            votes += 1 if abs(wanted[i] - multiple * held[i]) <= 1e-14 * wanted[i] else -1
+            votes += 1 if abs(wanted[i] - multiple * held[i]) <= LAG * wanted[i] else -1
     changed = used = 0
     total = 0.0
     for i in range(len(held)):
         used, total = used + (wanted[i] > 0), total + sizes[i] * wanted[i] / multiple
-        if abs(wanted[i] - multiple * held[i]) > 1e-14 * wanted[i]:
+        if abs(wanted[i] - multiple * held[i]) > LAG * wanted[i]:
             changed, wear = changed + 1, wear + sizes[i] * held[i]
-    if changed >= used or wear > 4 * total:
+    if changed >= used or wear > 50 * total:
         multiple, wear = 1.0, 0.0
         blas.fill(held, 0.0)
         for row in gram:
             blas.fill(row, 0.0)
     changed = 0
     for i in range(len(held)):
-        if abs(wanted[i] - multiple * held[i]) > 1e-14 * wanted[i]:
+        if abs(wanted[i] - multiple * held[i]) > LAG * wanted[i]:
             rows[changed], amounts[changed] = i, wanted[i] / multiple - held[i]
             held[i], changed = wanted[i] / multiple, changed + 1
     add_outers(block, rows[:changed], amounts[:changed], gram)

@@ -13,10 +13,10 @@ import numpy as np
 
 from . import blas
 from .block import Block, add_outers, add_row, dot_row, row_norms
-from .compile import inner
-from .side import T_END, A, C, E, Side, owner
+from .compile import inline, inner
+from .side import T_END, A, C, E, Side, left_piece, owner
 
-SQUARE, LINEAR, LEVEL, PUSH, MASS, SIGMA, ODOMETER, CAUTION, BEND, FLOOR = range(10)
+SQUARE, LINEAR, LEVEL, PUSH, MASS, SIGMA, ODOMETER, CAUTION, BEND, FLOOR, MIRRORED = range(11)
 UNCOUNTED = -1
 
 
@@ -25,94 +25,134 @@ class Tally(NamedTuple):
     y: np.ndarray
     rows: Side
     sums: np.ndarray  # indexed by the names above
-    gram: np.ndarray  # sum of held * x x', lower triangle
+    gram: np.ndarray  # sum of held * x x', lower triangle; the first MIRRORED rows are whole
     held: np.ndarray  # w * A of each row's piece
     curved: np.ndarray  # sum of w * A * r * x
     straight: np.ndarray  # sum of w * C * x
     piece: np.ndarray
     due: np.ndarray  # the odometer reading at which each row is looked at again
     gain: np.ndarray  # how much faster than a typical row each can move
-    crossed: np.ndarray  # scratch: rows that changed piece, and by how much ``held`` did
-    amounts: np.ndarray
+    seen: np.ndarray  # scratch: the rows being looked at, with their residuals and trial pieces
+    residuals: np.ndarray
+    trial: np.ndarray
 
     @staticmethod
     def open(block: Block, y: np.ndarray, rows: Side, norms: np.ndarray, gram: np.ndarray, held: np.ndarray) -> Tally:
         """A tally in which no row is counted yet, except in ``gram``."""
         n, width = len(y), len(norms)
-        sums, gain = np.zeros(10), np.ones(n)
+        sums, gain = np.zeros(11), np.ones(n)
         sums[LEVEL], sums[SIGMA], sums[CAUTION] = rows.budget, 1.0, min(np.sqrt(width), 4.0)
         if rows.segments.shape[1] > 1:
             sums[BEND] = np.abs(rows.segments[0, :-1, T_END]).max()
             row_norms(block, rows.weights.sum() / (width * norms), gain)
             np.sqrt(np.maximum(gain, 1.0, out=gain), out=gain)
         vectors = np.zeros(width), np.zeros(width), np.full(n, UNCOUNTED, np.int16), np.full(n, -1.0), gain
-        return Tally(block, y, rows, sums, gram, held, *vectors, np.empty(n, np.int64), np.empty(n))
+        scratch = np.empty(n + 1, np.int64), np.empty(n), np.empty(n, np.int16)
+        return Tally(block, y, rows, sums, gram, held, *vectors, *scratch)
 
 
 @inner
-def _recount(tally: Tally, beta: np.ndarray) -> int:
-    """Look at the rows that are due, and move those that have changed piece. Returns how many have."""
-    sums, rows, due = tally.sums, tally.rows, tally.due
-    odometer, sigma, count, changed = sums[ODOMETER], sums[SIGMA], 0, 0
+def _look(tally: Tally, beta: np.ndarray, reading: float, seen: int) -> int:
+    """Add the rows that are due at this odometer reading to the ``seen`` ones, with their residuals."""
+    due, rows, count = tally.due, tally.seen, seen
     for i in range(len(due)):  # without a branch, which would be mispredicted
-        tally.crossed[count] = i
-        count += due[i] < odometer
-    moved = 0
-    for position in range(count):
-        i = tally.crossed[position]
-        f, r = rows.segments[owner(rows, i)], tally.y[i] - dot_row(tally.block, i, beta)
-        k, slack = 0, np.inf
-        for c in range(len(f) - 1):
-            k += r > sigma * f[c, T_END]
-            slack = min(slack, abs(r - sigma * f[c, T_END]))
-        due[i] = odometer + slack / tally.gain[i]
-        old = tally.piece[i]
-        if k == old:
-            continue
-        w, was = rows.weights[i], rows.weights[i] * (old != UNCOUNTED)
-        curvature, slope = w * f[k, A] - was * f[old, A], w * f[k, C] - was * f[old, C]
-        add_row(tally.block, i, curvature * r, tally.curved)
-        add_row(tally.block, i, slope, tally.straight)
-        sums[SQUARE] += 0.5 * curvature * r * r
-        sums[LINEAR] += slope * r
-        sums[LEVEL] += w * f[k, E] - was * f[old, E]
-        sums[PUSH] += w * f[k, C] * f[k, C] - was * f[old, C] * f[old, C]
-        sums[MASS] += curvature
-        tally.piece[i], changed = k, changed + 1
-        if w * f[k, A] != tally.held[i]:
-            tally.crossed[moved], tally.amounts[moved] = i, w * f[k, A] - tally.held[i]
-            tally.held[i], moved = w * f[k, A], moved + 1
-    if moved:
-        add_outers(tally.block, tally.crossed[:moved], tally.amounts[:moved], tally.gram)
+        rows[count] = i
+        count += due[i] < reading
+    for c in range(seen, count):
+        i = rows[c]
+        due[i], tally.residuals[c], tally.trial[c] = np.inf, tally.y[i] - dot_row(tally.block, i, beta), tally.piece[i]
+    return count
+
+
+@inline
+def _change(tally: Tally, i: int, old: int, new: int, number: int) -> float:
+    """By how much w times one number of the row's segment changes between two pieces."""
+    f = tally.rows.segments[owner(tally.rows, i)]
+    return tally.rows.weights[i] * (f[new, number] - f[old, number] * (old != UNCOUNTED))
+
+
+@inner
+def _sort(tally: Tally, seen: int) -> bool:
+    """Put the seen rows on trial pieces, in the scalar sums only. Returns whether any changed."""
+    sums, sigma, changed = tally.sums, tally.sums[SIGMA], False
+    for c in range(seen):
+        i, r, old = tally.seen[c], tally.residuals[c], tally.trial[c]
+        f = tally.rows.segments[owner(tally.rows, i)]
+        k = left_piece(f, r / sigma)
+        if k != old:
+            curvature, slope = _change(tally, i, old, k, A), _change(tally, i, old, k, C)
+            sums[SQUARE] += 0.5 * curvature * r * r
+            sums[LINEAR] += slope * r
+            sums[LEVEL] += _change(tally, i, old, k, E)
+            sums[PUSH] += slope * (f[k, C] + f[old, C] * (old != UNCOUNTED))
+            sums[MASS] += curvature
+            tally.trial[c], changed = k, True
     return changed
+
+
+@inner
+def _commit(tally: Tally, seen: int) -> None:
+    """Carry the trial pieces into the vectors and the Gram matrix, and say when each row is next due."""
+    sums, moved = tally.sums, 0
+    for c in range(seen):
+        i, r, k = tally.seen[c], tally.residuals[c], tally.trial[c]
+        f, old, slack = tally.rows.segments[owner(tally.rows, i)], tally.piece[i], np.inf
+        for end in range(len(f) - 1):
+            slack = min(slack, abs(r - sums[SIGMA] * f[end, T_END]))
+        tally.due[i] = sums[ODOMETER] + slack / tally.gain[i]
+        if k != old:
+            add_row(tally.block, i, _change(tally, i, old, k, A) * r, tally.curved)
+            add_row(tally.block, i, _change(tally, i, old, k, C), tally.straight)
+            tally.piece[i], held = k, tally.rows.weights[i] * f[k, A]
+            if held != tally.held[i]:  # the lists are rewritten behind the loop
+                tally.seen[moved], tally.residuals[moved] = i, held - tally.held[i]
+                tally.held[i], moved = held, moved + 1
+        if moved == 128 or (moved and c == seen - 1):  # while the rows are still in cache
+            add_outers(tally.block, tally.seen[:moved], tally.residuals[:moved], tally.gram)
+            moved, sums[MIRRORED] = 0, 0.0
 
 
 @inner
 def settle(tally: Tally, beta: np.ndarray) -> bool:
     """Bring the pieces and sigma into agreement with ``beta``. False if sigma collapses."""
-    sums = tally.sums
-    for _ in range(60):
-        counted = tally.piece[0] != UNCOUNTED
-        if counted and tally.rows.budget > 0:
-            old = sums[SIGMA]
-            if sums[LEVEL] <= 0:
-                new = 1.5 * old
-            elif sums[SQUARE] <= 0:
-                new = 0.5 * old
-            else:
-                new = np.sqrt(sums[SQUARE] / sums[LEVEL])
-            if tally.rows.segments.shape[1] > 1:  # short of its target, rows would cross and come back
-                new = min(max(new, 0.5 * old), 1.5 * old)
-            sums[SIGMA] = new
-            sums[ODOMETER] += sums[BEND] * abs(new - old)
-            if not new > sums[FLOOR]:
-                return False
-        if counted and tally.rows.segments.shape[1] == 1:
-            return True
-        exact = tally.rows.budget == 0 or abs(sums[LEVEL] * sums[SIGMA] * sums[SIGMA] / sums[SQUARE] - 1) < 1e-14
-        if _recount(tally, beta) == 0 and exact:
+    sums, fitted, bends = tally.sums, tally.rows.budget > 0, tally.rows.segments.shape[1] > 1
+    start, seen, reading, exact = sums[SIGMA], 0, -1.0, not fitted
+    for _ in range(100):
+        now = sums[ODOMETER] + sums[BEND] * abs(sums[SIGMA] - start)
+        if now > reading and (bends or tally.piece[0] == UNCOUNTED):
+            reading, seen = now, _look(tally, beta, now, seen)
+        if not _sort(tally, seen) and exact:
+            sums[ODOMETER] = now
+            _commit(tally, seen)
             return sums[MASS] > 0
+        if fitted:
+            best = np.sqrt(max(sums[SQUARE], 0.0) / sums[LEVEL]) if sums[LEVEL] > 0 else np.inf
+            sums[SIGMA] = min(max(best, 0.5 * sums[SIGMA]), 1.9 * sums[SIGMA])
+            exact = sums[SIGMA] == best
+            if not sums[SIGMA] > sums[FLOOR]:
+                break
     return False
+
+
+@inner
+def gram_times(tally: Tally, x: np.ndarray, out: np.ndarray) -> None:
+    """``out = gram @ x``, reading only the rows needed when x is mostly 0."""
+    gram, count = tally.gram, 0
+    for entry in x:
+        count += entry != 0
+    if 2 * count > len(x):
+        blas.symmetric_times(gram, x, out)
+        return
+    for i in range(int(tally.sums[MIRRORED]), len(x)):
+        for j in range(i):
+            gram[j, i] = gram[i, j]
+    tally.sums[MIRRORED] = len(x)
+    blas.fill(out, 0.0)
+    for i in range(len(x)):
+        if x[i] != 0:
+            amount, row = x[i], gram[i]
+            for j in range(len(out)):
+                out[j] += amount * row[j]
 
 
 @inner
