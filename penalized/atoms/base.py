@@ -79,7 +79,7 @@ class Atom:
     def __call__(self, z: Any) -> float:
         """The value at a vector, with a fitted scale minimised out."""
         z = self._vector(z)
-        return np.inf if z[self.dropped(len(z))].any() else self.evaluator(len(z))(z, None)
+        return np.inf if z[self.dropped(len(z))].any() else float(self.evaluator(len(z))(z, None))
 
     @property
     def fitted(self) -> bool:

@@ -112,7 +112,7 @@ class Function:
         self.atom, self.weights = atom, weights
         self.variable = cp.Variable(len(weights))
         self.expression = self._weighted()
-        self.cost = atom.scale_cost * weights.sum()
+        self.cost = atom.scale_cost * float(weights.sum())
         if atom.fitted and self.cost > 0 and self.at(np.zeros(len(weights)), 1.0) <= 0:
             raise ValueError(
                 f"The fitted scale of {atom!r} grows without bound, since f(0) <= -scale_cost per entry. "

@@ -53,7 +53,7 @@ def show(value: Any) -> str:
     """A short form of a parameter that never prints much data."""
     if isinstance(value, float):
         return f"{value:g}"
-    if getattr(value, "ndim", 0) > 1:
+    if not callable(value) and getattr(value, "ndim", 0) > 1:
         return f"<{' x '.join(map(str, value.shape))} matrix>"
     if isinstance(value, np.ndarray | list | tuple):
         return "[" + ", ".join([*map(show, value[:6]), *["..."] * (len(value) > 6)]) + "]"

@@ -46,6 +46,7 @@ class ConicEngine:
         self._layouts: dict[bool, tuple[Layout, Rows]] = {}
         self._scaled: dict[bool, Scaled] = {}
         self._known: dict[float, Solution] = {}  # the latest few, as warm starts
+        self._null: Solution | None = None  # a fit on which the penalty is 0
         self._misses = 0
 
     def lam_max(self) -> float | None:
@@ -65,7 +66,7 @@ class ConicEngine:
         if limit and lam >= limit.lam:
             return limit
         if lam > 0 and not self._known and self._layout(True)[0].cones.projectable:
-            # Where several fits are optimal, as at lam_max of a linear program, take the one from above.
+            # Starting just above lam finds the null fit when lam is lam_max.
             self._attempt(lam * 1.001, self._scale(lam))
         fit = self._attempt(lam, self._scale(lam))
         if not self._finished(fit) and lam > 0 and (limit := self._limit) and lam >= limit.lam * (1 - 1e-10):
@@ -76,7 +77,17 @@ class ConicEngine:
             objective.y - data.design @ fit.theta, slopes
         ):
             self.objective, self._scaled, self._known = Objective(self.model, clip=False), {}, {}
+            self._null = None
+            vars(self).pop("_limit", None)
             return self._solve(lam)
+        null = self._null
+        # At lam_max the solution is degenerate, and may not be unique. The null fit is the one expected.
+        if (
+            null
+            and null.loss + lam * null.penalty
+            <= fit.loss + lam * fit.penalty + 1e-13 * objective.unit * data.n
+        ):
+            return null._replace(gap=max(null.gap, fit.gap + 1e-13))
         return fit
 
     def _finished(self, fit: Solution) -> bool:
@@ -93,6 +104,8 @@ class ConicEngine:
         assert best is not None
         if best.gap <= self.tol and lam > 0:
             self._known = dict([*self._known.items(), (lam, best)][-8:])
+            if abs(best.penalty - self.objective.floors[1]) <= 1e-15 * self.objective.mean_rise:
+                self._null = best
         return best
 
     def _candidates(self, lam: float, scaled: Scaled) -> Iterator[Solution]:
