@@ -201,5 +201,6 @@ def test_bad_atoms_are_refused(make, message):
 
 
 def test_atoms_import_nothing_heavy():
-    code = "import sys, penalized.atoms as a; a.Huber()([1, 2]); assert not {'cvxpy', 'numba', 'scipy'} & set(sys.modules)"
+    code = "import sys, penalized.atoms as a; a.Huber()([1, 2])"
+    code += "; assert not {'cvxpy', 'numba', 'scipy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -109,7 +109,7 @@ def test_random_compositions_agree_with_hand_written_cvxpy(seed):
     program = problem.to_cvxpy()
     program.lam.value = lam
     assert program.problem.is_dcp(dpp=True)
-    assert program.problem.solve("CLARABEL") == pytest.approx(value, rel=1e-6)
+    assert program.problem.solve("SCS", eps=1e-9) == pytest.approx(value, rel=1e-6)
     assert program.intercept.value == pytest.approx(level.value, abs=2e-3)
 
 
@@ -171,3 +171,11 @@ def test_a_wrong_answer_called_optimal_is_not_certified(monkeypatch):
     )
     with pytest.raises(pz.CertificationError):
         pz.Problem(X, y, pz.L2(), pz.Norm(2)).solve(1)
+
+
+def test_a_semidefinite_constraint():
+    def square(coef):
+        return cp.reshape(coef[:4], (2, 2), order="C")
+
+    problem = pz.Problem(X, y, pz.L2(), pz.L1(), constraints=lambda coef: [cp.sigma_max(square(coef)) <= 1])
+    assert np.linalg.norm(problem.solve(2).coef[:4].reshape(2, 2), 2) == pytest.approx(1, abs=1e-7)

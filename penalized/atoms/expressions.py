@@ -100,9 +100,7 @@ def _repeats_like_a_sum(atom: Atom) -> bool:
     except Exception:  # written for one length, so there is nothing to compare with
         return True
     point = np.array([0.3, 0.7, 1.9])
-    return weighted is None or np.allclose(
-        *(_evaluate(f, z, point) for f in (weighted, repeated)), equal_nan=True
-    )
+    return weighted is None or np.allclose(_evaluate(weighted, z, point), _evaluate(repeated, z, point))
 
 
 class Function:
@@ -158,16 +156,12 @@ class Function:
         """``scale * f(z / scale)``, where the scale is a number or a variable."""
         if isinstance(scale, float):
             inner = z if scale == 1 else z / scale
-            return Form(scale * _substitute(self.expression, self.variable, inner), [])
+            return Form(scale * self.expression.tree_copy({id(self.variable): inner}), [])
         # A conic program for f becomes one for its perspective when every constant is multiplied by the
         # scale. cp.perspective has the same aim, but merges batches of cones and so changes the function.
         _, c, offset, A, b, cones = standard_form(self.expression, [], [self.variable], quadratic=False)
         x = cp.hstack([z, cp.Variable(len(c) - z.size)]) if len(c) > z.size else z
         return Form(c @ x + offset * scale, membership(b * scale - A @ x, cones))
-
-
-def _substitute(expression: Any, variable: Any, replacement: Any) -> Any:
-    return expression.tree_copy({id(variable): replacement})
 
 
 def _minimise(function: Callable[[float], float], start: float) -> tuple[float, float]:

@@ -46,10 +46,11 @@ class Norm(Atom):
     def expression(self, z: Any) -> Any:
         import cvxpy as cp
 
-        if self.q in (1, 2, np.inf):
-            return cp.norm(z, self.q)
+        q: Any = self.q
+        if q in (1, 2, np.inf):
+            return cp.norm(z, q)
         # Second-order cones, which every solver has, are exact only for simple fractions.
-        return cp.pnorm(z, self.q, approx=abs(self.q * 60 - round(self.q * 60)) < 1e-13)
+        return cp.pnorm(z, q, approx=abs(q * 60 - round(q * 60)) < 1e-13)
 
     def table(self, size: int) -> Table | None:
         return L1(weights=self._weights(size)).table(size) if self.q == 1 else None
@@ -106,7 +107,7 @@ class GroupL2(Atom):
         self._refuse_fitted_scale()
         if self.groups is None:
             return
-        if not np.iterable(self.groups) or isinstance(self.groups, str | dict) or not len(self.groups):
+        if not np.iterable(self.groups) or isinstance(self.groups, str | dict) or not list(self.groups):
             raise ValueError("groups in GroupL2 must be one label per entry, or a list of lists of entries.")
         nested = [np.iterable(group) and not isinstance(group, str) for group in self.groups]
         if any(nested) and not all(nest and len(g) for nest, g in zip(nested, self.groups, strict=True)):

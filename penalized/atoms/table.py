@@ -38,7 +38,7 @@ class Table:
     scale_cost: float = 1.0
 
     def pieces(self, z: np.ndarray, scale: float = 1.0) -> np.ndarray:
-        """The piece that holds each ``z / scale``, or its limit at scale 0. A knot joins the piece nearer 0."""
+        """The piece of each ``z / scale``, or its limit at scale 0. A knot joins the piece nearer 0."""
         knots = self.knots * scale
         left, right = np.searchsorted(knots, z, "left"), np.searchsorted(knots, z, "right")
         return np.where(z > 0, left, np.where(z < 0, right, np.searchsorted(self.knots, 0.0)))

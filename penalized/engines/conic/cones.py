@@ -46,6 +46,22 @@ class Cones:
         """The sum over each curved cone of a vector with one entry per row."""
         return np.bincount(self.owner, values[self.flat :], len(self.curved))
 
+    def distances(self, s: np.ndarray) -> np.ndarray:
+        """For each row, roughly how far s is from its cone."""
+        distances = np.abs(self.split(s).z)
+        for k in np.flatnonzero(np.isin(self.kinds, ("psd", "genpow"))):
+            kind, size, parameter = self.curved[k]
+            rows = slice(self.starts[k], self.starts[k] + size)
+            if kind == "psd":
+                matrix, (i, j) = np.zeros((parameter, parameter)), np.tril_indices(parameter)
+                matrix[i, j] = s[rows] * np.where(i == j, 1.0, 0.5**0.5)
+                margin = np.linalg.eigvalsh(matrix)[0]
+            else:
+                base = s[rows][:-1]
+                margin = min(base.min(), np.prod(base.clip(0) ** parameter) - abs(s[rows][-1]))
+            distances[rows] = max(-margin, 0.0)
+        return distances
+
     def split(self, v: np.ndarray) -> Split:
         share = (v > 0).astype(float)
         share[: self.zero] = 0

@@ -116,13 +116,14 @@ class ConicEngine:
             start = scaled.adopt(near.scaled, near.pair)
             self._misses += 1
             # Steps from the last fit often cycle on linear programs, so after misses they are tried less.
-            if self._misses <= 3 or self._misses % 4 == 0:
+            if self._misses <= 2 or self._misses % (3 if program.cones.curved else 8) == 0:
                 pair, residual = scaled.newton.refine(program, start, 12)
                 if residual <= CONVERGED:
                     self._misses = 0
                     yield self._certify(lam, scaled, pair, residual)
-        answers, fits = [], []
-        first = 1e-6 if self.solver == "SCS" else 1e-9
+        answers: list[Answer] = []
+        fits: list[Solution] = []
+        first = 1e-6 if self.solver == "SCS" else 1e-8
         for accuracy, rescale in ((first, False), (first * 1e-3, False), (first * 1e-3, True), (1e-12, True)):
             if rescale:
                 best = min(fits, key=lambda fit: fit.gap)
@@ -255,7 +256,7 @@ class ConicEngine:
             return 0.0
         point = np.append(theta / scaled.sizes[: len(theta)], x[len(theta) :])
         s, n = scaled.b - scaled.A @ point, self.model.data.n
-        broken = np.abs(layout.cones.split(s).z[n:]).max()
+        broken = layout.cones.distances(s)[n:].max()
         return float(broken / (1 + np.abs(x[: layout.residuals.start]).max()))
 
     # The top of the path

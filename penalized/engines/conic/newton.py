@@ -8,6 +8,8 @@ solution at one lam from that at the last.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import qdldl
 from scipy import sparse
@@ -83,7 +85,7 @@ class Newton:
         P, cones = program.P, program.cones
         diagonal = (split.share + shift) / (1 - split.share + shift)
         bulk = diagonal[cones.starts]
-        values = [
+        values: list[Any] = [
             P.diagonal() + shift,
             -diagonal,
             np.full(len(bulk), shift),

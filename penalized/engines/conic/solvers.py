@@ -74,6 +74,8 @@ def _clarabel(program: Conic, accuracy: float, start: Pair | None) -> Answer:
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.max_threads = 1
+    # A first, rough run only has to bring the Newton steps within reach.
+    settings.iterative_refinement_enable = accuracy < 1e-8
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = accuracy
     solver = clarabel.DefaultSolver(sparse.triu(P, format="csc"), c, A, b, layout, settings)
     with _Interrupts() as interrupts:
@@ -156,7 +158,14 @@ def _scs(program: Conic, accuracy: float, start: Pair | None) -> Answer:
         "ep": len(cones.rows["exp"]) // 3,
         "p": cones.exponents.tolist(),
     }
-    solver = scs.SCS(data, layout, verbose=False, eps_abs=accuracy, eps_rel=accuracy, max_iters=50_000)
+    solver = scs.SCS(
+        data,
+        layout,
+        verbose=False,
+        eps_abs=accuracy,
+        eps_rel=accuracy,
+        max_iters=5_000 if accuracy > 1e-7 else 50_000,
+    )
     result = solver.solve() if start is None else solver.solve(True, start.x, start.z, b - A @ start.x)
     flag = result["info"]["status_val"]
     if flag == scs.SIGINT:
