@@ -123,21 +123,25 @@ def gauge(side: Side, z: np.ndarray, s: float, g: np.ndarray, force: float) -> f
     Entries of g that say nothing, being rounding or held by a bound, are set to 0.
     """
     collapsed = side.budget > 0 and s <= TINY
-    lam = largest = 0.0
+    lam, largest, budget = 0.0, 0.0, side.budget
     for j in range(len(g)):
+        f, t = side.segments[owner(side, j)], z[j] / s
+        if collapsed and z[j] != 0:  # held off 0 by a bound, and so out in a tail
+            budget -= side.weights[j] * conjugate_at(f, left_piece(f, t), t, 0.0)
         least, most = _slack(side, j, z[j], g[j], ALLOWANCE * force)
         if side.weights[j] == 0 or least <= 0 <= most:
             g[j] = 0.0
             continue
-        f, t, v = side.segments[owner(side, j)], z[j] / s, g[j] / side.weights[j]
+        v = g[j] / side.weights[j]
         edge = reach(f, v) if collapsed else slope(f, right_piece(f, t) if v > 0 else left_piece(f, t), t)
         lam, largest = max(lam, v / edge if v * edge > 0 else np.inf), max(largest, abs(v))
+        g[j] *= z[j] == 0
     if not collapsed or largest == 0 or lam == np.inf:
         return lam
     # sum w f*(mu * g / w) = budget is convex in mu = 1 / lam: double past the root, then Newton comes back.
     mu, past = min(1 / largest, 1 / lam), False
     for _ in range(300):
-        excess, rate = -side.budget, 0.0
+        excess, rate = -budget, 0.0
         for j in range(len(g)):
             if g[j] != 0:
                 level, t = conjugate(side.segments[owner(side, j)], mu * g[j] / side.weights[j])

@@ -15,10 +15,9 @@ from .compile import inner, kernel
 from .factor import ACTIVE, RELEASED, RESTING, WASTED, Factor, follow, precondition
 from .prox import Graph, prox
 from .side import T_END, TINY, A, B, Side, left_piece, right_piece, slope, value, owner
-from .tally import PUSH, SIGMA, SQUARE, Tally, gram_times, loss, move, settle
+from .tally import PUSH, SIGMA, SQUARE, UNCOUNTED, Tally, gram_times, loss, move, settle
 
 PRECISION = 5e-13  # of the gradient, as a share of |x_j| |u|
-SOLVED, PAUSED, STUCK = 0, 1, 2
 WHOLE, CUT, BLOCKED = 0, 1, 2
 
 
@@ -28,7 +27,8 @@ class Coefficients(NamedTuple):
     graph: Graph  # its scale is tau
     status: np.ndarray
     pull: np.ndarray  # minus the gradient; 0 at rest
-    ridge: np.ndarray  # the diagonal of the penalty's Hessian
+    ridge: np.ndarray  # the diagonal of the penalty's Hessian, plus damping
+    bowed: np.ndarray  # the quadratic part of the penalty's gradient
     floor: np.ndarray  # the nearest kink or bound on either side
     ceiling: np.ndarray
     step: np.ndarray
@@ -38,13 +38,13 @@ class Coefficients(NamedTuple):
     @staticmethod
     def at(columns: Side, beta: np.ndarray) -> Coefficients:
         width = len(beta)
-        vectors = (np.zeros(width) for _ in range(6))
+        vectors = (np.zeros(width) for _ in range(7))
         status = np.zeros(width, np.int8)
         return Coefficients(columns, beta.copy(), Graph.empty(width), status, *vectors, np.zeros((5, width)))
 
 
 @inner
-def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool) -> tuple[float, int, bool]:
+def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool, damping: float) -> tuple[float, int, bool]:
     """Sort the coefficients into resting, active and released, with the pull and limits of each.
 
     Returns the largest relative pull on the active, how many are free to move, and whether any at rest is
@@ -66,7 +66,8 @@ def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool) -> t
             continue
         k, pull = (right, up) if up > 0 else (left, down)
         size = abs(pull) / (force * np.sqrt(side.metric[j]))
-        coefs.pull[j], coefs.ridge[j] = pull, w * f[k, A] / tau
+        coefs.pull[j], coefs.bowed[j] = pull, w * f[k, A] * t
+        coefs.ridge[j] = w * f[k, A] / tau + damping * side.metric[j]
         coefs.floor[j], coefs.ceiling[j] = side.lower[j], side.upper[j]
         for c in range(len(f)):
             if f[c, B] == 0 and w > 0 and c < k:
@@ -98,28 +99,26 @@ def _direct(tally: Tally, coefs: Coefficients, factor: Factor, accuracy: float) 
     singular = follow(factor, tally.gram, coefs.ridge, coefs.status)
     residual, solved, search = coefs.work[0], coefs.work[1], coefs.work[2]
     gram_search, image = coefs.work[3], coefs.work[4]
-    width, ridged = len(residual), 0.0
+    width = len(residual)
     for j in range(width):
         if coefs.status[j] == RESTING:
-            coefs.pull[j] = coefs.ridge[j] = 0.0
+            coefs.pull[j] = coefs.ridge[j] = coefs.bowed[j] = 0.0
         residual[j], search[j], coefs.step[j], coefs.gram_step[j] = coefs.pull[j], 0.0, 0.0, 0.0
-        ridged += coefs.ridge[j] * coefs.beta[j] * coefs.beta[j]
     # Minimising a scale out takes a rank-one term off the Hessian.
     by_sigma = 0.5 / tally.sums[SQUARE] if tally.rows.budget > 0 else 0.0
+    ridged = blas.dot(coefs.bowed, coefs.beta)
     by_tau = 1 / ridged if coefs.columns.budget > 0 and ridged > 0 else 0.0
     goal, energy = accuracy * accuracy * _size(coefs, residual), np.inf
     for iteration in range(40 if goal > 0 else 0):
         precondition(factor, residual, solved)
         old, energy = energy, blas.dot(residual, solved)
-        along = 0.0
         for j in range(width):
             search[j] = solved[j] + energy / old * search[j]
-            along += coefs.ridge[j] * coefs.beta[j] * search[j]
         gram_times(tally, search, gram_search)
-        across = by_sigma * blas.dot(tally.curved, search)
+        across, along = by_sigma * blas.dot(tally.curved, search), by_tau * blas.dot(coefs.bowed, search)
         for j in range(width):
             image[j] = gram_search[j] - across * tally.curved[j]
-            image[j] += coefs.ridge[j] * (search[j] - by_tau * along * coefs.beta[j])
+            image[j] += coefs.ridge[j] * search[j] - along * coefs.bowed[j]
         curvature = blas.dot(search, image)
         flat = singular or not curvature > 1e-10 * energy
         length = (1.0 if iteration == 0 else 0.0) if flat else energy / curvature
@@ -172,7 +171,7 @@ def _project(tally: Tally, coefs: Coefficients, target: np.ndarray) -> int:
     if share > 0 and _aim(tally, coefs, target) < promised:
         return CUT
     for j in range(len(beta)):
-        if share == 0 and coefs.status[j] == RELEASED and target[j] == beta[j]:
+        if share == 0 and coefs.status[j] != RESTING and target[j] == beta[j]:
             coefs.status[j] = RESTING
         if whole[j] != 0 and j != first:
             target[j] = min(max(beta[j] + share * whole[j], coefs.floor[j]), coefs.ceiling[j])
@@ -185,14 +184,10 @@ def _project(tally: Tally, coefs: Coefficients, target: np.ndarray) -> int:
 @inner
 def _go(tally: Tally, coefs: Coefficients, lam: float, target: np.ndarray) -> float:
     """Take the step, which leads to ``target``. Returns the objective, or NaN if sigma collapses."""
-    move(tally, coefs.step, coefs.gram_step, 1.0)
+    if tally.piece[0] != UNCOUNTED:
+        move(tally, coefs.step, coefs.gram_step, coefs.columns.metric)
     for j in range(len(target)):
         coefs.beta[j] = target[j]
-    return _objective(tally, coefs, lam)
-
-
-@inner
-def _objective(tally: Tally, coefs: Coefficients, lam: float) -> float:
     if not settle(tally, coefs.beta):
         return np.nan
     if coefs.columns.budget > 0:
@@ -216,66 +211,67 @@ def _leave_zero(tally: Tally, coefs: Coefficients, lam: float, target: np.ndarra
     return coefs.graph.scale[0] > TINY
 
 
+@inner
+def _predict(coefs: Coefficients, lams: np.ndarray, points: np.ndarray, row: int, target: np.ndarray) -> bool:
+    """Extrapolate the last two solutions, or take the last if that is too far. Returns which."""
+    ahead = (lams[row] - lams[row - 1]) / (lams[row - 1] - lams[row - 2])
+    for j in range(len(target)):
+        target[j] = points[row - 1, j]
+        if 0 < ahead < 2 and coefs.status[j] != RESTING:
+            guess = target[j] + ahead * (target[j] - points[row - 2, j])
+            target[j] = min(max(guess, coefs.floor[j]), coefs.ceiling[j])
+    return 0 < ahead < 2
+
+
 @kernel
 def descend(
-    tally: Tally, coefs: Coefficients, factor: Factor, lams: np.ndarray, points: np.ndarray, first: int, steps: int
-) -> tuple[int, int]:
-    """Solve at ``lams[first:]``, writing (beta, sigma, tau) to the same rows of ``points``.
+    tally: Tally, coefs: Coefficients, factor: Factor, lams: np.ndarray, points: np.ndarray, steps: int
+) -> tuple[int, bool]:
+    """Solve at ``lams[2:]``, writing (beta, sigma, tau) to the same rows of ``points``.
 
-    The two rows before ``first`` are earlier solutions, from which the next is extrapolated. Returns the
-    row reached and why it stopped. After ``steps`` steps it pauses, and a negative ``first`` resumes there.
+    Row 1 is where to start. Returns the row reached, and whether it got stuck there.
+    After ``steps`` steps it pauses. The last two rows of ``points`` are scratch.
     """
-    width, target = len(coefs.beta), points[-1, :-2]
-    for row in range(abs(first), len(lams)):
-        lam, setbacks, fresh = lams[row], 0, row != -first
-        objective = _objective(tally, coefs, lam)
-        ahead = (lam - lams[row - 1]) / (lams[row - 1] - lams[row - 2])
-        release = 0 < ahead < 2
-        if fresh and (row == first or release):
-            for j in range(width):
-                target[j] = last = points[row - 1, j]
-                if release and row > first and coefs.status[j] != RESTING:
-                    guess = last + ahead * (last - points[row - 2, j])
-                    target[j] = min(max(guess, coefs.floor[j]), coefs.ceiling[j])
-            release &= row > first
-            _aim(tally, coefs, target)
-            objective = _go(tally, coefs, lam, target)
-        if coefs.columns.budget > 0 and coefs.graph.scale[0] <= TINY:
-            if not _leave_zero(tally, coefs, lam, target):
-                return row, STUCK
-            objective = _go(tally, coefs, lam, target)
+    width, target, origin = len(coefs.beta), points[-1, :-2], points[-2, :-2]
+    for row in range(2, len(lams)):
+        lam, setbacks, damping, before = lams[row], 0, 0.0, np.inf
+        release = _predict(coefs, lams, points, row, target)
+        _aim(tally, coefs, target)
         while True:
-            if np.isnan(objective) or setbacks > 40 or coefs.graph.scale[0] <= TINY:
-                return row, STUCK
-            error, free, pulled = _classify(tally, coefs, lam, release)
-            if error <= PRECISION and not pulled:
+            objective = _go(tally, coefs, lam, target)
+            collapsed = coefs.columns.budget > 0 and coefs.graph.scale[0] <= TINY
+            setbacks += release and objective > before * (1 - 1e-9)
+            if np.isnan(objective) or setbacks > 60:
+                return row, True
+            if objective > before * (1 + 1e-12) or (collapsed and before < np.inf):
+                # The pieces changed too much on the way: come back, and damp the next steps.
+                for j in range(width):
+                    target[j] = origin[j] + 0.3 * (target[j] - origin[j])
+                _aim(tally, coefs, target)
+                damping, setbacks = min(max(10 * damping, 1e-3), 1.0), setbacks + 1
+                factor.counts[WASTED] += width + 2
+                continue
+            if collapsed:
+                if not _leave_zero(tally, coefs, lam, target):
+                    return row, True
+                continue
+            error, free, pulled = _classify(tally, coefs, lam, release, damping)
+            if error <= PRECISION and pulled:
+                error, free, pulled = _classify(tally, coefs, lam, True, damping)
+            if not error > PRECISION or steps <= 0:
                 break
             if free > len(factor.order):
-                return row, STUCK
-            if steps <= 0:
-                return row, PAUSED
-            if error <= PRECISION:
-                release = True
-                continue
-            steps, outcome = steps - 1, BLOCKED
-            for _ in range(free + 1):
+                return row, True
+            outcome = BLOCKED
+            while outcome == BLOCKED:
                 _direct(tally, coefs, factor, min(max(error, 0.1 * PRECISION / error), 0.03))
                 outcome = _project(tally, coefs, target)
-                if outcome != BLOCKED:
-                    break
-            if outcome == BLOCKED:
-                return row, STUCK
-            release = outcome == WHOLE
-            before, objective = objective, _go(tally, coefs, lam, target)
-            while objective > before * (1 + 1e-12) and setbacks <= 40:
-                for j in range(width):
-                    target[j] = coefs.beta[j] - 0.6 * coefs.step[j]
-                _aim(tally, coefs, target)
-                objective, setbacks = _go(tally, coefs, lam, target), setbacks + 2
-                for j in range(width):
-                    coefs.step[j] *= -0.4 / 0.6
-            setbacks += release and objective > before * (1 - 1e-9)
+            for j in range(width):
+                origin[j] = coefs.beta[j]
+            before, release, damping, steps = objective, outcome == WHOLE, 0.1 * damping, steps - 1
+        if not error <= PRECISION:
+            return row, np.isnan(error)
         for j in range(width):
             points[row, j] = coefs.beta[j]
         points[row, width], points[row, width + 1] = tally.sums[SIGMA], coefs.graph.scale[0]
-    return len(lams), SOLVED
+    return len(lams), False

@@ -49,7 +49,7 @@ class Follower:
         self.last, self.before = start, None
         self.newton: newton.Newton | None = None
         self.multipliers: Multipliers | None = None
-        self.margin = MARGIN
+        self.margin, self.careful = MARGIN, False
         self.stumbles = self.wait = 0  # how often the fast method got stuck, and lams until it is tried again
         (n, width), columns = setup.matrix.shape, setup.columns
         needed = ~((columns.low < 0) & (columns.high > 0)) | (start.theta != 0)
@@ -62,7 +62,7 @@ class Follower:
 
     def restart(self, start: Point) -> None:
         """Go back to an earlier solution."""
-        self.last, self.before, self.wait = start, None, 0
+        self.last, self.before, self.stumbles, self.wait = start, None, 0, 0
 
     def advance(self, lams: np.ndarray) -> Batch:
         """Solutions at one or more of the first ``lams``. Only a lone one can be uncertified."""
@@ -106,8 +106,9 @@ class Follower:
         start = start.take(which)
         # Unpenalised fits are refined on true residuals, which a Gram matrix cannot do.
         if effort < 2 and self.wait <= 0 and lams[0] > 0 and newton.suits(self.part, start):
+            self.careful |= effort > 0
             if effort or self.newton is None or self.newton.setup is not self.part:
-                self.newton = newton.Newton(self.part, start, None if effort else self.newton, effort > 0)
+                self.newton = newton.Newton(self.part, start, None if effort else self.newton, self.careful)
             found = self.newton.solve(lams[lams > 0], start)
             if self.newton.stuck:
                 self.newton, self.wait, self.stumbles = None, 2**self.stumbles, self.stumbles + 1

@@ -160,6 +160,8 @@ class Multipliers:
         # A small u means a small objective, which errors in the residuals weigh on all the more.
         self.goal = 1e-15 if self.careful else max(1e-12 * min(1.0, 100 * force / self.force), 1e-15)
         self.enough = 1e-14 if self.careful else 1e-11
+        if self.system.iterative and not self.careful:  # here every digit costs iterations
+            self.goal = self.enough = 100 * self.goal
         self.units = (self.size + size, force + 1e-9 * self.force)[:: 1 if self.primal else -1]
         self._load(point)
 
@@ -247,7 +249,7 @@ class Multipliers:
             least = min(least, error) if count else np.inf
             STATS[1] += 1
             pull = imbalance + self.sign * system.transposed_times(self._respond(system.outer, mismatch))
-            change = system.solve(-pull, min(max(error, 0.1 * self.goal / error), 0.03) * 1e-1)
+            change = system.solve(-pull, 0.02 if segments != old and error > 1e-5 else max(1e-4, 0.3 * self.goal / error))
             outer_change = mismatch + self.sign * system.times(change)
             for half, lam, part, delta in zip(
                 (outer, inner), self.lams, (system.outer, system.inner), (outer_change, change), strict=True

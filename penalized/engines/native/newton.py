@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from .block import cross_products, products
-from .descent import PAUSED, STUCK, Coefficients, descend
+from .descent import Coefficients, descend
 from .factor import Factor
 from .setup import Point, Setup, Solutions, is_smooth
 from .side import T_END, TINY, B, derivatives
 from .tally import CAUTION, FLOOR, MIRRORED, SIGMA, Tally
 
-WORK_PER_CALL = 2e8  # multiplications between chances to see Ctrl-C
+WORK_PER_CALL = 1e9  # multiplications between chances to see Ctrl-C
 
 
 def _capacity(setup: Setup) -> int:
@@ -58,21 +58,20 @@ class Newton:
     def solve(self, lams: np.ndarray, start: Point) -> Solutions:
         """Solutions at the first of ``lams``: all of them, unless it gets ``stuck``."""
         setup, (n, width) = self.setup, self.setup.matrix.shape
-        grid = np.concatenate([[np.nan, start.lam], lams])
-        points = np.empty((len(grid) + 1, width + 2))  # the last row is scratch
-        points[1, :width] = start.theta
-        steps = int(WORK_PER_CALL / (width * (n + 4 * width))) + 1
-        row, status = descend(self.tally, self.coefs, self.factor, grid, points, 2, min(steps, 2000))
-        spent = 0
-        while status == PAUSED and spent < 200 + 4 * width:
-            last = row
-            row, status = descend(self.tally, self.coefs, self.factor, grid, points, -row, min(steps, 2000))
-            spent = spent + steps if row == last else 0
-        self.stuck = status in (PAUSED, STUCK)
-        thetas = points[2:row, :width].copy()
-        sigmas, taus = points[2:row, width].copy(), points[2:row, width + 1].copy()
+        points = np.empty((len(lams) + 4, width + 2))
+        steps = min(int(WORK_PER_CALL / (width * (n + 4 * width))) + 1, 2000)
+        grid, theta, done, spent = np.concatenate([[np.nan, start.lam], lams]), start.theta, 0, 0
+        solved = np.empty((len(lams), width + 2))
+        while done < len(lams) and not self.stuck:
+            points[1, :width] = theta
+            row, self.stuck = descend(self.tally, self.coefs, self.factor, grid, points, steps)
+            solved[done : done + row - 2] = points[2:row]
+            done, spent = done + row - 2, spent + steps if row == 2 else 0
+            self.stuck |= spent > 200 + 4 * width
+            grid, theta = np.concatenate([[np.nan, np.nan], lams[done:]]), self.coefs.beta
+        thetas, sigmas, taus = solved[:done, :width].copy(), solved[:done, -2].copy(), solved[:done, -1].copy()
         residuals = products(thetas, setup.matrix, transposed=True)
         np.subtract(setup.y, residuals, out=residuals)
         u = np.empty_like(residuals)
         derivatives(setup.rows, residuals, sigmas, u)
-        return Solutions(grid[2:row], thetas, residuals, sigmas, taus, u)
+        return Solutions(lams[:done], thetas, residuals, sigmas, taus, u)

@@ -56,7 +56,7 @@ def _first_guess(setup: Setup, theta: np.ndarray) -> Point:
     residual = setup.y - products(theta[None], setup.matrix, transposed=True)
     sigma, u = np.array([setup.spread if setup.rows.budget else 1.0]), np.empty_like(residual)
     derivatives(setup.rows, residual, sigma, u)
-    return Point(np.inf, theta, residual[0], sigma[0], 1.0, u[0], np.zeros(len(theta)))
+    return Point(np.inf, theta, residual[0], sigma[0], 1.0, u[0] * (residual[0] != 0), np.zeros(len(theta)))
 
 
 def _threshold(setup: Setup, point: Point) -> float:

@@ -44,7 +44,9 @@ class System:
             self.flipped = self.flipped or as_block(self.matrix.T)
             self.diagonal = np.empty(self.size)
             row_norms(self.flipped, outer[0], self.diagonal)
-            self.diagonal += inner[0]
+            # Unknowns that their own side all but fixes take no part in the iteration.
+            self.loose = np.flatnonzero(inner[0] < 1e4 * self.diagonal)
+            self.diagonal += inner[0] + JITTER * self.diagonal
             return
         multiple = self._update_gram(outer[0])
         for jitter in (JITTER, 1e-11, 1e-9, 1e-6, 1e-3, 1.0):
@@ -72,15 +74,22 @@ class System:
         return x
 
     def _iterate(self, rhs: np.ndarray, accuracy: float) -> tuple[np.ndarray, bool]:
-        work = np.zeros((4, self.size))
-        work[1] = rhs
-        goal, energy = accuracy**2 * float((rhs * rhs / self.diagonal).sum()), np.inf
-        parts = self.outer[0], self.inner[0] + JITTER * self.diagonal, self.vectors, self.sign, self.diagonal
-        for _ in range(20):
-            energy, converged = _conjugate_gradients(self.block, parts, work, energy, goal)
+        loose, diagonal = self.loose, self.diagonal[self.loose]
+        work, x = np.zeros((4, len(loose))), np.zeros(self.size)
+        work[1] = rhs[loose]
+        goal, energy = accuracy**2 * float((rhs[loose] ** 2 / diagonal).sum()), np.inf
+        parts = self.outer[0], self.inner[0][loose] + JITTER * diagonal, diagonal, np.empty(self.height)
+        vectors = self.vectors.take(loose, axis=1)
+        for _ in range(40):
+            energy, converged = _conjugate_gradients(self.flipped, loose, parts, vectors, self.sign, work, energy, goal)
             if converged:
                 break
-        return work[0], converged
+        x[loose] = work[0]
+        coupled = self.transposed_times(self.outer[0] * self.times(x))
+        coupled += self.sign * (self.vectors * (self.vectors * x).sum(axis=1)[:, None]).sum(axis=0)
+        x = (rhs - coupled) / self.diagonal
+        x[loose] = work[0]
+        return x, converged
 
 
 @kernel
@@ -140,9 +149,18 @@ def _assemble(
 
 
 @kernel
-def _conjugate_gradients(block: Block, parts: tuple, work: np.ndarray, energy: float, goal: float) -> tuple[float, bool]:
+def _conjugate_gradients(
+    flipped: Block,
+    loose: np.ndarray,
+    parts: tuple,
+    vectors: np.ndarray,
+    sign: float,
+    work: np.ndarray,
+    energy: float,
+    goal: float,
+) -> tuple[float, bool]:
     """Fifty more iterations on ``work``, which holds the solution, residual, direction and its image."""
-    outer, inner, vectors, sign, diagonal = parts
+    outer, inner, diagonal, through = parts
     x, residual, search, image = work[0], work[1], work[2], work[3]
     for _ in range(50):
         old, energy = energy, 0.0
@@ -153,11 +171,14 @@ def _conjugate_gradients(block: Block, parts: tuple, work: np.ndarray, energy: f
         for j in range(len(x)):
             search[j] = residual[j] / diagonal[j] + energy / old * search[j]
         a, b = sign * blas.dot(vectors[0], search), sign * blas.dot(vectors[1], search)
+        blas.fill(through, 0.0)
         for j in range(len(x)):
-            image[j] = inner[j] * search[j] + a * vectors[0, j] + b * vectors[1, j]
-        for i in range(len(outer)):
-            if outer[i] != 0:
-                add_row(block, i, outer[i] * dot_row(block, i, search), image)
+            add_row(flipped, loose[j], search[j], through)
+        for i in range(len(through)):
+            through[i] *= outer[i]
+        for j in range(len(x)):
+            image[j] = dot_row(flipped, loose[j], through) + inner[j] * search[j]
+            image[j] += a * vectors[0, j] + b * vectors[1, j]
         curvature = blas.dot(search, image)
         if not curvature > 0:
             return energy, True

@@ -16,7 +16,7 @@ from .block import Block, add_outers, add_row, dot_row, row_norms
 from .compile import inline, inner
 from .side import T_END, A, C, E, Side, left_piece, owner
 
-SQUARE, LINEAR, LEVEL, PUSH, MASS, SIGMA, ODOMETER, CAUTION, BEND, FLOOR, MIRRORED = range(11)
+SQUARE, LINEAR, LEVEL, PUSH, MASS, SIGMA, ODOMETER, CAUTION, BEND, FLOOR, WEIGHT, MIRRORED = range(12)
 UNCOUNTED = -1
 
 
@@ -40,11 +40,12 @@ class Tally(NamedTuple):
     def open(block: Block, y: np.ndarray, rows: Side, norms: np.ndarray, gram: np.ndarray, held: np.ndarray) -> Tally:
         """A tally in which no row is counted yet, except in ``gram``."""
         n, width = len(y), len(norms)
-        sums, gain = np.zeros(11), np.ones(n)
+        sums, gain = np.zeros(12), np.ones(n)
         sums[LEVEL], sums[SIGMA], sums[CAUTION] = rows.budget, 1.0, min(np.sqrt(width), 4.0)
+        sums[WEIGHT] = rows.weights.sum()
         if rows.segments.shape[1] > 1:
             sums[BEND] = np.abs(rows.segments[0, :-1, T_END]).max()
-            row_norms(block, rows.weights.sum() / (width * norms), gain)
+            row_norms(block, sums[WEIGHT] / (width * norms), gain)
             np.sqrt(np.maximum(gain, 1.0, out=gain), out=gain)
         vectors = np.zeros(width), np.zeros(width), np.full(n, UNCOUNTED, np.int16), np.full(n, -1.0), gain
         scratch = np.empty(n + 1, np.int64), np.empty(n), np.empty(n, np.int16)
@@ -156,14 +157,16 @@ def gram_times(tally: Tally, x: np.ndarray, out: np.ndarray) -> None:
 
 
 @inner
-def move(tally: Tally, step: np.ndarray, gram_step: np.ndarray, share: float) -> None:
-    """Account for ``beta += share * step``, given ``gram @ step``. `settle` must follow."""
-    sums, energy = tally.sums, share * share * blas.dot(step, gram_step)
-    sums[SQUARE] += 0.5 * energy - share * blas.dot(tally.curved, step)
-    sums[LINEAR] -= share * blas.dot(tally.straight, step)
-    sums[ODOMETER] += sums[CAUTION] * np.sqrt(max(energy, 0.0) / sums[MASS])
+def move(tally: Tally, step: np.ndarray, gram_step: np.ndarray, norms: np.ndarray) -> None:
+    """Account for ``beta += step``, given ``gram @ step``. `settle` must follow."""
+    sums, energy = tally.sums, blas.dot(step, gram_step)
+    sums[SQUARE] += 0.5 * energy - blas.dot(tally.curved, step)
+    sums[LINEAR] -= blas.dot(tally.straight, step)
+    length = 0.0  # sees the moves of rows on straight pieces, which the Gram matrix may not
     for j in range(len(step)):
-        tally.curved[j] -= share * gram_step[j]
+        tally.curved[j] -= gram_step[j]
+        length += norms[j] * step[j] * step[j]
+    sums[ODOMETER] += sums[CAUTION] * np.sqrt(max(energy / sums[MASS], 0.1 * length / sums[WEIGHT]))
 
 
 @inner
