@@ -107,7 +107,7 @@ def test_df_of_other_atoms_is_the_divergence(loss, penalty):
     X, y = sample(12, 5, seed=2)
     problem = pz.Problem(X, y, loss, penalty)
     lams = problem.lam_max * np.array([0.5, 0.1])
-    expected = divergence(X, y, lams, step=1e-2, tol=1e-8, loss=loss, penalty=penalty)
+    expected = divergence(X, y, lams, step=2e-3, tol=1e-8, loss=loss, penalty=penalty)
     np.testing.assert_allclose(along(problem.path(lams)), expected, atol=0.03)
 
 
@@ -156,7 +156,7 @@ def test_df_ignores_units_and_the_size_of_an_outlier():
 
 def test_where_there_is_no_df_the_error_points_to_cv():
     X, y = sample(12, 5)
-    kinked = pz.Problem(X, y, pz.Custom(cp.norm1), pz.L2())
+    kinked = pz.Problem(X, y, pz.Custom(lambda z: cp.norm1(z)), pz.L2())
     constrained = pz.Problem(X, y, pz.L2(), pz.L1(), constraints=lambda coef: [cp.sum(coef) == 0])
     for problem in kinked, constrained:
         with pytest.raises(ValueError, match=r'select\("cv"\)'):

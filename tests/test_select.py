@@ -204,6 +204,13 @@ def test_the_grid_grows_while_the_best_lam_is_at_its_end(method):
     assert len(problem.select(method, lams=grid).path) == 30
 
 
+def test_a_ridge_grid_grows_upwards_when_nothing_predicts():
+    X, y = sample()
+    basis = np.linalg.qr(np.column_stack([np.ones(60), X]))[0]
+    problem = pz.Problem(X, y - 0.99 * basis @ (basis.T @ y), pz.L2(), pz.L2())
+    assert problem.select("gcv").lam > problem.lam_max
+
+
 def test_given_lams_keep_their_order():
     problem, lams = pz.Problem(*sample()), np.array([0.1, 30.0, 3.0, 10.0, 3.0])
     shuffled, ordered = (problem.select(lams=grid, rule="1se") for grid in (lams, np.sort(lams)))

@@ -82,14 +82,19 @@ def test_robust_stein_tracks_the_error_of_the_fit(loss):
     )
 
 
-@pytest.mark.parametrize("method", CRITERIA)
-def test_a_custom_loss_scores_as_the_built_in_one(method):
+@pytest.mark.parametrize(("method", "noise_sd"), [("gcv", None), ("stein", 1.0), ("bic", 1.0)])
+def test_a_custom_loss_scores_as_the_built_in_one(method, noise_sd):
     X, y, _ = sample(40, 4)
-    custom = pz.Custom(lambda z: cp.sum(cp.huber(z, 1.35)), scale="fit")
+    losses = pz.Custom(lambda z: cp.sum(cp.huber(z, 1.35)), scale="fit"), pz.Huber()
     ours, theirs = (
-        pz.Problem(X, y, loss, pz.L2()).select(method, lams=[9, 1]) for loss in (custom, pz.Huber())
+        pz.Problem(X, y, f, pz.L2()).select(method, lams=[9, 1], noise_sd=noise_sd) for f in losses
     )
     np.testing.assert_allclose(ours.scores, theirs.scores, rtol=2e-3)
+
+
+def test_one_row_is_refused():
+    with pytest.raises(ValueError, match="too few"):
+        pz.Problem([[1.0]], [2.0]).select("aic")
 
 
 def test_losses_that_rank_fits_as_squares_do_get_the_classical_criterion():

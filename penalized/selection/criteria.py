@@ -36,6 +36,8 @@ def criterion_curve(
     """
     data = model.data
     loss, n = Loss(model.loss, data.weight, data.spread), float(repeats(data.weight).sum())
+    if n < 2:
+        raise ValueError("One sample is too few to choose a fit from. Add rows, or use solve(lam).")
     columns = np.count_nonzero(~model.penalty.dropped(data.p) & (data.norms[: data.p] > 0))
     crowded = n - columns - data.fit_intercept < max(min(10, n / 4), 1)
     eligible = df <= max(MOST_DF * n, df.min() + 1e-6) if crowded else None
@@ -84,7 +86,7 @@ def _as_squares(loss: Loss, residuals: np.ndarray, sd: float, n: float) -> tuple
         weight = weight if loss.table is None else loss.table.weights * loss.table.curvatures[:, 0]
         return np.einsum("ki,ki,i->k", residuals, residuals, weight * (n / weight.sum())), sd**2
     weight = loss.weight if loss.table is None else loss.table.weights
-    nodes = Loss(loss.atom.take(np.full(NODES, weight.argmax())), np.ones(NODES), sd)
+    nodes = Loss(loss.atom.take(np.full(NODES, weight.argmax())), np.ones(NODES), loss.spread)
     gauss = _calibrate(nodes, sd)
     excess = loss(residuals, gauss.scale)[0] * (nodes.size() / loss.size()) - gauss.value
     return n * sd**2 * (1 + 2 * excess / gauss.slope), sd**2 / gauss.efficiency
