@@ -1,6 +1,6 @@
 """How often the bootstrap's 95% percentile intervals contain the true coefficients.
 
-python benchmarks/intervals.py [--replications 200] [--draws 200] [--jobs 1]
+python benchmarks/intervals.py [--replications 100] [--draws 200] [--jobs 1]
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ def covered(model: str, noise: str, seed: int, draws: int) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in ("replications", 200), ("draws", 200), ("jobs", 1):
+    for name, default in ("replications", 100), ("draws", 200), ("jobs", 1):
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     print("| model | noise | non-zero coefficients | zero coefficients |\n|---|---|---|---|")
