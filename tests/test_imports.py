@@ -1,0 +1,71 @@
+"""Imports run one way, and the engines know neither each other nor any atom's class."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import penalized as pz
+
+PACKAGE = Path(pz.__file__).parent
+# A part may import only parts on later lines.
+LAYERS = [
+    "__main__",
+    "__init__ estimators",
+    "nonnegative_garotte subset",
+    "problem",
+    "selection bound",
+    "path",
+    "results grid",
+    "summary plot",
+    "diagnostics freedom least_squares",
+    "engines.clipping engines.conic engines.native",
+    "engines.support",
+    "engines",
+    "model",
+    "atoms data datasets errors progress",
+]
+DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
+MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+
+
+def part_of(dotted):
+    words = dotted.split(".")
+    return next((name for name in (".".join(words[:2]), words[0]) if name in DEPTH), "__init__")
+
+
+def imports(module):
+    """Every name that a module imports, even inside a function, in full."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = f"penalized.{module}".split(".")[: -node.level] if node.level else []
+            yield from (".".join(filter(None, [*base, node.module, alias.name])) for alias in node.names)
+
+
+def test_every_module_has_a_layer():
+    assert [module for module in MODULES if part_of(module) == "__init__"] == ["__init__"]
+
+
+def test_imports_run_downwards():
+    upwards = [
+        f"{module} imports {name}"
+        for module in MODULES
+        for name in imports(module)
+        if name.split(".")[0] == "penalized"
+        and (target := part_of(name.removeprefix("penalized."))) != part_of(module)
+        and DEPTH[target] <= DEPTH[part_of(module)]
+    ]
+    assert not upwards
+
+
+@pytest.mark.parametrize(("engine", "foreign"), [("native", "cvxpy"), ("conic", "numba")])
+def test_an_engine_knows_no_atom_class_nor_the_library_of_the_other(engine, foreign):
+    classes, banned = pz.Atom.__subclasses__(), {foreign}
+    for kind in classes:
+        classes += kind.__subclasses__()
+        banned.add(kind.__name__)
+    names = [name for module in MODULES if part_of(module) == f"engines.{engine}" for name in imports(module)]
+    ours = [name for name in names if name.startswith(("penalized.", foreign))]
+    assert ours and not [name for name in ours if banned & set(name.split("."))]
