@@ -63,8 +63,8 @@ class Bench:
         """Our side, in this process. An untimed first call pays for imports and compilation."""
 
         def run(limit: float) -> tuple[float, Any]:
-            first = best_time(call, self.cpu)
-            return first if first[0] > 10 * BUDGET else best_time(call, self.cpu)
+            call()
+            return best_time(call, self.cpu)
 
         return Side(name, run, gap)
 

@@ -126,7 +126,7 @@ def _cv_sides(bench: Bench, name: str) -> list[Side]:
     case = _Case(bench, name, 1.0)
     labels = np.random.default_rng(0).permutation(len(case.y)) % 5
     folds = PredefinedSplit(labels)
-    peers = {"LassoCV": libraries.sklearn_cv, "LassoLarsCV": libraries.lars_cv, "celer": libraries.celer_cv}
+    peers = {"LassoCV": libraries.sklearn_cv, "LassoLarsCV": libraries.lars_cv}
 
     def chosen_gap(model: Any) -> float:
         return gaps.elastic_net(case.X, case.y, 2 * len(case.y) * model.alpha_, model.coef_)

@@ -46,7 +46,8 @@ def solve_bound(tracer: Tracer, bound: Any) -> Fit:
 
 class _Search:
     def __init__(self, tracer: Tracer, bound: float) -> None:
-        self.tracer, self.bound = tracer, bound
+        self.tracer = tracer
+        self.bound = bound
         self.penalty = tracer.model.penalty.evaluator(tracer.model.data.p)
 
     def at(self, lam: float) -> _Point:

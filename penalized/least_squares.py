@@ -53,7 +53,7 @@ def triangulate(data: Data) -> Triangle:
         rows = design[band] if dense else design[band].toarray()
         # The ones go first, so that the later rows of R are centred.
         rows = np.c_[rows[:, p:], rows[:, :p], data.y[band]] * np.sqrt(data.weight[band, None])
-        R = np.linalg.qr(np.vstack([R, rows]), mode="r")
+        R = np.asarray(np.linalg.qr(np.vstack([R, rows]), mode="r"))
     R, means = (R[1:, 1:], R[0, 1:] / R[0, 0]) if data.fit_intercept else (R, np.empty(0))
     norms = np.linalg.norm(R[:, :p], axis=0)
     norms[(norms == 0) | ~varying(data)] = np.inf

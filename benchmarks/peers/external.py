@@ -20,7 +20,7 @@ from scipy import sparse
 from ..clock import BUDGET, MOST_REPEATS
 from ..inputs import Missing
 
-START_UP = 5.0  # seconds allowed, beyond the time limit, for loading the package and the data
+START_UP = 8.0  # seconds allowed, beyond the time limit, for loading the package and the data
 HERE = Path(__file__).parent
 
 

@@ -61,12 +61,6 @@ def lars_cv(X: np.ndarray, y: np.ndarray, alphas: np.ndarray, folds: Any) -> Any
     return LassoLarsCV(cv=folds).fit(X, y)
 
 
-def celer_cv(X: np.ndarray, y: np.ndarray, alphas: np.ndarray, folds: Any) -> Any:
-    from celer import LassoCV
-
-    return LassoCV(alphas=alphas, cv=folds).fit(X, y)
-
-
 def skglm_huber(X: np.ndarray, y: np.ndarray, lams: np.ndarray, M: float) -> tuple[np.ndarray, np.ndarray]:
     """Coefficients and intercepts for ``sum H_M(r) + lam * |coef|_1``."""
     from skglm.datafits import Huber
