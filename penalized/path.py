@@ -115,13 +115,14 @@ class Tracer:
         lams = read_lams(lams)
         ordered = bool((lams[1:] < lams[:-1]).all())
         distinct = lams if ordered else np.unique(lams)[::-1].copy()
-        batches = []
-        with Progress(len(distinct), "path", self.progress) as bar:
-            for points in self.engine.sweep(distinct):
-                self._require_certified(points)
-                batches.append(points)
-                bar.update(len(points.lams))
-        points = Points.join(batches)
+        count = len(distinct)
+        points = Points(distinct, np.empty((count, len(self.model.data.norms))), *np.empty((4, count)))
+        with Progress(count, "path", self.progress) as bar:
+            for batch in self.engine.sweep(distinct):
+                self._require_certified(batch)
+                for whole, part in zip(points, batch, strict=True):
+                    whole[bar.done : bar.done + len(part)] = part
+                bar.update(len(batch.lams))
         return self._to_path(points if ordered else points.take(np.searchsorted(-distinct, -lams)))
 
     def _require_certified(self, points: Points) -> None:

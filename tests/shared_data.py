@@ -17,7 +17,7 @@ def _find(name):
 
 def read_frame(name):
     """X as a DataFrame and y as a Series."""
-    frame = pd.read_csv(_find(f"{name}.csv"), keep_default_na=False, na_values=[""], float_precision="round_trip")
+    frame = pd.read_csv(_find(f"{name}.csv"), keep_default_na=False, na_values=[""])
     return frame.drop(columns="y"), frame["y"]
 
 

@@ -15,7 +15,7 @@ from .compile import inner, kernel
 from .factor import ACTIVE, RELEASED, RESTING, WASTED, Factor, follow, precondition
 from .prox import Graph, prox
 from .side import T_END, TINY, A, B, Side, left_piece, right_piece, slope, value, owner
-from .tally import PUSH, SIGMA, SQUARE, UNCOUNTED, Tally, gram_times, loss, move, settle
+from .tally import BEND, PUSH, SIGMA, SQUARE, UNCOUNTED, Tally, gram_times, loss, move, settle
 
 PRECISION = 5e-13  # of the gradient, as a share of |x_j| |u|
 WHOLE, CUT, BLOCKED = 0, 1, 2
@@ -44,7 +44,7 @@ class Coefficients(NamedTuple):
 
 
 @inner
-def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool, damping: float) -> tuple[float, int, bool]:
+def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool) -> tuple[float, int, bool]:
     """Sort the coefficients into resting, active and released, with the pull and limits of each.
 
     Returns the largest relative pull on the active, how many are free to move, and whether any at rest is
@@ -67,7 +67,7 @@ def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool, damp
         k, pull = (right, up) if up > 0 else (left, down)
         size = abs(pull) / (force * np.sqrt(side.metric[j]))
         coefs.pull[j], coefs.bowed[j] = pull, w * f[k, A] * t
-        coefs.ridge[j] = w * f[k, A] / tau + damping * side.metric[j]
+        coefs.ridge[j] = w * f[k, A] / tau
         coefs.floor[j], coefs.ceiling[j] = side.lower[j], side.upper[j]
         for c in range(len(f)):
             if f[c, B] == 0 and w > 0 and c < k:
@@ -255,13 +255,16 @@ def descend(
                 if not _leave_zero(tally, coefs, lam, target):
                     return row, True
                 continue
-            error, free, pulled = _classify(tally, coefs, lam, release, damping)
+            error, free, pulled = _classify(tally, coefs, lam, release)
             if error <= PRECISION and pulled:
-                error, free, pulled = _classify(tally, coefs, lam, True, damping)
+                error, free, pulled = _classify(tally, coefs, lam, True)
             if not error > PRECISION or steps <= 0:
                 break
             if free > len(factor.order):
                 return row, True
+            if tally.sums[BEND] > 0:  # rows on straight pieces may leave a direction with no curvature
+                for j in range(width):
+                    coefs.ridge[j] += (damping + 1e-2 * error + 1e-10) * coefs.columns.metric[j]
             outcome = BLOCKED
             while outcome == BLOCKED:
                 _direct(tally, coefs, factor, min(max(error, 0.1 * PRECISION / error), 0.03))
