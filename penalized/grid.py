@@ -16,7 +16,9 @@ class _Pilot:
 
     def __init__(self, engine: Engine, model: Model) -> None:
         self.engine, self.model = engine, model
-        self.sizes = np.sqrt(model.data.norms[: model.data.p] / model.data.weight.sum())
+        data = model.data
+        sizes = data.sd / data.unit if data.fit_intercept else np.sqrt(data.norms / data.weight.sum())
+        self.sizes = sizes * ~model.penalty.dropped(data.p)
         self.theta = np.empty(0)
 
     def at(self, lam: float) -> np.ndarray:
@@ -50,8 +52,9 @@ def find_top(engine: Engine, model: Model) -> float:
     pilot, data = _Pilot(engine, model), model.data
     # Where a coefficient that could explain all of y would cost as much as it saves.
     typical = data.spread / pilot.sizes.max() if pilot.sizes.any() else 1.0
-    trial = typical * np.resize([1.0, -1.0], data.p) * ~model.penalty.dropped(data.p)
-    cost = abs(model.penalty(trial) - model.penalty(0 * trial)) / data.p
+    kept = ~model.penalty.dropped(data.p)
+    trial = typical * kept * (-1.0) ** np.cumsum(kept)  # alternating, so that differences cost too
+    cost = abs(model.penalty(trial) + model.penalty(-trial) - 2 * model.penalty(0 * trial)) / max(2 * kept.sum(), 1)
     loss = model.loss.weighted(data.weight)
     saving = abs(loss(np.clip(data.y, -10 * data.spread, 10 * data.spread)) - loss(np.zeros(data.n)))
     lam = 100 * saving / cost if 0 < cost < np.inf and 0 < saving < np.inf else 1.0

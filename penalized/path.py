@@ -75,9 +75,11 @@ class Tracer:
     ) -> None:
         if not (isinstance(tol, numbers.Real) and 0 < tol < 1):
             raise ValueError(f"tol is a relative gap and must lie between 0 and 1, not {tol!r}.")
-        self.model, self.solver, self.tol, self.progress = model, solver, float(tol), progress
-        self.name = choose_engine(model, engine, solver).name
-        self.engine = clipping(model, self._build)
+        self.model: Model = model
+        self.tol: float = float(tol)
+        self.solver, self.progress = solver, progress
+        self.name: str = choose_engine(model, engine, solver).name
+        self.engine: Engine = clipping(model, self._build)
 
     def _build(self, model: Model) -> Engine:
         if self.name == "native":

@@ -23,22 +23,39 @@ class Block(NamedTuple):
     scratch: np.ndarray  # rows on their way into a Gram matrix
 
 
+def _backing(matrix: np.ndarray) -> np.ndarray:
+    """A C-ordered array that begins each row as ``matrix`` does. Kernels read only as far as they need."""
+    base = matrix.base
+    if isinstance(base, _Roomy) and matrix.strides == base.strides:
+        return np.asarray(base)
+    return matrix if matrix.flags.carray else np.array(matrix, order="C")
+
+
+class _Roomy(np.ndarray):
+    """Marks an array with spare columns, into which a working set grows without being copied."""
+
+
 def as_block(matrix: Any) -> Block:
     if isinstance(matrix, np.ndarray):
         scratch = np.empty((min(len(matrix), 256), matrix.shape[1]))
-        return Block(np.require(matrix, requirements="CW"), _NO_VALUES, _NO_COLUMNS, _NO_STARTS, scratch)
+        return Block(_backing(matrix), _NO_VALUES, _NO_COLUMNS, _NO_STARTS, scratch)
     csr = matrix.tocsr()
     values = np.require(csr.data, requirements="CW")
     return Block(_NO_ROWS, values, csr.indices.astype(np.uint32), csr.indptr.astype(np.uint64), _NO_ROWS)
 
 
 def take_columns(matrix: Any, which: np.ndarray, known: Any = None) -> Any:
-    """``matrix[:, which]``, whose first columns may be ``known`` already."""
+    """``matrix[:, which]``. Its first columns may be ``known`` from an earlier call."""
     if not isinstance(matrix, np.ndarray):
         return matrix[:, which]
     if known is None:
         return matrix.take(which, axis=1)
-    return np.concatenate([known, matrix.take(which[known.shape[1] :], axis=1)], axis=1)
+    room, old = known.base, known.shape[1]
+    if not isinstance(room, _Roomy) or room.shape[1] < len(which):
+        room = _Roomy((len(matrix), min(4 * len(which), matrix.shape[1])))
+        room[:, :old] = known
+    room[:, old : len(which)] = matrix.take(which[old:], axis=1)
+    return np.ndarray((len(room), len(which)), buffer=room, strides=room.strides)
 
 
 def products(vectors: np.ndarray, matrix: Any, transposed: bool = False) -> np.ndarray:
@@ -48,19 +65,17 @@ def products(vectors: np.ndarray, matrix: Any, transposed: bool = False) -> np.n
     out = np.empty((len(vectors), matrix.shape[0 if transposed else 1]))
     if len(vectors) == 1:  # a matrix product would first copy the matrix
         (times if transposed else transposed_times)(as_block(matrix), vectors[0], out[0])
-        return out
-    # NumPy has a BLAS of its own, whose idle threads would spin against those of the kernels' BLAS.
-    blas.multiply(vectors, False, np.require(matrix, requirements="CW"), transposed, out)
+    else:  # NumPy has a BLAS of its own, whose idle threads would spin against those of the kernels' BLAS
+        blas.multiply(vectors, False, _backing(matrix), transposed, out)
     return out
 
 
-def cross_products(matrix: Any, last: int, weights: np.ndarray) -> np.ndarray:
-    """The last rows of ``matrix.T @ diag(weights) @ matrix``."""
-    if not isinstance(matrix, np.ndarray):
-        return (matrix[:, -last:].T.multiply(weights) @ matrix).toarray()
-    out = np.empty((last, matrix.shape[1]))
-    blas.multiply(matrix[:, -last:] * weights[:, None], True, matrix, False, out)
-    return out
+def cross_products(matrix: Any, last: int, weights: np.ndarray, out: np.ndarray) -> None:
+    """Write the last rows of ``matrix.T @ diag(weights) @ matrix``."""
+    if isinstance(matrix, np.ndarray):
+        blas.multiply(matrix[:, -last:] * weights[:, None], True, _backing(matrix), False, out)
+    else:
+        out[:] = (matrix[:, -last:].T.multiply(weights) @ matrix).toarray()
 
 
 @inline
@@ -71,7 +86,7 @@ def dot_row(block: Block, i: int, x: np.ndarray) -> float:
             total += block.values[e] * x[block.columns[e]]
     else:
         row = block.dense[i]
-        for j in range(len(row)):
+        for j in range(len(x)):
             total += row[j] * x[j]
     return total
 
@@ -85,7 +100,7 @@ def add_row(block: Block, i: int, amount: float, out: np.ndarray) -> None:
             out[block.columns[e]] += amount * block.values[e]
     else:
         row = block.dense[i]
-        for j in range(len(row)):
+        for j in range(len(out)):
             out[j] += amount * row[j]
 
 
@@ -129,7 +144,7 @@ def add_outers(block: Block, rows: np.ndarray, amounts: np.ndarray, gram: np.nda
         for k in range(len(rows)):
             if sign * amounts[k] > 0:
                 root, source, target = np.sqrt(sign * amounts[k]), block.dense[rows[k]], block.scratch[count]
-                for j in range(len(source)):
+                for j in range(len(target)):
                     target[j] = root * source[j]
                 count += 1
             if count == len(block.scratch) or (count and k == len(rows) - 1):

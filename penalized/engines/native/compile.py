@@ -54,7 +54,7 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, event: Any) -> None:
-        if not self.given and event.data["dispatcher"].py_func.__module__.startswith("penalized."):
+        if not self.given and str(event.data["dispatcher"].py_func.__module__).startswith("penalized."):
             self.given = True
             print("penalized: compiling the native engine. Later runs load it from disk.", file=sys.stderr)
 

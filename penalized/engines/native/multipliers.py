@@ -124,6 +124,7 @@ class Multipliers:
         self.leverage = np.sqrt(self.leverage / width + 1 / setup.rows.weights.sum())
         sizes = self.leverage**2 if self.primal else setup.columns.metric
         self.system = System(matrix, block, sizes, self.sign, iterative)
+        self.tight = 1e-6
         self.misses = 0  # lams in a row at which direct steps failed
 
     def solve(self, lams: np.ndarray, start: Point, before: Point | None, careful: bool) -> Solutions:
@@ -231,7 +232,7 @@ class Multipliers:
     def _polish(self, level: float, patience: int) -> bool:
         """Take direct steps while they help. Returns whether they solved the system."""
         system, outer, inner = self.system, self.outer, self.inner
-        tight, least, segments = self._step(min(TIGHT, 1e-2 * level)), np.inf, b""
+        tight, least, segments = self._step(min(self.tight, 1e-2 * level)), np.inf, b""
         for count in range(25):
             error, mismatch, imbalance = self._residuals()
             if error <= self.goal or (error > 0.25 * least and error <= self.enough):

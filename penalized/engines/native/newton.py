@@ -44,7 +44,8 @@ class Newton:
             held, self.factor = np.zeros(n), Factor.empty(width, _capacity(setup))
         else:
             held, old = narrower.tally.held, len(narrower.tally.gram)
-            gram[:old, :old], gram[old:] = narrower.tally.gram, cross_products(setup.matrix, width - old, held)
+            gram[:old, :old] = narrower.tally.gram
+            cross_products(setup.matrix, width - old, held, gram[old:])
             self.factor = narrower.factor.widened(width, _capacity(setup))
         self.tally = Tally.open(setup.block, setup.y, setup.rows, setup.columns.metric, gram, held)
         self.coefs = Coefficients.at(setup.columns, start.theta)

@@ -15,7 +15,7 @@ from .compile import kernel
 
 JITTER = 1e-13  # of the diagonal, so that a singular system still factors
 LAG = 1e-5  # a row whose weight has changed by less than this share is left as it is
-LARGEST_FACTORED = 4000  # for sparse data
+LARGEST_FACTORED = 2000  # for sparse data
 
 
 class System:
