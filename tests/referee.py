@@ -1,6 +1,6 @@
 """Judges a fit from its coefficients alone, by finding a dual point for it. It does not import the package.
 
-Every dual point gives a true lower bound, so a poor search can reject a right fit but never accept a wrong one.
+Any dual point gives a true lower bound, so a poor search may reject a right fit but cannot pass a wrong one.
 """
 
 import warnings
@@ -41,17 +41,18 @@ def _dual_points(case, lam, theta, objective, search):
         yield _from_partition(case, lam, theta, 1e-9, u)
 
 
-def _least_norm(A, b):
-    """The least x with A @ x = b, whatever the units of the equations."""
+def _least_norm(A, b, root):
+    """The x with A @ x = b and the least norm of x / root, whatever the units of the equations."""
+    A = A * root
     sizes = np.linalg.norm(A, axis=1)
     sizes[sizes == 0] = 1.0
-    return np.linalg.lstsq(A / sizes[:, None], b / sizes, rcond=1e-13)[0] if A.size else np.zeros(A.shape[1])
+    return root * (np.linalg.lstsq(A / sizes[:, None], b / sizes, rcond=1e-13)[0] if A.size else 0.0)
 
 
 def _orthogonalise(case, lam, u, h):
     free = lam * case.working.omega == 0
     X = case.working.X[:, free]
-    return u + _least_norm(X.T, h[free] - X.T @ u)
+    return u + _least_norm(X.T, h[free] - X.T @ u, np.sqrt(case.working.w))
 
 
 def _penalty_slopes(case, lam, theta):
@@ -70,7 +71,7 @@ def _multipliers(case, lam, theta, g):
 def _from_partition(case, lam, theta, nearness, guess=None):
     """Solve the optimality conditions, given the piece in which each residual and coefficient lies."""
     X, y, w, omega, lower, upper = case.working[:6]
-    loss, penalty, price = case.loss, case.penalty, lam * omega
+    loss, penalty, price, root = case.loss, case.penalty, lam * omega, np.sqrt(w)
     r = y - X @ theta
     zero = np.abs(r) <= nearness * np.median(np.abs(y) + np.abs(X) @ np.abs(theta))
     sigma = loss.best_scale(np.where(zero, 0.0, r), w)
@@ -83,7 +84,7 @@ def _from_partition(case, lam, theta, nearness, guess=None):
         star = loss.conjugate
         u[kinked] = np.clip(guess, w * (star.left - star.reach), w * (star.right + star.reach))[kinked]
         kinked &= (star.left - star.reach + 1e-6 < u / w) & (u / w < star.right + star.reach - 1e-6)
-    u[kinked] += _least_norm(X[kinked][:, active].T, (targets - X.T @ u)[active])
+    u[kinked] += _least_norm(X[kinked][:, active].T, (targets - X.T @ u)[active], root[kinked])
 
     # Project on the dual constraints that hold with equality, so that what error is left is of second order.
     movable, flat, bent = (
@@ -100,7 +101,7 @@ def _from_partition(case, lam, theta, nearness, guess=None):
             v = (X.T @ u - _multipliers(case, lam, theta, X.T @ u)) / np.where(price > 0, price, np.inf)
             rows.append([X[:, bent] @ (2 * penalty.conjugate.square * v[bent] / lam)])
             misses.append([penalty.cost * omega.sum() - omega @ penalty.conjugate(v)])
-        u[movable] += _least_norm(np.vstack(rows)[:, movable], np.concatenate(misses))
+        u[movable] += _least_norm(np.vstack(rows)[:, movable], np.concatenate(misses), root[movable])
     return u, _multipliers(case, lam, theta, X.T @ u)
 
 
