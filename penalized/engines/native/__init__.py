@@ -19,8 +19,7 @@ class NativeEngine:
     """See `penalized.engines.Engine`."""
 
     def __init__(self, model: Model, tol: float) -> None:
-        self.setup, self.loss_offset, self.penalty_offset = prepare(model)
-        self.tol = tol
+        self.setup, self.tol = prepare(model), tol
         self.null = null_fit(self.setup, tol)
 
     @cached_property
@@ -32,13 +31,12 @@ class NativeEngine:
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
         above = np.count_nonzero(lams >= self.null.lam * (1 - 1e-12))
-        if above:
-            # What is optimal at one lam here is optimal at all larger ones.
-            batch = hold(self.setup, self.null, lams[above - 1 : above])
+        # A null fit that is optimal at one lam is optimal at all larger ones.
+        if above and (batch := hold(self.setup, self.null, lams[above - 1 : above])).gaps[0] <= self.tol:
             points = self._points(batch).take(np.zeros(above, int))
-            paid = (lams[:above] - points.lams) * (batch.penalties[0] + self.penalty_offset)
+            paid = (lams[:above] - points.lams) * (batch.penalties[0] + self.setup.columns.offset)
             yield points._replace(lams=lams[:above], objectives=points.objectives + paid)
-        lams = lams[above:]
+            lams = lams[above:]
         if len(lams) and lams[0] ** 2 > self.follower.last.lam * min(self.null.lam, 1e300):
             self.follower.restart(self.null)
         while len(lams):
@@ -50,5 +48,5 @@ class NativeEngine:
         lams, thetas, _, sigmas, taus, _ = batch.found
         if lams[-1] == 0:
             taus[-1] = best_scale(self.setup.columns, thetas[-1])
-        objectives = batch.losses + self.loss_offset + lams * (batch.penalties + self.penalty_offset)
+        objectives = batch.losses + self.setup.rows.offset + lams * (batch.penalties + self.setup.columns.offset)
         return Points(lams, thetas, sigmas * (sigmas > TINY), taus * (taus > TINY), objectives, batch.gaps)

@@ -113,6 +113,7 @@ def certify(rows: Side, columns: Side, y: np.ndarray, primal: tuple, dual: tuple
         if gap > objective:  # u = 0 is always feasible
             gap = objective
         out[0, k], out[1, k] = loss, penalty
+        gap -= 4e-15 * (abs(rows.offset) + lams[k] * abs(columns.offset))  # lowering f is exact only so far
         out[2, k] = 0.0 if gap <= 0 else gap / objective
 
 

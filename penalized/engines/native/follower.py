@@ -158,6 +158,8 @@ class Follower:
         most = max(len(self.chosen), 50 if self.margin == MARGIN else 4 * len(self.setup.y))
         if len(new) > most and not self.setup.columns.budget:  # under a fitted scale they enter in a block
             new = np.sort(new[np.argpartition(pressure[new], -most)[-most:]])
+        if len(new) and self.setup.columns.budget and 2 * (len(new) + len(self.chosen)) > len(pressure):
+            new = np.setdiff1d(np.arange(len(pressure)), self.chosen)
         if len(new):
             self.chosen = np.concatenate([self.chosen, new])
             self.part = self.setup.take(self.chosen, self.part)

@@ -25,8 +25,8 @@ from .setup import Point, Setup, Solutions, is_smooth, typical_force
 from .side import TINY, Side
 from .system import System
 
-TIGHT = 1e-7  # the smoothing left in a direct step
-NOISE = 1e-13  # rounding in a residual, as a share of the fitted values
+TIGHT = 1e-6  # the smoothing left in a direct step
+NOISE = 2e-14  # rounding in a residual, as a share of the fitted values
 STATS = [0, 0, 0]
 
 
@@ -110,7 +110,7 @@ class Multipliers:
         self.setup, (n, width) = setup, setup.matrix.shape
         iterative = setup.sparse and min(n, width) > 600
         # Conjugate gradients want the side without kinks on the outside.
-        self.primal = width <= n or (iterative and is_smooth(setup.rows))
+        self.primal = width <= n or (iterative and is_smooth(setup.rows) and not setup.columns.budget)
         self.rows, self.columns = _half(setup.rows, self.primal), _half(setup.columns, self.primal)
         self.outer, self.inner = (self.rows, self.columns) if self.primal else (self.columns, self.rows)
         self.sign = -1.0 if self.primal else 1.0
@@ -124,7 +124,6 @@ class Multipliers:
         self.leverage = np.sqrt(self.leverage / width + 1 / setup.rows.weights.sum())
         sizes = self.leverage**2 if self.primal else setup.columns.metric
         self.system = System(matrix, block, sizes, self.sign, iterative)
-        self.tight = 1e-6
         self.misses = 0  # lams in a row at which direct steps failed
 
     def solve(self, lams: np.ndarray, start: Point, before: Point | None, careful: bool) -> Solutions:
@@ -158,11 +157,6 @@ class Multipliers:
         size = _norm(np.clip(point.residual, -reach, reach), rows.metric) + _norm(point.theta, columns.metric)
         force = dual_norm(rows, point.u)
         self.ratio = 0.3 * bias * (size or self.size) / (force if force > 1e-9 * self.force else self.force)
-        # A small u means a small objective, which errors in the residuals weigh on all the more.
-        self.goal = 1e-15 if self.careful else max(1e-12 * min(1.0, 100 * force / self.force), 1e-15)
-        self.enough = 1e-14 if self.careful else 1e-11
-        if self.system.iterative and not self.careful:  # here every digit costs iterations
-            self.goal = self.enough = 100 * self.goal
         self.units = (self.size + size, force + 1e-9 * self.force)[:: 1 if self.primal else -1]
         self._load(point)
 
@@ -208,6 +202,11 @@ class Multipliers:
         self.units = (size, force) if self.primal else (force, size)
         error = _norm(mismatch, self.outer.weight) / self.units[0]
         error += _norm(imbalance, self.answer_weight) / self.units[1]
+        # A small u means a small objective, which errors in the residuals weigh on all the more.
+        self.goal = 1e-15 if self.careful else max(1e-12 * min(1.0, 100 * force / self.force), 1e-15)
+        self.enough = 1e-14 if self.careful else 1e-11
+        if self.system.iterative and not self.careful:  # here every digit costs iterations
+            self.goal = self.enough = 100 * self.goal
         if error < self.least:
             self.least, self.best = error, self._point()
         return error, mismatch, imbalance
@@ -232,7 +231,7 @@ class Multipliers:
     def _polish(self, level: float, patience: int) -> bool:
         """Take direct steps while they help. Returns whether they solved the system."""
         system, outer, inner = self.system, self.outer, self.inner
-        tight, least, segments = self._step(min(self.tight, 1e-2 * level)), np.inf, b""
+        tight, least, segments = self._step(min(TIGHT, 1e-2 * level)), np.inf, b""
         for count in range(25):
             error, mismatch, imbalance = self._residuals()
             if error <= self.goal or (error > 0.25 * least and error <= self.enough):
@@ -267,7 +266,7 @@ class Multipliers:
         _place(outer, self.lams[0], given, outer.answer, step, self.primal)
         _place(inner, self.lams[1], x, inner.answer, step, self.primal)
         answer, pushed = np.zeros(len(given)), -self.target
-        for count in range(40):
+        for count in range(300 if self.careful else 40):
             pushed += self.sign * system.transposed_times(outer.answer - answer)  # which is mostly 0
             answer[:] = outer.answer
             gradient = pushed + inner.answer + damping * moved
@@ -295,7 +294,7 @@ class Multipliers:
         rows, columns = self.setup.rows, self.setup.columns
         thetas, sizes = found.thetas, np.abs(found.thetas) * np.sqrt(columns.metric)
         fitted = np.minimum(sizes.sum(axis=1, keepdims=True), 1e4 * self.size)
-        dust = (sizes <= 0.1 * NOISE * (fitted + self.size)) & (columns.low <= 0)
+        dust = (sizes <= 0.5 * NOISE * (fitted + self.size)) & (columns.low <= 0)
         dust &= (columns.lower < thetas) & (thetas < columns.upper)
         thetas[dust] = 0.0
         noise = NOISE * (fitted + self.size) + (sizes * dust).sum(axis=1, keepdims=True)

@@ -23,7 +23,7 @@ def null_fit(setup: Setup, tol: float) -> Point:
     chosen = chosen if chosen.size else np.zeros(1, np.int64)
     part = replace(setup, columns=columns._replace(lower=box[0], upper=box[1])).take(chosen)
     side = part.columns
-    part = replace(part, columns=penalty_side(side.segments, 0 * side.weights, side.metric, 0.0, *side[4:6]))
+    part = replace(part, columns=penalty_side(side.segments, 0 * side.weights, side.metric, 0.0, 0.0, side.lower, side.upper))
     batch = Follower(part, _first_guess(part, rest[chosen]), tol).advance(np.ones(1))
     found, theta = batch.point(0), rest.copy()
     theta[chosen] = found.theta
@@ -86,7 +86,7 @@ def _least_threshold(setup: Setup, null: Point, tol: float) -> Point:
     for _ in range(100):
         batch = follower.advance(np.array([lam]))
         saved, paid = loss - batch.losses[0], batch.penalties[0] - penalty
-        if paid > 0 and saved - lam * paid > 1e-14 * loss:
+        if paid > 0 and saved - lam * paid > (1e-14 if floor else 1e-10) * loss:
             floor = lam = saved / paid
             continue
         point = batch.point(0)

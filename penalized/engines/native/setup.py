@@ -66,11 +66,10 @@ class Point(NamedTuple):
         return self._replace(theta=self.theta[which], g=self.g[which])
 
 
-def prepare(model: Model) -> tuple[Setup, float, float]:
-    """The setup, and the constants by which it lowers the loss and the penalty."""
+def prepare(model: Model) -> Setup:
     data, loss, penalty = model.data, model.loss_table, model.penalty_table
     assert loss and penalty
-    segments, budget, loss_offset = read_table(loss)
+    segments, budget, offset = read_table(loss)
     matrix, y, weights, norms = data.design, data.y, loss.weights, data.norms
     if not weights.all():
         keep = np.flatnonzero(weights)
@@ -80,15 +79,15 @@ def prepare(model: Model) -> tuple[Setup, float, float]:
         norms = np.empty(len(norms))
         row_norms(as_block(matrix.T), np.array(weights), norms)
     weights = np.array(weights)
-    rows = Side(segments, weights, weights, budget, _NONE, _NONE, _NONE, _NONE)
+    rows = Side(segments, weights, weights, budget, offset, _NONE, _NONE, _NONE, _NONE)
 
-    segments, budget, penalty_offset = read_table(penalty)
+    segments, budget, offset = read_table(penalty)
     weights = np.zeros(len(norms))
     weights[: data.p] = penalty.weights
     if data.fit_intercept and len(segments) > 1:
         segments = np.concatenate([segments, segments[:1]])
-    columns = penalty_side(segments, weights, norms, budget, *model.box)
-    return _compress(Setup(matrix, np.array(y), rows, columns, data.spread)), loss_offset, penalty_offset
+    columns = penalty_side(segments, weights, norms, budget, offset, *model.box)
+    return _compress(Setup(matrix, np.array(y), rows, columns, data.spread))
 
 
 def at_zero(segments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -99,7 +98,7 @@ def at_zero(segments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def penalty_side(
-    segments: np.ndarray, weights: np.ndarray, norms: np.ndarray, budget: float, lower: np.ndarray, upper: np.ndarray
+    segments: np.ndarray, weights: np.ndarray, norms: np.ndarray, budget: float, offset: float, lower: np.ndarray, upper: np.ndarray
 ) -> Side:
     left, right, centred = at_zero(segments)
     centred = centred | (weights == 0)
@@ -111,7 +110,7 @@ def penalty_side(
     low[(lower > 0) | (upper < 0)] = np.inf
     high = np.where(upper == 0, np.inf, weights * right)
     metric = np.where(norms > 0, norms, norms.max() or 1.0)
-    return Side(segments, weights, metric, budget, lower, upper, low, high)
+    return Side(segments, weights, metric, budget, offset, lower, upper, low, high)
 
 
 def _compress(setup: Setup) -> Setup:

@@ -31,6 +31,7 @@ class Side(NamedTuple):
     weights: np.ndarray
     metric: np.ndarray  # positive; metric * z**2 is on the scale of a squared residual
     budget: float
+    offset: float  # what lowering the f_i took off the value; a fitted scale has it in the budget instead
     lower: np.ndarray
     upper: np.ndarray
     low: np.ndarray  # z = 0 is optimal while lam * low <= v <= lam * high
@@ -39,12 +40,12 @@ class Side(NamedTuple):
     def take(self, which: np.ndarray) -> Side:
         """Some entries of a penalty. The others stay at 0, where they still count in the budget."""
         segments = self.segments if len(self.segments) == 1 else self.segments[which]
-        limits = (part[which] for part in self[4:])
-        return Side(segments, self.weights[which], self.metric[which], self.budget, *limits)
+        limits = (part[which] for part in self[5:])
+        return Side(segments, self.weights[which], self.metric[which], self.budget, self.offset, *limits)
 
 
 def read_table(table: Table) -> tuple[np.ndarray, float, float]:
-    """A table's segments, its budget, and the constant that lowering a fixed-scale f removed."""
+    """A table's segments, its budget, and its offset."""
     knots, count = table.knots, len(table.knots)
     constants, slopes, curvatures = table.constants, table.slopes, table.curvatures
     ends = np.concatenate([[-np.inf], knots, [np.inf]])
