@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def null_fit(setup: Setup, tol: float) -> Point:
     if not (at_zero(columns.segments)[2] | ~penalised).all():
         return point
     point = point._replace(lam=_threshold(setup, point))
-    if 0 < point.lam < np.inf and _kinked_rows(setup, point) > np.count_nonzero(~penalised & (box[0] < box[1])):
+    if 0 < point.lam < np.inf and not _unique_dual(setup, point):
         return _least_threshold(setup, point, tol)
     return point
 
@@ -64,13 +65,18 @@ def _threshold(setup: Setup, point: Point) -> float:
     return gauge(setup.columns, point.theta, point.tau, point.g.copy(), force)
 
 
-def _kinked_rows(setup: Setup, point: Point) -> int:
-    """How many rows have more than one subgradient."""
-    segments = setup.rows.segments[0]
+def _unique_dual(setup: Setup, point: Point) -> bool:
+    """Whether the free columns fix u on the rows that have more than one subgradient."""
+    segments, columns = setup.rows.segments[0], setup.columns
     if point.sigma > TINY and is_smooth(setup.rows):
-        return 0
+        return True
     kinks = np.zeros(1) if point.sigma <= TINY else point.sigma * segments[segments[:, B] == 0, T_END]
-    return int((np.abs(point.residual[:, None] - kinks) <= 1e-9 * setup.spread).sum())
+    rows = np.flatnonzero((np.abs(point.residual[:, None] - kinks) <= 1e-9 * setup.spread).any(axis=1))
+    free = np.flatnonzero((columns.weights == 0) & (columns.lower < point.theta) & (point.theta < columns.upper))
+    if not 0 < len(rows) <= len(free):
+        return not len(rows)
+    corner = setup.matrix[rows][:, free] / np.sqrt(columns.metric[free])
+    return bool(np.linalg.matrix_rank(corner.toarray() if setup.sparse else corner, rtol=1e-9) == len(rows))
 
 
 def _least_threshold(setup: Setup, null: Point, tol: float) -> Point:
@@ -82,24 +88,29 @@ def _least_threshold(setup: Setup, null: Point, tol: float) -> Point:
     local = setup if setup.columns.budget or null.theta[setup.columns.weights > 0].any() else _linearised(setup)
     top = hold(local, null, np.array([null.lam]))
     loss, penalty = top.losses[0], top.penalties[0]
-    follower, lam, floor = Follower(local, null, tol), null.lam / 2, 0.0
+    follower, lam, noise = Follower(local, null, tol), null.lam / 2, 1e-12 * loss
+    tried: list[tuple[float, float, float]] = []
     for _ in range(100):
         batch = follower.advance(np.array([lam]))
         saved, paid = loss - batch.losses[0], batch.penalties[0] - penalty
-        if paid > 0 and saved - lam * paid > (1e-14 if floor else 1e-10) * loss:
-            floor = lam = saved / paid
-            continue
-        point = batch.point(0)
-        if floor or lam < 1e-9 * null.lam:
-            return null._replace(lam=floor, u=point.u, g=point.g) if floor else _flat(follower, null)
-        lam /= 8
-    return null
+        if paid > 0 and saved - lam * paid > (1.5 if tried else 100) * noise:
+            tried.append((lam, paid, saved / paid))
+            lam = (saved - noise) / paid  # stays under lam_max, whatever the rounding
+        elif tried or lam == 0:
+            break
+        else:
+            lam = lam / 8 if lam > 1e-9 * null.lam else 0.0
+    point = batch.point(0)
+    return null._replace(lam=_limit(tried), u=point.u, g=point.g)
 
 
-def _flat(follower: Follower, null: Point) -> Point:
-    """The null fit is optimal with no penalty at all: take the dual that shows it."""
-    point = follower.advance(np.zeros(1)).point(0)
-    return null._replace(lam=0.0, u=point.u, g=point.g)
+def _limit(tried: list[tuple[float, float, float]]) -> float:
+    """Where Dinkelbach's (lam, penalty paid, ratio) were heading."""
+    # Under a curved loss the fit leaves 0 in proportion to lam_max - lam, and the ratios only creep up.
+    ends = [near + less * (near - far) / (more - less) for (far, more, _), (near, less, _) in pairwise(tried[-3:]) if more > less]
+    if len(ends) == 2 and abs(ends[1] / ends[0] - 1) < 1e-7 and abs(ends[1] / tried[-1][2] - 1) < 1e-4:
+        return ends[1]
+    return tried[-1][2] if tried else 0.0
 
 
 def _linearised(setup: Setup) -> Setup:
