@@ -139,12 +139,16 @@ def _from_solver(case, lam, theta, objective):
         if (held := bound == theta).any():
             push = sign * np.diag(norms)[:, held] @ cp.Variable(held.sum(), nonneg=True)
             value, h = value - theta @ push, h + push
-    g = X.T @ u - h
-    constraints.append(g[~paid] / norms[~paid] == 0)
+    # Each column's share of X'u is a variable of order 1, however large or small lam is.
+    price = np.where(paid, lam * omega, np.inf)
+    sizes = np.minimum(price, norms) * paid if case.penalty.conjugate.right else norms * paid
+    g = cp.multiply(sizes, cp.Variable(len(theta)))
+    constraints.append((X.T @ u - h - g) / norms == 0)
     if paid.any():
-        value -= lam * _conic_cost(case.penalty, g[paid] / (lam * omega[paid]), omega[paid], constraints)
+        value -= lam * _conic_cost(case.penalty, g[paid] / price[paid], omega[paid], constraints)
     program = cp.Problem(cp.Maximize(value / objective), constraints)
-    for options in {}, {"equilibrate_enable": False, "static_regularization_constant": 1e-12}:
+    careful = {"static_regularization_constant": 1e-12, "max_step_fraction": 0.9}
+    for options in {}, careful, careful | {"equilibrate_enable": False}:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # an inaccurate point is still a bound
             try:
@@ -154,4 +158,6 @@ def _from_solver(case, lam, theta, objective):
                 continue
         if u.value is not None:
             blocked = np.where(h.value > 0, theta < upper, theta > lower)
-            yield u.value, np.where(blocked, 0.0, h.value)
+            pushes = np.where(blocked, 0.0, h.value)
+            yield u.value, pushes
+            yield u.value + _least_norm(X.T, g.value + pushes - X.T @ u.value, np.sqrt(w)), pushes

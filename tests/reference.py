@@ -189,7 +189,9 @@ class Case:
         """
         X, y, w, omega, lower, upper = self.working[:6]
         g, paid = X.T @ u - h, lam * omega > 0
-        if (np.abs(g) > 1e-13 * np.linalg.norm(X, axis=0) * np.linalg.norm(u))[~paid].any():
+        rounding = 1e-13 * np.linalg.norm(X, axis=0) * np.linalg.norm(u)
+        g -= np.clip(g, -rounding, rounding)
+        if g[~paid].any():
             return 0.0
         v, omega = g[paid] / (lam * omega[paid]), omega[paid]
         factor = min(self.loss.shrinkage(u / w, w), self.penalty.shrinkage(v, omega))

@@ -111,16 +111,16 @@ WORK = {
 
 
 @pytest.mark.parametrize("name", WORK)
-@some_pairs((L2, L1), (HUBER, BERHU))
-def test_no_dense_copy_is_made(pair, name):
-    n, p = 3000, 5000
+@pytest.mark.parametrize(("pair", "n", "p"), [((HUBER, BERHU), 30_000, 400), ((L2, L1), 400, 30_000)])
+def test_no_dense_copy_is_made(pair, n, p, name):
+    """Far from square, so that a Gram matrix, which the engine may form, is small beside a dense X."""
     options = {"sample_weight": np.linspace(1, 2, n), "standardize": True}
     WORK[name](build(thinned(pair, 30, 8), sparse.csr_array))  # imports and compiling are not counted
-    case = Case(*scattered(n, p, 5), *pair, **options)
+    case = Case(*scattered(n, p, 60_000 // n), *pair, **options)
     tracemalloc.start()
     try:
         WORK[name](build(case, sparse.csr_array))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 8 * n * p / 4
+    assert peak < 4 * n * p  # the size of a dense X in single precision
