@@ -74,6 +74,12 @@ class Sum(_Combination):
         parts = [(term.evaluator(size), term.fitted and self.fitted) for term in self._terms(size)]
         return lambda z, scale: sum(value(z, scale if its else None) for value, its in parts)
 
+    def nonnegative(self, size: int) -> bool:
+        return all(term.nonnegative(size) for term in self.terms)
+
+    def axis_aligned(self, size: int) -> bool:
+        return all(term.axis_aligned(size) for term in self.terms)
+
     def dropped(self, size: int) -> np.ndarray:
         return np.logical_or.reduce([term.dropped(size) for term in self.terms])
 
@@ -135,6 +141,12 @@ class Multiple(_Combination):
     def evaluator(self, size: int) -> Evaluator:
         value = self.atom.evaluator(size)
         return lambda z, scale: self.factor * value(z, scale)
+
+    def nonnegative(self, size: int) -> bool:
+        return self.atom.nonnegative(size)
+
+    def axis_aligned(self, size: int) -> bool:
+        return self.atom.axis_aligned(size)
 
     def dropped(self, size: int) -> np.ndarray:
         return self.atom.dropped(size)
@@ -201,6 +213,12 @@ class Composition(_Combination):
         matrix = self._matrix(size)
         value = self.atom.evaluator(matrix.shape[0])
         return lambda z, scale: value(matrix @ z, scale)
+
+    def nonnegative(self, size: int) -> bool:
+        return self.atom.nonnegative(self.matrix.shape[0])
+
+    def axis_aligned(self, size: int) -> bool:
+        return False
 
     def dropped(self, size: int) -> np.ndarray:
         return np.zeros(self._matrix(size).shape[1], bool)

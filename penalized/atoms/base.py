@@ -119,6 +119,16 @@ class Atom:
         table = self.table(size)
         return self._numeric(size).value if table is None else lambda z, scale: table.value(z)
 
+    def nonnegative(self, size: int) -> bool:
+        """Whether the value is known never to be negative."""
+        import cvxpy as cp
+
+        return bool(self.expression(cp.Variable(size)).is_nonneg())
+
+    def axis_aligned(self, size: int) -> bool:
+        """Whether it is known that entries cannot offset each other's cost, as they do in differences."""
+        return self.table(size) is not None or self._numeric(size).is_sum()
+
     def dropped(self, size: int) -> np.ndarray:
         """Which entries have infinite weight, and so are held at 0."""
         return np.zeros(size, bool) if self.weights is None else np.isinf(self._given_weights(size))

@@ -135,6 +135,10 @@ class Function:
         checked_expression(atom, cp.Variable(int(weights.sum())))
         return atom.expression(z[np.repeat(np.arange(z.size), weights.astype(int))])
 
+    def is_sum(self) -> bool:
+        """Whether the expression is seen to be a sum over entries."""
+        return _weigh(self.expression, self.variable, self.weights) is not None
+
     def at(self, z: np.ndarray, scale: float) -> float:
         """The value at a positive scale, with its cost if it is fitted."""
         value = np.asarray(_evaluate(self.expression, self.variable, z / scale), dtype=float).item()

@@ -59,6 +59,9 @@ class Norm(Atom):
         weights = self._weights(size)
         return np.where(weights > 0, weights ** (1 / self.q), 0.0)
 
+    def axis_aligned(self, size: int) -> bool:
+        return True
+
     def evaluator(self, size: int) -> Evaluator:
         factors = self._factors(size)
 
@@ -172,6 +175,9 @@ class GroupL2(Atom):
         counts = np.array([weights[group].sum() for group in members]) if self.by_size else 1.0
         finite = self._copy(weights=self._weights(len(members)) * np.sqrt(counts), by_size=False)
         return finite.of(sparse.diags_array(np.sqrt(weights)))
+
+    def axis_aligned(self, size: int) -> bool:
+        return True
 
     def evaluator(self, size: int) -> Evaluator:
         members = self._members(size)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ...model import Model
 from .. import Points
-from .layout import Layout, compile_model, refuse_huge
+from .design import blank_idle_rows
+from .layout import refuse_huge
 from .limit import least_lam
 from .newton import CONVERGED
 from .objective import Objective
-from .scaling import Rows, Scaled
+from .scaling import Scaled
 from .solvers import Answer, Pair, read_solver, solve
+from .units import Units
 
 
 class Solution(NamedTuple):
@@ -40,11 +42,11 @@ class ConicEngine:
     name = "cvxpy"
 
     def __init__(self, model: Model, tol: float, solver: str | None = None) -> None:
-        self.model, self.tol, self.solver = model, tol, read_solver(solver)
+        self.tol, self.solver = tol, read_solver(solver)
         refuse_huge(model)
-        self.objective = Objective(model)
-        self._layouts: dict[bool, tuple[Layout, Rows]] = {}
-        self._scaled: dict[bool, Scaled] = {}
+        self.model = replace(model, data=blank_idle_rows(model.data))
+        self.objective = Objective(self.model)
+        self.units = Units(self.model, self.objective)
         self._known: dict[float, Solution] = {}  # the latest few, as warm starts
         self._null: Solution | None = None  # a fit on which the penalty is 0
         self._misses = 0
@@ -65,10 +67,10 @@ class ConicEngine:
         limit = vars(self).get("_limit")
         if limit and lam >= limit.lam:
             return limit
-        if lam > 0 and not self._known and self._layout(True)[0].cones.projectable:
+        if lam > 0 and not self._known and self.units.layout(True)[0].cones.projectable:
             # Starting just above lam finds the null fit when lam is lam_max.
-            self._attempt(lam * 1.001, self._scale(lam))
-        fit = self._attempt(lam, self._scale(lam))
+            self._attempt(lam * 1.001, self.units.at(lam))
+        fit = self._attempt(lam, self.units.at(lam))
         if not self._finished(fit) and lam > 0 and (limit := self._limit) and lam >= limit.lam * (1 - 1e-10):
             return limit
         objective, data = self.objective, self.model.data
@@ -76,17 +78,14 @@ class ConicEngine:
         if objective.far.any() and not objective.pulling_in_is_exact(
             objective.y - data.design @ fit.theta, slopes
         ):
-            self.objective, self._scaled, self._known = Objective(self.model, clip=False), {}, {}
-            self._null = None
+            self.objective, self._known, self._null = Objective(self.model, clip=False), {}, None
+            self.units.use(self.objective)
             vars(self).pop("_limit", None)
             return self._solve(lam)
         null = self._null
         # At lam_max the solution is degenerate, and may not be unique. The null fit is the one expected.
-        if (
-            null
-            and null.loss + lam * null.penalty
-            <= fit.loss + lam * fit.penalty + 1e-13 * objective.unit * data.n
-        ):
+        value = fit.loss + lam * fit.penalty
+        if null and null.loss + lam * null.penalty <= value + 1e-13 * abs(value):
             return null._replace(gap=max(null.gap, fit.gap + 1e-13))
         return fit
 
@@ -110,95 +109,77 @@ class ConicEngine:
 
     def _candidates(self, lam: float, scaled: Scaled) -> Iterator[Solution]:
         """Fits from ever more expensive methods."""
-        program, start = scaled.program(lam), None
+        program, warm = scaled.program(lam), None
         if self._known and lam > 0 and program.cones.projectable:
             near = min(self._known.values(), key=lambda fit: abs(np.log(fit.lam / lam)))
-            start = scaled.adopt(near.scaled, near.pair)
+            warm = scaled.adopt(near.scaled, near.pair)
             self._misses += 1
             # Steps from the last fit often cycle on linear programs, so after misses they are tried less.
             if self._misses <= 2 or self._misses % (3 if program.cones.curved else 8) == 0:
-                pair, residual = scaled.newton.refine(program, start, 12)
+                pair, residual = scaled.newton.refine(program, warm, 12)
                 if residual <= CONVERGED:
                     self._misses = 0
                     yield self._certify(lam, scaled, pair, residual)
         answers: list[Answer] = []
         fits: list[Solution] = []
-        first = 1e-6 if self.solver == "SCS" else 1e-8
-        for accuracy, rescale in ((first, False), (first * 1e-3, False), (first * 1e-3, True), (1e-12, True)):
-            if rescale:
-                best = min(fits, key=lambda fit: fit.gap)
-                if best.gap <= self.tol * 1e-2:
-                    return
-                scaled, start = self._rescale(best, answers[-1].infeasible), None
-                program = scaled.program(lam)
+        for trial, accuracy, start in self._runs(lam, scaled, warm, answers, fits):
+            program = trial.program(lam)
             answers.append(solve(self.solver, program, accuracy, start))
             pair = Pair(*(np.nan_to_num(part, posinf=0.0, neginf=0.0) for part in answers[-1].pair))
             if answers[-1].infeasible or answers[-1].unbounded or not program.cones.projectable:
-                fits.append(self._certify(lam, scaled, pair, np.inf))
+                fits.append(self._certify(lam, trial, pair, np.inf))
                 yield fits[-1]
                 continue
-            start = pair
             for damping, steps in ((0.0, 8), (1.0, 25)):
-                fits.append(self._certify(lam, scaled, *scaled.newton.refine(program, pair, steps, damping)))
+                fits.append(self._certify(lam, trial, *trial.newton.refine(program, pair, steps, damping)))
                 yield fits[-1]
         if min(fit.gap for fit in fits) > self.tol:
-            self._explain(answers)
+            self._explain(answers, fits)
 
-    def _explain(self, answers: list[Answer]) -> None:
-        """Raise if the solver, in more than one set of units, found that there is no solution."""
-        if sum(answer.infeasible for answer in answers) > 2:
+    def _runs(
+        self, lam: float, scaled: Scaled, warm: Pair | None, answers: list[Answer], fits: list[Solution]
+    ) -> Iterator[tuple[Scaled, float, Pair | None]]:
+        """The units, accuracy and start of each solver run, given the answers and fits so far."""
+        first = 1e-6 if self.solver == "SCS" else 1e-8
+        yield scaled, first, warm
+        yield scaled, first * 1e-3, fits[-1].pair if fits[-1].residual < np.inf else None
+        for accuracy in (first * 1e-3, 1e-12):
+            best = min(fits, key=_gap)
+            if best.gap <= self.tol * 1e-2:
+                return
+            old = best.scaled
+            if answers[-1].infeasible:  # no solution was in reach
+                sizes, unit = old.sizes * 1e6, old.unit * 1e6
+            else:
+                sizes, unit = old.sizes * np.clip(np.abs(best.pair.x), 1.0, 1e12), self._unit(best)
+            yield self.units.change(lam, sizes, unit), accuracy, None
+        zoomed: Scaled | None = scaled
+        while zoomed is not None and min(map(_gap, fits)) > self.tol:
+            best = min(fits, key=lambda fit: (fit.gap == np.inf, fit.loss + lam * fit.penalty))
+            if zoomed := self.units.zoom(lam, zoomed, best.theta, self._unit(best)):
+                yield zoomed, first * 1e-3, None
+        if min(map(_gap, fits)) > self.tol and (relaxed := scaled.relaxed(lam)):
+            yield relaxed, first * 1e-3, None
+
+    def _unit(self, fit: Solution) -> float:
+        """The objective per row at a rough solution."""
+        r = self.objective.y - self.model.data.design @ fit.theta
+        unit = self.objective.size(r, fit.loss, fit.penalty, fit.lam) / len(r)
+        return unit if 1e-40 * self.objective.unit < unit < np.inf else fit.scaled.unit
+
+    def _explain(self, answers: list[Answer], fits: list[Solution]) -> None:
+        """Raise if the solver, in more than one set of units, found no solution, and nothing refutes that."""
+        feasible = self.model.constraints is None and any(np.isfinite(fit.gap) for fit in fits)
+        if sum(answer.infeasible for answer in answers) > 2 and not feasible:
             raise ValueError(
                 "The problem is infeasible: no coefficients satisfy the constraints and bounds within the "
                 "domains of the loss and the penalty. Relax or remove a constraint."
             )
-        if sum(answer.unbounded for answer in answers) > 2:
+        if sum(answer.unbounded for answer in answers) > 2 and not self.objective.nonnegative:
             raise ValueError(
                 f"The problem is unbounded: the loss {self.model.loss!r} plus the penalty "
                 f"{self.model.penalty!r} has no minimum. Use atoms that are bounded below, or add bounds."
             )
-
-    # Units
-
-    def _layout(self, penalised: bool) -> tuple[Layout, Rows]:
-        if penalised not in self._layouts:
-            layout = compile_model(self.model, penalised)
-            rows = sparse.csr_array(sparse.hstack([layout.A, sparse.csr_array(layout.b[:, None])]))
-            self._layouts[penalised] = layout, Rows(rows, layout.cones, self.model.data.n)
-        return self._layouts[penalised]
-
-    def _scale(self, lam: float) -> Scaled:
-        """The program in units that suit this lam. The last is kept while it is nearly right."""
-        objective, data = self.objective, self.model.data
-        theta = np.maximum(objective.sizes_at(lam), np.abs(np.clip(0.0, *self.model.box)))
-        last = self._scaled.get(lam > 0)
-        if last is not None and np.abs(np.log10(last.sizes[: len(theta)] / theta)).max() < 1.5:
-            return last
-        layout, rows = self._layout(lam > 0)
-        middle = np.exp(np.log(theta[: data.p]).mean())
-        known = np.full(len(layout.c), np.nan)
-        known[: len(theta)], known[layout.residuals] = theta, objective.spread
-        if layout.sigma is not None:
-            known[layout.sigma] = objective.spread / data.n**0.5
-        if layout.tau is not None:
-            known[layout.tau] = np.linalg.norm(theta[: data.p]) / data.p
-        penalised = np.arange(len(known)) < layout.residuals.start
-        sizes = rows.complete(known, np.where(penalised, middle, objective.spread))
-        # A variable that is charged for its square stays where that charge is moderate.
-        curvature = layout.P.diagonal() * np.where(penalised, lam, 1.0) * sizes**2 / objective.unit
-        sizes = np.where(np.isnan(known), sizes / np.maximum(curvature / 1e3, 1.0) ** 0.5, sizes)
-        self._scaled[lam > 0] = Scaled(layout, rows, objective.y, sizes, objective.unit)
-        return self._scaled[lam > 0]
-
-    def _rescale(self, fit: Solution, infeasible: bool) -> Scaled:
-        """The program in units read from a rough solution; or in larger ones, if none was in reach."""
-        old, objective = fit.scaled, self.objective
-        sizes, unit = old.sizes * 1e6, old.unit * 1e6
-        if not infeasible:
-            sizes, unit = old.sizes * np.clip(np.abs(fit.pair.x), 1.0, 1e12), old.unit
-            if np.isfinite(fit.loss + fit.penalty):
-                r = objective.y - self.model.data.design @ fit.theta
-                unit = objective.size(r, fit.loss, fit.penalty, fit.lam) / len(r)
-        return Scaled(*self._layout(fit.lam > 0), objective.y, sizes, unit)
 
     # The certificate
 
@@ -206,10 +187,12 @@ class ConicEngine:
         """The fit that a pair stands for, with exact zeros, and its gap."""
         objective, layout = self.objective, scaled.layout
         with np.errstate(all="ignore"):
-            bound = scaled.lower_bound(lam, pair)
+            bound = scaled.lower_bound(lam, pair, objective.travel(lam))
+            if objective.nonnegative and not bound > 0:
+                bound = 0.0
 
-            def judge(blur: float, search: bool = False) -> Solution:
-                theta = self._snap(scaled, pair.x, blur)
+            def judge(blur: float, search: bool = False, point: np.ndarray = pair.x) -> Solution:
+                theta = self._snap(scaled, point, blur)
                 r = objective.y - self.model.data.design @ theta
                 sigma, tau = (
                     0.0 if j is None or pair.x[j] <= blur else float(pair.x[j] * scaled.sizes[j])
@@ -217,12 +200,15 @@ class ConicEngine:
                 )
                 loss = objective.loss(r, None if search else sigma)
                 penalty = objective.penalty(theta, None if search else tau) if lam else 0.0
-                gap = abs(loss + lam * penalty - bound) / objective.size(r, loss, penalty, lam)
+                gap = objective.gap(r, loss, penalty, lam, bound)
                 gap = max(gap, self._violation(scaled, theta, pair.x)) if gap < np.inf else np.inf
                 if lam == 0 and self.model.penalty.fitted:
                     tau = self.model.penalty.best_scale(theta[: self.model.data.p])
                 return Solution(lam, theta, sigma, tau, loss, penalty, gap, scaled, pair, residual)
 
+            # With nothing to explain, rounding error is all that a fit would hold.
+            if not objective.y.any() and (fit := judge(1e-10, True, 0 * pair.x)).gap == 0:
+                return fit._replace(sigma=0.0, tau=0.0, residual=0.0)
             if residual <= CONVERGED:
                 fit = judge(1e-10)
                 return (
@@ -264,14 +250,14 @@ class ConicEngine:
     @cached_property
     def _limit(self) -> Solution | None:
         """The fit at lam_max, if there is one and it can be certified."""
-        objective, (layout, _) = self.objective, self._layout(True)
+        objective, (layout, _) = self.objective, self.units.layout(True)
         if not layout.cones.projectable:
             return None
         steepest, gentlest = objective.rises.max(), objective.rises[objective.rises > 0].min(initial=np.inf)
         natural = objective.unit * self.model.data.n**0.5 / gentlest if steepest > 0 else 1.0
         for lam in natural * np.array([3, 3e2, 3e4]):
             self._known = {}
-            fit = self._attempt(lam, self._scale(lam))
+            fit = self._attempt(lam, self.units.at(lam))
             if fit.gap > self.tol or not self._minimises_penalty(fit):
                 continue
             found = least_lam(fit.scaled, lam, fit.pair) if steepest > 0 else (0.0, fit.pair)

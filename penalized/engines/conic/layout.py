@@ -62,6 +62,18 @@ def _compile(form: Form, z: Any, constraints: list[Any]) -> Any:
     return standard_form(form.value, [*form.constraints, *constraints, *link], leading, quadratic=True)
 
 
+def _constraints(model: Model, theta: Any) -> list[Any]:
+    return user_constraints(model, cp.multiply(1 / model.data.unit, theta[: model.data.p]))
+
+
+def compile_constraints(model: Model) -> tuple[Any, np.ndarray, Cones]:
+    """A, b and the cones of the user's constraints alone. Theta comes first in x."""
+    with COMPILING:
+        theta = cp.Variable(len(model.data.norms))
+        compiled = _compile(Form(cp.Constant(0.0), []), theta, _constraints(model, theta))
+    return compiled.A, compiled.b, Cones(compiled.cones)
+
+
 def compile_model(model: Model, penalised: bool) -> Layout:
     """The model's layout. Unless ``penalised`` it has no penalty, whose variables are loose at lam 0."""
     data = model.data
@@ -69,8 +81,7 @@ def compile_model(model: Model, penalised: bool) -> Layout:
         theta, r = cp.Variable(len(data.norms)), cp.Variable(data.n)
         loss = model.loss.weighted(data.weight).form(r)
         penalty = model.penalty.form(theta[: data.p]) if penalised else Form(cp.Constant(0.0), [])
-        constraints = user_constraints(model, cp.multiply(1 / data.unit, theta[: data.p]))
-        first = _compile(penalty, theta, [*bound_constraints(theta, *model.box), *constraints])
+        first = _compile(penalty, theta, [*bound_constraints(theta, *model.box), *_constraints(model, theta)])
         second = _compile(loss, r, [])
     cones = first.cones + second.cones
     ranks = [KINDS.index(cone.kind) for cone in cones]

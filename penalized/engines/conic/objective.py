@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...model import Model
+from .design import inflation
 from .layout import COMPILING
 
 
@@ -19,6 +20,7 @@ class Objective:
     spread : the size of a residual
     unit : the loss that one such residual adds
     sizes : for each entry of theta, the value that moves the fit by one such residual in norm
+    nonnegative : whether the loss and the penalty are both known never to be negative
     """
 
     def __init__(self, model: Model, clip: bool = True) -> None:
@@ -28,7 +30,12 @@ class Objective:
                 model.loss.weighted(data.weight).evaluator(data.n),
                 model.penalty.evaluator(data.p),
             )
-        self.true_y = self.y = np.where(data.weight > 0, data.y, 0.0)
+            self.nonnegative = model.loss.weighted(data.weight).nonnegative(data.n)
+            self.nonnegative &= model.penalty.nonnegative(data.p)
+            self._aligned = model.penalty.axis_aligned(data.p)
+        self._widths = model.box[1] - model.box[0]
+        self._known_rises: dict[float, np.ndarray] = {}
+        self.true_y = self.y = data.y
         self.floors = tuple(
             v if np.isfinite(v) else 0.0
             for v in (self.loss(0 * self.y, None), self.penalty(np.zeros(data.p)))
@@ -86,38 +93,74 @@ class Objective:
         """What a gap is divided by: the objective, less its constants and what far rows add."""
         if self.far.any():
             loss = self.loss(np.where(self.far, np.clip(r, -self.spread, self.spread), r), None)
-        return abs(loss - self.floors[0]) + lam * abs(penalty - self.floors[1]) + 1e-5 * self.unit * len(r)
+        return abs(loss - self.floors[0]) + lam * abs(penalty - self.floors[1])
 
-    def _rise(self, theta: np.ndarray) -> float:
-        """Roughly what the penalty adds at theta or its opposite."""
+    def gap(self, r: np.ndarray, loss: float, penalty: float, lam: float, bound: float) -> float:
+        """The relative distance from a lower bound, beyond what rounding accounts for."""
+        excess, size = abs(loss + lam * penalty - bound), self.size(r, loss, penalty, lam)
+        if not excess < np.inf:
+            return np.inf
+        if excess > 1e-11 * size:
+            excess = max(excess - self._rounding(r), 1e-11 * size)
+        return excess / size if size else np.inf if excess else 0.0
+
+    def _rounding(self, r: np.ndarray) -> float:
+        """What an error of 1e-14 of a typical response, in every residual, adds to the loss."""
+        if not self.nonnegative:  # terms may cancel, so the loss is no more accurate near 0 than elsewhere
+            return 1e-14 * self.unit * len(r)
+        rise = self.loss(r + np.copysign(1e-9 * self.spread, r), None) - self.loss(r, None)
+        return 1e-5 * abs(rise) if np.isfinite(rise) else 0.0
+
+    def rise(self, theta: np.ndarray) -> list[float]:
+        """Roughly what the penalty adds at theta and at its opposite, the smaller first."""
         scale = float(np.linalg.norm(theta[: self.data.p])) / self.data.p**0.5
         rises = [abs(self.penalty(sign * theta, scale) - self.floors[1]) for sign in (1, -1)]
-        return max((rise for rise in rises if rise < np.inf), default=0.0)
+        finite = [rise for rise in rises if rise < np.inf] or [0.0]
+        return [min(finite), max(finite)]
 
     def _rises(self, factor: float) -> np.ndarray:
-        index = np.arange(len(self.sizes))
-        return np.array([self._rise((index == j) * self.sizes * factor) for j in index])
+        """(2, len(theta)): `rise` of each coefficient alone, at a multiple of its natural size."""
+        if factor not in self._known_rises:
+            index = np.arange(len(self.sizes))
+            rises = [self.rise((index == j) * self.sizes * factor) for j in index]
+            self._known_rises[factor] = np.transpose(rises)
+        return self._known_rises[factor]
 
     @cached_property
     def mean_rise(self) -> float:
         """The penalty per coefficient when each has its natural size."""
-        return (
-            self._rise(self.sizes * np.random.default_rng(0).choice([-1, 1], len(self.sizes))) / self.data.p
-        )
+        signs = np.random.default_rng(0).choice([-1, 1], len(self.sizes))
+        return self.rise(self.sizes * signs)[1] / self.data.p
 
-    @cached_property
+    @property
     def rises(self) -> np.ndarray:
-        """The penalty of each coefficient alone, at its natural size."""
-        return self._rises(1.0)
+        """The penalty of each coefficient alone, at its natural size and on its dearer side."""
+        return self._rises(1.0)[1]
 
-    @cached_property
-    def _degrees(self) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.clip(np.nan_to_num(np.log(self.rises / self._rises(1e-2)) / np.log(1e2), nan=1.0), 1, 8)
-
-    def sizes_at(self, lam: float) -> np.ndarray:
-        """`sizes`, smaller for the coefficients whose penalty would dwarf the loss."""
+    def _affordable(self, lam: float) -> np.ndarray:
+        """`sizes`, smaller where the penalty would dwarf the loss: on the cheaper side, then the dearer."""
         cap = 10 * self.unit * self.data.n**0.5
         if lam * self.mean_rise <= cap:
-            return self.sizes
-        return self.sizes / np.maximum(lam * self.rises / cap, 1.0) ** (1 / self._degrees)
+            return np.array([self.sizes, self.sizes])
+        with np.errstate(all="ignore"):
+            degrees = np.nan_to_num(np.log(self._rises(1.0) / self._rises(1e-2)) / np.log(1e2), nan=1.0)
+        return self.sizes / np.maximum(lam * self._rises(1.0) / cap, 1.0) ** (1 / np.clip(degrees, 1, 8))
+
+    def sizes_at(self, lam: float) -> np.ndarray:
+        """The size that each entry of theta is expected to have at this lam."""
+        return self._affordable(lam)[1]
+
+    @cached_property
+    def _decades(self) -> np.ndarray:
+        return np.log10(inflation(self.data)).astype(int)
+
+    def travel(self, lam: float) -> np.ndarray:
+        """How far each entry of theta can go before the loss, the penalty or a bound stops it."""
+        travel = self._affordable(lam)[0]
+        for k in range(2, self._decades.max() + 1):
+            cheap = lam == 0 or lam * self._rises(10.0**k)[0] <= 10 * self.unit * self.data.n
+            travel = np.where(cheap & (self._decades >= k), self.sizes * 10.0**k, travel)
+        if not self._aligned:  # coefficients that are dear one by one may be free together
+            p = self.data.p
+            travel = np.append(np.maximum(travel[:p], self.sizes[:p].min()), travel[p:])
+        return np.minimum(travel, self._widths)

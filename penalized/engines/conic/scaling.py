@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,8 @@ from .cones import Cones
 from .layout import Layout
 from .newton import Newton
 from .solvers import Conic, Pair
+
+DEAR = 1e4
 
 
 class Rows:
@@ -109,6 +112,27 @@ class Scaled:
         P.data *= factors[P.indices]
         return Conic(P, self.c * factors, self.A, self.b, self.layout.cones)
 
+    def relaxed(self, lam: float) -> Scaled | None:
+        """This program with a cap on the costs of variables that cannot be negative, or None if none is high.
+
+        Such a cost, as that of Huber's tail when all residuals are tiny, drowns the others in rounding. The
+        optimum can only fall, so bounds on it still hold, and it does not move if those variables stay 0.
+        """
+        costs, layout, skip = self.program(lam).c, self.layout, len(self.y)
+        dear = np.flatnonzero(costs > DEAR)
+        rows = slice(layout.cones.zero - skip, layout.cones.flat - skip)
+        A = layout.A[rows]
+        # Adding up the rows that hold a variable up must leave just "variable >= 0".
+        holding = sparse.csr_array(A[:, dear].T < 0, dtype=float)
+        sums = holding @ A
+        dear = dear[((sums != 0).sum(axis=1) == 1) & (holding @ layout.b[rows] <= 0)]
+        if not dear.size:
+            return None
+        other = copy.copy(self)
+        other.c = self.c.copy()
+        other.c[dear] *= DEAR / costs[dear]
+        return other
+
     @cached_property
     def newton(self) -> Newton:
         return Newton(self.program(1.0))
@@ -124,15 +148,20 @@ class Scaled:
 
         return Pair(pair.x * other.sizes / self.sizes, rotate(rotate(pair.z) * self._units / other._units))
 
-    def lower_bound(self, lam: float, pair: Pair) -> float:
+    def lower_bound(self, lam: float, pair: Pair, travel: np.ndarray) -> float:
         """A bound on the least objective, by weak duality.
 
         The dual point is put in its cones. What is left of its equation is charged for a move of each
-        variable by its own size plus one unit.
+        variable by its own size plus one unit, or plus as many as theta can ``travel``.
         """
         (P, c, A, b, cones), (x, z) = self.program(lam), pair
         z = cones.split(-z).z if cones.projectable else z
         curve = P @ x
         left = np.abs(curve + c + A.T @ z)
-        bound = x @ (curve / 2 + c) + z @ (A @ x - b) - left @ (np.abs(x) + 1)
+        q, reach = len(travel), np.ones(len(x))
+        reach[:q] = np.maximum(travel / self.sizes[:q], 1.0)
+        reach[q : self.layout.residuals.start] = reach.max()  # the penalty's variables follow theta
+        # Rounding can hide what is left, which matters over a long way.
+        hidden = 1e-16 * (np.abs(c) + abs(A).T @ np.abs(z)) @ (reach - 1) if reach.max() > 1e3 else 0.0
+        bound = x @ (curve / 2 + c) + z @ (A @ x - b) - left @ (np.abs(x) + reach) - hidden
         return float(bound * self.unit + self.layout.offsets[0] + lam * self.layout.offsets[1])

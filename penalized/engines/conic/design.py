@@ -1,0 +1,46 @@
+"""Which rows of the design count, and how far it lets each coefficient move unseen."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from ...data import Data
+
+DEPENDENT = 1e-11  # columns that agree this closely in every row are taken to be dependent
+SPARSE_BUDGET = 2e9  # the most operations to spend on a dense copy of a sparse design
+
+
+def blank_idle_rows(data: Data) -> Data:
+    """The data with zeros in the rows of weight 0, whose values would otherwise swamp the rest."""
+    live = data.weight > 0
+    if live.all():
+        return data
+    design = sparse.diags_array(live * 1.0) @ data.design
+    return replace(data, design=design.tocsc() if data.sparse else design, y=data.y * live)
+
+
+def inflation(data: Data) -> np.ndarray:
+    """How many times further each entry of theta can go when the others make up for it than alone.
+
+    These are the roots of the variance inflation factors. Nearly dependent columns make them large, and so
+    does a row that dominates several columns.
+    """
+    n, q = data.design.shape
+    if data.sparse and n * q * min(n, q) > SPARSE_BUDGET:
+        return np.ones(q)
+    design = (data.design.toarray() if data.sparse else data.design) * np.sqrt(data.weight)[:, None]
+    _, values, vectors = np.linalg.svd(_unit_length(design, 0), full_matrices=False)
+    rank = np.sum(values > DEPENDENT * values[0])
+    if rank < len(values):  # one wild row must not pass for dependence
+        typical = [np.median(np.abs(column[column != 0])) if column.any() else 1.0 for column in design.T]
+        even = _unit_length(_unit_length(design / typical, 1), 0)
+        rank = max(rank, np.linalg.matrix_rank(even, rtol=DEPENDENT))
+    return np.maximum(np.linalg.norm(vectors[:rank] / np.maximum(values[:rank, None], 1e-16), axis=0), 1.0)
+
+
+def _unit_length(matrix: np.ndarray, axis: int) -> np.ndarray:
+    lengths = np.linalg.norm(matrix, axis=axis, keepdims=True)
+    return matrix / np.where(lengths > 0, lengths, 1.0)
