@@ -74,6 +74,20 @@ def test_names_neither_overlap_nor_leave_the_axes(p, size):
     assert all(ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max) for box in boxes)
 
 
+def test_named_curves_look_different_and_the_title_is_left_to_the_user():
+    values = np.outer(np.linspace(0, 1, 5), np.arange(1, 41))
+    ax = plot.trace(np.geomspace(100, 1, 5), values, list(map(str, range(40))), xlabel="lam")
+    assert len({(line.get_color(), line.get_linestyle()) for line in curves(ax).values()}) == 14
+    assert not any(ax.get_title(side) for side in ("left", "center", "right"))
+    assert ax.get_legend().get_texts()[-1].get_text() == "26 more, not named"
+
+
+def test_an_atoms_legend_is_clear_of_the_curves():
+    ax = pz.plot_atom(pz.Piecewise([-1, 1], linear=[-1, 0, 1]), pyplot.subplots(figsize=(4, 4))[1])
+    ax = drawn(pz.plot_atom(pz.L2(), ax))
+    assert ax.transData.transform((0, 9))[1] < ax.get_legend().get_window_extent().y0
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("lams", [[1e9, 1e8], [5.0], [0.0], [100.0, 0.0, 1.0]])
 def test_odd_paths_draw(lams):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..atoms import Atom
-from .style import COLOURS, GREY, axes
+from .style import COLOURS, GREY, axes, legend_above
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,5 +51,5 @@ def plot_atom(atom: Atom, ax: Axes | None = None, *, limit: float | None = None)
     ax.scatter(knots, values[z.searchsorted(knots)], s=22, facecolor="white", edgecolor=colour, zorder=3)
     ax.grid(color=GREY, alpha=0.15)
     ax.set(xlabel="z", ylabel="f(z)")
-    ax.legend(frameon=False)
+    legend_above(ax, ax.get_legend_handles_labels()[0])
     return ax

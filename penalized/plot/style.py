@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ BLUE, VERMILION = "#0072B2", "#D55E00"
 COLOURS = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY, PALE = "#666666", "#C8C8C8"
 SMALL = 8.5  # points
+LINE_HEIGHT = 1.4 * SMALL
 
 
 def axes(ax: Axes | None, height: float = 4.6) -> Axes:
@@ -29,6 +30,16 @@ def axes(ax: Axes | None, height: float = 4.6) -> Axes:
 def size_in_points(ax: Axes) -> tuple[float, float]:
     points = 72 / ax.figure.dpi
     return ax.bbox.width * points, ax.bbox.height * points
+
+
+def legend_above(ax: Axes, handles: list[Any], ncols: int = 1) -> None:
+    """A legend inside the axes, in a band of its own above the data."""
+    rows = -(-len(handles) // ncols)
+    band = min((1.1 * rows + 0.5) * LINE_HEIGHT / size_in_points(ax)[1], 0.4)
+    ax.autoscale(axis="y")
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, bottom + (top - bottom) / (1 - band), auto=None)
+    ax.legend(handles=handles, loc="upper left", ncols=ncols, frameon=False, fontsize=SMALL)
 
 
 def lam_axis(ax: Axes, lams: np.ndarray) -> None:

@@ -8,12 +8,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .style import COLOURS, GREY, PALE, SMALL, axes, lam_axis, shorten, size_in_points
+from .style import (
+    COLOURS,
+    GREY,
+    LINE_HEIGHT,
+    PALE,
+    SMALL,
+    axes,
+    lam_axis,
+    legend_above,
+    shorten,
+    size_in_points,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-LINE_HEIGHT = 1.4 * SMALL
 
 
 def trace(
@@ -41,40 +50,41 @@ def trace(
     ranked = np.argsort(-reach - 2 * np.abs(values).mean(axis=0), kind="stable")
     ranked = ranked[reach[ranked] > 0]
     named, others = np.split(ranked, [min(max_labels, int(0.9 * height / LINE_HEIGHT))])
-    named = named[np.argsort(values[-1, named], kind="stable")]  # neighbours get different colours
+    ranks = np.argsort(values[-1, named], kind="stable")
+    named = named[ranks]  # neighbours get different colours
     if log:
         lam_axis(ax, x)
     ax.plot([x.min(), x.max()], [0, 0], color=GREY, linewidth=0.6)
     if others.size:
         curves = np.stack(np.broadcast_arrays(x, values[:, others].T), axis=-1)
         ax.add_collection(LineCollection(list(curves), colors=PALE, linewidths=0.6, zorder=1))
-        ax.set_title(f"{len(named)} of {len(ranked):,} non-zero curves named", loc="right", size=SMALL)
-    for j, colour in zip(named, cycle(COLOURS)):
-        label = names[j].replace("$", r"\$")
-        ax.plot(x, values[:, j], color=colour, linewidth=1.1, label=label, marker="o" if len(x) == 1 else "")
+    for k, (j, colour) in enumerate(zip(named, cycle(COLOURS))):
+        # Of the curves that share a colour, the largest is solid.
+        dash = ("-", "--", ":")[np.sum(ranks[k % len(COLOURS) :: len(COLOURS)] < ranks[k]) % 3]
+        label, marker = names[j].replace("$", r"\$"), "o" if len(x) == 1 else ""
+        ax.plot(x, values[:, j], dash, color=colour, linewidth=1.1, label=label, marker=marker)
         if ridge_like is not None and ridge_like[:, j].any():
-            ax.plot(x, np.where(ridge_like[:, j], values[:, j], np.nan), color=colour, linewidth=2.8)
+            ax.plot(x, np.where(ridge_like[:, j], values[:, j], np.nan), dash, color=colour, linewidth=2.8)
             turns = 1 + np.flatnonzero(ridge_like[1:, j] & ~ridge_like[:-1, j] & (values[:-1, j] != 0))
             ax.scatter(x[turns], values[turns, j], s=22, facecolor="white", edgecolor=colour, zorder=3)
     if not ranked.size:
-        ax.set_title("every coefficient is zero", loc="right", size=SMALL)
+        ax.text(0.5, 0.6, "every coefficient is zero", transform=ax.transAxes, size=SMALL, ha="center")
     ax.set(xlabel=xlabel, ylabel="standardised coefficient (coef × sd)")
     ax.autoscale_view()
-    if ridge_like is not None:
-        _explain_widths(ax)
+    _explain_lines(ax, ridge_like is not None, len(others))
     if named.size:
         _name_curves(ax, x[-1], values[-1, named], [shorten(names[j]) for j in named])
     return ax
 
 
-def _explain_widths(ax: Axes) -> None:
+def _explain_lines(ax: Axes, widths: bool, unnamed: int) -> None:
     from matplotlib.lines import Line2D
 
-    thin = Line2D([], [], color=GREY, linewidth=1.1, label="lasso-like")
-    thick = Line2D([], [], color=GREY, linewidth=2.8, label="ridge-like")
-    bottom, top = ax.get_ylim()
-    ax.set_ylim(bottom, top + (top - bottom) * LINE_HEIGHT / size_in_points(ax)[1])
-    ax.legend(handles=[thin, thick], loc="upper left", ncols=2, frameon=False, fontsize=SMALL)
+    keys = [(GREY, 1.1, "lasso-like"), (GREY, 2.8, "ridge-like")] if widths else []
+    keys += [(PALE, 1.1, f"{unnamed:,} more, not named")] if unnamed else []
+    if keys:
+        handles = [Line2D([], [], color=colour, linewidth=width, label=text) for colour, width, text in keys]
+        legend_above(ax, handles, ncols=3 if size_in_points(ax)[0] > 400 else 2)
 
 
 def _name_curves(ax: Axes, end: float, heights: np.ndarray, names: list[str]) -> None:
