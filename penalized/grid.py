@@ -25,10 +25,14 @@ class _Pilot:
         self.theta = Points.join(self.engine.sweep(np.array([lam]))).thetas[0]
         return self.theta[: len(self.sizes)] * self.sizes
 
-    def interpolates(self) -> bool:
-        """Whether the last fit leaves next to nothing of y."""
+    def leftover(self) -> float:
+        """The largest residual of the last fit, in spreads of y."""
         data = self.model.data
-        return bool(np.abs(data.y - data.design @ self.theta)[data.weight > 0].max() < 0.02 * data.spread)
+        rows = np.flatnonzero(data.weight)
+        few = rows[:: len(rows) // 8 + 1]  # which is enough to show that most fits leave plenty
+        if np.abs(data.y[few] - data.design[few] @ self.theta).max() > data.spread * 0.02:
+            return np.inf
+        return float(np.abs(data.y - data.design @ self.theta)[rows].max() / data.spread)
 
     def head_start(self) -> float:
         """By what factor in lam the units and weights of the columns may set their entries apart."""
@@ -54,7 +58,9 @@ def find_top(engine: Engine, model: Model) -> float:
     typical = data.spread / pilot.sizes.max() if pilot.sizes.any() else 1.0
     kept = ~model.penalty.dropped(data.p)
     trial = typical * kept * (-1.0) ** np.cumsum(kept)  # alternating, so that differences cost too
-    cost = abs(model.penalty(trial) + model.penalty(-trial) - 2 * model.penalty(0 * trial)) / max(2 * kept.sum(), 1)
+    cost = abs(model.penalty(trial) + model.penalty(-trial) - 2 * model.penalty(0 * trial)) / max(
+        2 * kept.sum(), 1
+    )
     loss = model.loss.weighted(data.weight)
     saving = abs(loss(np.clip(data.y, -10 * data.spread, 10 * data.spread)) - loss(np.zeros(data.n)))
     lam = 100 * saving / cost if 0 < cost < np.inf and 0 < saving < np.inf else 1.0
@@ -95,10 +101,12 @@ def _survey(pilot: _Pilot, top: float) -> tuple[np.ndarray, np.ndarray]:
         lams.append(lams[-1] / STRIDE)
         fits.append(pilot.at(lams[-1]))
         moves.append(_distance(fits[-2], fits[-1]))
-        if moves[-1] < SETTLED * _distance(fits[0], fits[-1]) and (lams[-1] < all_in or pilot.interpolates()):
+        leftover = pilot.leftover()
+        settled = moves[-1] < SETTLED * _distance(fits[0], fits[-1])
+        if leftover < 1e-9 or (settled and (lams[-1] < all_in or leftover < 0.02)):
             break
     still = 1e-6 * sum(moves)
-    if still and moves[-1] <= still:  # the path stopped dead: find where
+    if still and (moves[-1] <= still or leftover < 1e-9):  # the path stopped dead: find where
         while moves[-1] <= still:
             del lams[-1], fits[-1], moves[-1]
         moving = lams[-2]

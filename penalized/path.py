@@ -144,4 +144,6 @@ class Tracer:
             found if atom.fitted else np.full(len(found), float(atom.scale))
             for atom, found in ((self.model.loss, points.sigmas), (self.model.penalty, points.taus))
         )
-        return Path(self.model, points.thetas, points.lams, sigmas, taus, points.objectives, points.gaps, self.name)
+        return Path(
+            self.model, points.thetas, points.lams, sigmas, taus, points.objectives, points.gaps, self.name
+        )

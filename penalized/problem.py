@@ -76,7 +76,9 @@ class Problem:
                     f"{atom!r:.60}. Wrap a cvxpy function in pz.Custom(function)."
                 )
         if constraints is not None and not callable(constraints):
-            raise TypeError("constraints must be a function of coef, such as lambda coef: [coef[0] >= coef[1]].")
+            raise TypeError(
+                "constraints must be a function of coef, such as lambda coef: [coef[0] >= coef[1]]."
+            )
         data = read_data(X, y, sample_weight, fit_intercept, standardize)
         columns = data.columns
         self.model = Model(
@@ -224,7 +226,15 @@ class Problem:
 
         grid: dict[str, Any] = {"lams": lams, "n_lams": n_lams, "rule": rule, "noise_sd": noise_sd}
         return select(
-            self.model, method, folds=folds, groups=groups, score=score, seed=seed, n_jobs=n_jobs, **grid, **options
+            self.model,
+            method,
+            folds=folds,
+            groups=groups,
+            score=score,
+            seed=seed,
+            n_jobs=n_jobs,
+            **grid,
+            **options,
         )
 
     def bootstrap(

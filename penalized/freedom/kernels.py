@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engines.native.blas import _routine, add_gram
+from ..engines.native.blas import routine, add_gram
 from ..engines.native.compile import inner, kernel
 from .matrices import SINGULAR
 
-_dpstrf, _dtrtri = _routine("lapack", "dpstrf"), _routine("lapack", "dtrtri")
+_dpstrf, _dtrtri = routine("lapack", "dpstrf"), routine("lapack", "dtrtri")
 _N, _U = ord("N"), ord("U")
 
 

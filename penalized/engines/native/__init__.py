@@ -48,5 +48,7 @@ class NativeEngine:
         lams, thetas, _, sigmas, taus, _ = batch.found
         if lams[-1] == 0:
             taus[-1] = best_scale(self.setup.columns, thetas[-1])
-        objectives = batch.losses + self.setup.rows.offset + lams * (batch.penalties + self.setup.columns.offset)
+        objectives = (
+            batch.losses + self.setup.rows.offset + lams * (batch.penalties + self.setup.columns.offset)
+        )
         return Points(lams, thetas, sigmas * (sigmas > TINY), taus * (taus > TINY), objectives, batch.gaps)

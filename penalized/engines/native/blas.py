@@ -18,7 +18,7 @@ from .compile import inner, kernel
 _N, _T, _U = ord("N"), ord("T"), ord("U")
 
 
-def _routine(module: str, name: str) -> Any:
+def routine(module: str, name: str) -> Any:
     """A call that passes a tuple by reference and returns its last item, where LAPACK puts ``info``."""
     symbol = f"penalized_{name}"  # linked by name at load time: an address would defeat the cache
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{module}", name))
@@ -30,7 +30,9 @@ def _routine(module: str, name: str) -> Any:
                 pointers.append(context.make_array(kind)(context, builder, value).data)
             else:
                 target = types.float64 if isinstance(kind, types.Float) else types.int32
-                pointers.append(cgutils.alloca_once_value(builder, context.cast(builder, value, kind, target)))
+                pointers.append(
+                    cgutils.alloca_once_value(builder, context.cast(builder, value, kind, target))
+                )
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
         function = cgutils.get_or_insert_function(builder.module, prototype, symbol)
         builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t) for pointer in pointers])
@@ -42,8 +44,8 @@ def _routine(module: str, name: str) -> Any:
     return intrinsic(declare)
 
 
-_dgemm, _dsymv, _dsyrk, _dtrsv = (_routine("blas", name) for name in ("dgemm", "dsymv", "dsyrk", "dtrsv"))
-_dpotrf = _routine("lapack", "dpotrf")
+_dgemm, _dsymv, _dsyrk, _dtrsv = (routine("blas", name) for name in ("dgemm", "dsymv", "dsyrk", "dtrsv"))
+_dpotrf = routine("lapack", "dpotrf")
 
 
 @kernel
@@ -63,10 +65,10 @@ def symmetric_times(lower: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
     _dsymv((_U, len(x), 1.0, lower, lower.shape[1], x, 1, 0.0, out, 1))
 
 
-@inner
-def add_gram(lower: np.ndarray, sign: float, rows: np.ndarray, count: int) -> None:
-    """``lower += sign * rows[:count].T @ rows[:count]``."""
-    _dsyrk((_U, _N, rows.shape[1], count, sign, rows, rows.shape[1], 1.0, lower, lower.shape[1]))
+@kernel
+def add_gram(lower: np.ndarray, factor: float, rows: np.ndarray, count: int) -> None:
+    """``lower += factor * rows[:count].T @ rows[:count]``."""
+    _dsyrk((_U, _N, len(lower), count, factor, rows, rows.shape[1], 1.0, lower, lower.shape[1]))
 
 
 @kernel

@@ -58,6 +58,14 @@ def take_columns(matrix: Any, which: np.ndarray, known: Any = None) -> Any:
     return np.ndarray((len(room), len(which)), buffer=room, strides=room.strides)
 
 
+def stack_rows(matrix: Any, rows: np.ndarray) -> Any:
+    if isinstance(matrix, np.ndarray):
+        return np.concatenate([matrix, rows])
+    from scipy import sparse
+
+    return sparse.vstack([matrix, sparse.csr_array(rows)], format="csr")
+
+
 def products(vectors: np.ndarray, matrix: Any, transposed: bool = False) -> np.ndarray:
     """``vectors @ matrix`` or ``vectors @ matrix.T``, C-ordered."""
     if not isinstance(matrix, np.ndarray):

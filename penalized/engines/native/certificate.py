@@ -9,11 +9,11 @@ from .side import (
     TINY,
     A,
     Side,
-    owner,
     conjugate,
     conjugate_at,
     height,
     left_piece,
+    owner,
     reach,
     right_piece,
     slope,
@@ -93,7 +93,9 @@ def _measure(
 
 
 @kernel
-def certify(rows: Side, columns: Side, y: np.ndarray, primal: tuple, dual: tuple, spread: float, out: np.ndarray) -> None:
+def certify(
+    rows: Side, columns: Side, y: np.ndarray, primal: tuple, dual: tuple, spread: float, out: np.ndarray
+) -> None:
     """Write the loss, the penalty and the relative gap of each point to the rows of ``out``.
 
     ``primal`` is (lams, thetas, residuals, sigmas, taus) and ``dual`` is (u, X'u), a row for each point.
@@ -107,7 +109,9 @@ def certify(rows: Side, columns: Side, y: np.ndarray, primal: tuple, dual: tuple
         cap = 10 * (spread + fitted / len(y))  # outliers count as if pulled in this far
         rounding = 1e-15 * force / np.sqrt(len(u[k]))
         loss, inflated, left, ur, a = _measure(rows, 1.0, residuals[k], u[k], sigmas[k], rounding, cap)
-        penalty, _, right, gb, b = _measure(columns, lams[k], thetas[k], g[k], taus[k], ALLOWANCE * force, np.inf)
+        penalty, _, right, gb, b = _measure(
+            columns, lams[k], thetas[k], g[k], taus[k], ALLOWANCE * force, np.inf
+        )
         objective = loss - inflated + lams[k] * penalty
         gap = objective + left + right - min(a, b) * (ur - inflated + gb)
         if gap > objective:  # u = 0 is always feasible

@@ -44,7 +44,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 @functools.cache
 def _digest(folder: Path) -> str:
     """A checksum of all kernel sources that a kernel in this folder may call."""
-    sources = [path.read_bytes() for path in sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})]
+    sources = [
+        path.read_bytes() for path in sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    ]
     return f"_{zlib.crc32(b''.join(source for source in sources if b'compile import' in source)):08x}"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from . import newton
 from .block import products
 from .certificate import certify
-from .multipliers import Multipliers
+from .pooling import Pooling
 from .setup import Point, Setup, Solutions
 
 SPAN = 0.5  # the working set is chosen for lams down to this share of the last one solved
@@ -31,7 +31,9 @@ class Batch(NamedTuple):
         return Point(float(lam), theta, residual, float(sigma), float(tau), u, self.g[k].copy())
 
     def first(self, count: int) -> Batch:
-        return Batch(Solutions(*(field[:count] for field in self.found)), *(part[:count] for part in self[1:]))
+        return Batch(
+            Solutions(*(field[:count] for field in self.found)), *(part[:count] for part in self[1:])
+        )
 
 
 def check(setup: Setup, found: Solutions, g: np.ndarray) -> Batch:
@@ -48,7 +50,7 @@ class Follower:
         self.setup, self.tol = setup, min(tol, 1e-9)
         self.last, self.before = start, None
         self.newton: newton.Newton | None = None
-        self.multipliers: Multipliers | None = None
+        self.multipliers: Pooling | None = None
         self.margin, self.careful = MARGIN, False
         self.stumbles = self.wait = 0  # how often the fast method got stuck, and lams until it is tried again
         (n, width), columns = setup.matrix.shape, setup.columns
@@ -96,7 +98,10 @@ class Follower:
                     batch, count = best, 1
                     break
         if np.isfinite(batch.gaps[0]):
-            self.before, self.last = batch.point(count - 2) if count > 1 else self.last, batch.point(count - 1)
+            self.before, self.last = (
+                batch.point(count - 2) if count > 1 else self.last,
+                batch.point(count - 1),
+            )
         return batch.first(count)
 
     def _solve(self, lams: np.ndarray, start: Point, effort: int) -> tuple[Solutions, bool]:
@@ -116,11 +121,15 @@ class Follower:
                 self.margin = MARGIN
                 return found, True
         if self.multipliers is None or self.multipliers.setup is not self.part:
-            self.multipliers = Multipliers(self.part)
+            self.multipliers = Pooling(self.part)
         lams = lams[: min(self.wait, 5) if self.wait > 0 else 5]
         self.wait -= len(lams)
         self.margin = WIDE_MARGIN
-        return self.multipliers.solve(lams, start, before, effort == 3), False
+        points = []
+        for lam in lams.tolist():
+            before, start = start, self.multipliers.solve(lam, start, before, effort == 3)
+            points.append(start[:-1])
+        return Solutions(*map(np.array, zip(*points, strict=True))), False
 
     def _certify(self, found: Solutions) -> Batch:
         if not self.whole:

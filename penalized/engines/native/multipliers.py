@@ -13,94 +13,18 @@ smoothed, which gives a convex function of x to descend, and the smoothing is ti
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from .block import as_block, products, row_norms
+from .block import as_block, row_norms, times
 from .certificate import dual_norm
-from .compile import inner, kernel
-from .prox import Graph, jacobian, prox
-from .setup import Point, Setup, Solutions, is_smooth, typical_force
-from .side import TINY, Side
+from .halves import as_half, norm, place, search
+from .prox import jacobian
+from .setup import Point, Setup, is_smooth, typical_force
+from .side import TINY
 from .system import System
 
 TIGHT = 1e-6  # the smoothing left in a direct step
 NOISE = 2e-14  # rounding in a residual, as a share of the fitted values
-STATS = [0, 0, 0]
-
-
-class Half(NamedTuple):
-    """One side, with the arrays of its current point."""
-
-    side: Side
-    graph: Graph
-    given: np.ndarray  # graph.z in the primal space, graph.v in the dual
-    answer: np.ndarray  # the other of the two
-    weight: np.ndarray  # of squared errors in what is given; errors in the answer have its inverse
-    point: np.ndarray  # where the proximal map is taken
-    scratch: np.ndarray
-
-
-def _half(side: Side, primal: bool) -> Half:
-    size, graph = len(side.weights), Graph.empty(len(side.weights))
-    given, answer, weight = (graph.z, graph.v, side.metric) if primal else (graph.v, graph.z, 1 / side.metric)
-    return Half(side, graph, given, answer, weight, np.empty(size), np.empty(size))
-
-
-@kernel
-def _place(half: Half, lam: float, given: np.ndarray, answer: np.ndarray, step: float, primal: bool) -> None:
-    """Move to the point of the graph that is nearest to this pair."""
-    z, v = (given, answer) if primal else (answer, given)
-    for i in range(len(z)):
-        half.point[i] = z[i] + step * v[i] / half.side.metric[i]
-    prox(half.side, lam, half.point, step, half.graph)
-
-
-@inner
-def _slide(half: Half, lam: float, change: np.ndarray, t: float, step: float, primal: bool) -> float:
-    """Try being given ``t * change`` more. Returns the product of the answer with ``change``."""
-    for i in range(len(change)):
-        half.scratch[i] = half.point[i] + t * change[i] * (1.0 if primal else step / half.side.metric[i])
-    prox(half.side, lam, half.scratch, step, half.graph)
-    total = 0.0
-    for i in range(len(change)):
-        total += half.answer[i] * change[i]
-    return total
-
-
-@kernel
-def _search(halves: tuple, lams: tuple, changes: tuple, step: float, primal: bool, line: tuple) -> float:
-    """Move along a direction until the derivative has all but reached 0. Returns the length.
-
-    ``line`` is the derivative at 0, and the constant and rate of its part that does not come from the sides.
-    """
-    start, constant, rate = line
-    t, low, high, at_low, at_high, last = 1.0, 0.0, 1.0, 0.95 * start, 0.0, 0
-    for trial in range(40):
-        derivative = constant + rate * t
-        for k in range(2):
-            derivative += _slide(halves[k], lams[k], changes[k], t, step, primal)
-        if trial == 39 or (derivative <= -1e-4 * start if trial == 0 else 0.1 * start <= derivative <= 0):
-            break
-        miss = derivative - 0.05 * start  # regula falsi, with the Illinois rule
-        if miss > 0:
-            high, at_high, at_low, last = t, miss, at_low * (0.5 if last > 0 else 1.0), 1
-        else:
-            low, at_low, at_high, last = t, miss, at_high * (0.5 if last < 0 else 1.0), -1
-        t = low + (high - low) * at_low / (at_low - at_high)
-    for k in range(2):
-        for i in range(len(changes[k])):
-            halves[k].point[i] = halves[k].scratch[i]
-    return t
-
-
-@kernel
-def _norm(x: np.ndarray, weight: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i] * x[i] * weight[i]
-    return np.sqrt(total)
 
 
 class Multipliers:
@@ -111,14 +35,14 @@ class Multipliers:
         iterative = setup.sparse and min(n, width) > 600
         # Conjugate gradients want the side without kinks on the outside.
         self.primal = width <= n or (iterative and is_smooth(setup.rows) and not setup.columns.budget)
-        self.rows, self.columns = _half(setup.rows, self.primal), _half(setup.columns, self.primal)
+        self.rows, self.columns = as_half(setup.rows, self.primal), as_half(setup.columns, self.primal)
         self.outer, self.inner = (self.rows, self.columns) if self.primal else (self.columns, self.rows)
         self.sign = -1.0 if self.primal else 1.0
         self.offset, self.target = (setup.y, np.zeros(width)) if self.primal else (np.zeros(width), setup.y)
         matrix = setup.matrix if self.primal else setup.matrix.T
         block = setup.block if self.primal else as_block(matrix)
         self.answer_weight = 1 / self.inner.weight
-        self.force, self.size = typical_force(setup), _norm(setup.y, setup.rows.metric) or 1.0
+        self.force, self.size = typical_force(setup), norm(setup.y, setup.rows.metric) or 1.0
         self.leverage = np.empty(n)  # how much of an error in the fit can fall on each row
         row_norms(setup.block, 1 / setup.columns.metric, self.leverage)
         self.leverage = np.sqrt(self.leverage / width + 1 / setup.rows.weights.sum())
@@ -126,12 +50,9 @@ class Multipliers:
         self.system = System(matrix, block, sizes, self.sign, iterative)
         self.misses = 0  # lams in a row at which direct steps failed
 
-    def solve(self, lams: np.ndarray, start: Point, before: Point | None, careful: bool) -> Solutions:
-        points = []
-        for lam in lams.tolist():
-            before, start = start, self._solve(lam, _extrapolate(before, start, lam), careful)
-            points.append(start)
-        return self._finish(Solutions(*(np.array(field) for field in list(zip(*points, strict=True))[:-1])))
+    def solve(self, lam: float, start: Point, careful: bool) -> Point:
+        """The best point found. With ``careful`` it goes on until rounding stops it."""
+        return self._finish(self._solve(lam, start, careful))
 
     def _solve(self, lam: float, start: Point, careful: bool) -> Point:
         self.lams = (1.0, lam) if self.primal else (lam, 1.0)
@@ -154,7 +75,7 @@ class Multipliers:
     def _balance(self, point: Point, reach: float, bias: float = 1.0) -> None:
         """Load a point, and take from it the ``ratio`` of residuals to duals that makes steps free of units."""
         rows, columns = self.setup.rows, self.setup.columns
-        size = _norm(np.clip(point.residual, -reach, reach), rows.metric) + _norm(point.theta, columns.metric)
+        size = norm(np.clip(point.residual, -reach, reach), rows.metric) + norm(point.theta, columns.metric)
         force = dual_norm(rows, point.u)
         self.ratio = 0.3 * bias * (size or self.size) / (force if force > 1e-9 * self.force else self.force)
         self.units = (self.size + size, force + 1e-9 * self.force)[:: 1 if self.primal else -1]
@@ -184,7 +105,7 @@ class Multipliers:
         pairs = (self.rows, 1.0, point.residual, point.u), (self.columns, self.lam, point.theta, point.g)
         for (half, lam, z, v), scale in zip(pairs, (point.sigma, point.tau), strict=True):
             half.graph.scale[0] = max(scale, TINY)
-            _place(half, lam, *((z, v) if self.primal else (v, z)), self.ratio, self.primal)
+            place(half, lam, *((z, v) if self.primal else (v, z)), self.ratio, self.primal)
 
     def _point(self) -> Point:
         (r, u, _, sigma), (beta, g, _, tau) = self.rows.graph, self.columns.graph
@@ -197,11 +118,11 @@ class Multipliers:
         """The relative error in the system, and its two parts. The best point so far is kept."""
         mismatch = self.sign * self.system.times(self.inner.given) + self.offset - self.outer.given
         imbalance = self._imbalance(self.outer.answer)
-        size = self.size + _norm(self.columns.graph.z, self.setup.columns.metric)
+        size = self.size + norm(self.columns.graph.z, self.setup.columns.metric)
         force = dual_norm(self.setup.rows, self.rows.graph.v) + 1e-9 * self.force
         self.units = (size, force) if self.primal else (force, size)
-        error = _norm(mismatch, self.outer.weight) / self.units[0]
-        error += _norm(imbalance, self.answer_weight) / self.units[1]
+        error = norm(mismatch, self.outer.weight) / self.units[0]
+        error += norm(imbalance, self.answer_weight) / self.units[1]
         # A small u means a small objective, which errors in the residuals weigh on all the more.
         self.goal = 1e-15 if self.careful else max(1e-12 * min(1.0, 100 * force / self.force), 1e-15)
         self.enough = 1e-14 if self.careful else 1e-11
@@ -245,17 +166,17 @@ class Multipliers:
                 if error > 1e-7 and sum(np.count_nonzero(part[0]) for part in parts) < system.size:
                     break  # too few entries bend to fix the step
                 self._factor(parts, self._damping(1e-14))
-                STATS[0] += 1
             least = min(least, error) if count else np.inf
-            STATS[1] += 1
             pull = imbalance + self.sign * system.transposed_times(self._respond(system.outer, mismatch))
-            change = system.solve(-pull, 0.02 if segments != old and error > 1e-5 else max(1e-4, 0.3 * self.goal / error))
+            change = system.solve(
+                -pull, 0.02 if segments != old and error > 1e-5 else max(1e-4, 0.3 * self.goal / error)
+            )
             outer_change = mismatch + self.sign * system.times(change)
             for half, lam, part, delta in zip(
                 (outer, inner), self.lams, (system.outer, system.inner), (outer_change, change), strict=True
             ):
                 answer = half.answer + self._respond(part, delta)
-                _place(half, lam, half.given + delta, answer, self.ratio, self.primal)
+                place(half, lam, half.given + delta, answer, self.ratio, self.primal)
         return self.least <= self.enough and self.least < 1e-3 * self.enough
 
     def _relax(self, x: np.ndarray, level: float) -> tuple[bool, int]:
@@ -263,54 +184,47 @@ class Multipliers:
         system, outer, inner = self.system, self.outer, self.inner
         step, damping, moved = self._step(level), self._damping(level), np.zeros(len(x))
         given = self.sign * system.times(x) + self.offset
-        _place(outer, self.lams[0], given, outer.answer, step, self.primal)
-        _place(inner, self.lams[1], x, inner.answer, step, self.primal)
+        place(outer, self.lams[0], given, outer.answer, step, self.primal)
+        place(inner, self.lams[1], x, inner.answer, step, self.primal)
         answer, pushed = np.zeros(len(given)), -self.target
         for count in range(300 if self.careful else 40):
             pushed += self.sign * system.transposed_times(outer.answer - answer)  # which is mostly 0
             answer[:] = outer.answer
             gradient = pushed + inner.answer + damping * moved
-            mismatch = _norm(given - outer.given, outer.weight) + _norm(x - inner.given, inner.weight)
-            error = _norm(gradient, self.answer_weight) / self.units[1]
+            mismatch = norm(given - outer.given, outer.weight) + norm(x - inner.given, inner.weight)
+            error = norm(gradient, self.answer_weight) / self.units[1]
             if count and error <= max(min(mismatch / self.units[0], level), 1e-15, 1e-17 / level):
                 return True, count
             self._factor(self._jacobians(step), damping)
-            STATS[2] += 1
             change = system.solve(-gradient, 0.01)
             outer_change, start = self.sign * system.times(change), float((gradient * change).sum())
             if not start < 0:
                 return True, count
-            line = start, float(((damping * moved - self.target) * change).sum()), _norm(change, damping) ** 2
-            t = _search((outer, inner), self.lams, (outer_change, change), step, self.primal, line)
+            line = start, float(((damping * moved - self.target) * change).sum()), norm(change, damping) ** 2
+            t = search((outer, inner), self.lams, (outer_change, change), step, self.primal, line)
             x += t * change
             moved += t * change
             given += t * outer_change
-            if t * _norm(change, inner.weight) <= 1e-15 * self.units[0]:
+            if t * norm(change, inner.weight) <= 1e-15 * self.units[0]:
                 return True, count
         return False, count
 
-    def _finish(self, found: Solutions) -> Solutions:
+    def _finish(self, point: Point) -> Point:
         """Clear rounding from zeros and scales, and recompute the residuals from the coefficients."""
-        rows, columns = self.setup.rows, self.setup.columns
-        thetas, sizes = found.thetas, np.abs(found.thetas) * np.sqrt(columns.metric)
-        fitted = np.minimum(sizes.sum(axis=1, keepdims=True), 1e4 * self.size)
-        dust = (sizes <= 0.5 * NOISE * (fitted + self.size)) & (columns.low <= 0)
-        dust &= (columns.lower < thetas) & (thetas < columns.upper)
-        thetas[dust] = 0.0
-        noise = NOISE * (fitted + self.size) + (sizes * dust).sum(axis=1, keepdims=True)
-        noise = noise * self.leverage
-        exact = (np.abs(found.residuals) <= noise).all(axis=1)
-        found.residuals[exact] = 0.0
-        residuals = self.setup.y - products(thetas, self.setup.matrix, transposed=True)
-        residuals = np.clip(found.residuals, residuals - noise, residuals + noise)
-        if rows.budget:
-            found.sigmas[found.sigmas <= noise.min(axis=1)] = TINY
-        if columns.budget:
-            found.taus[~(thetas * columns.weights).any(axis=1)] = TINY
-        return found._replace(residuals=residuals)
-
-
-def _extrapolate(before: Point | None, last: Point, lam: float) -> Point:
-    if before is None or before.lam == last.lam or not 0 < (ahead := (lam - last.lam) / (last.lam - before.lam)) < 2:
-        return last
-    return Point(*(b + ahead * (b - a) for a, b in zip(before, last, strict=True)))
+        columns = self.setup.columns
+        sizes = np.abs(point.theta) * np.sqrt(columns.metric)
+        noise = NOISE * (min(sizes.sum(), 1e4 * self.size) + self.size)
+        dust = (
+            (sizes <= 0.5 * noise)
+            & (columns.low <= 0)
+            & (columns.lower < point.theta)
+            & (point.theta < columns.upper)
+        )
+        theta, fitted = np.where(dust, 0.0, point.theta), np.empty(len(point.u))
+        noises = (noise + sizes[dust].sum()) * self.leverage
+        times(self.setup.block, theta, fitted)
+        wanted = point.residual * (np.abs(point.residual) > noises).any()
+        residual = np.clip(wanted, self.setup.y - fitted - noises, self.setup.y - fitted + noises)
+        sigma = TINY if self.setup.rows.budget and point.sigma <= noises.min() else point.sigma
+        tau = TINY if columns.budget and not (theta * columns.weights).any() else point.tau
+        return Point(self.lam, theta, residual, sigma, tau, point.u, point.g)

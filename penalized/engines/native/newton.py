@@ -70,7 +70,11 @@ class Newton:
             done, spent = done + row - 2, spent + steps if row == 2 else 0
             self.stuck |= spent > 200 + 4 * width
             grid, theta = np.concatenate([[np.nan, np.nan], lams[done:]]), self.coefs.beta
-        thetas, sigmas, taus = solved[:done, :width].copy(), solved[:done, -2].copy(), solved[:done, -1].copy()
+        thetas, sigmas, taus = (
+            solved[:done, :width].copy(),
+            solved[:done, -2].copy(),
+            solved[:done, -1].copy(),
+        )
         residuals = products(thetas, setup.matrix, transposed=True)
         np.subtract(setup.y, residuals, out=residuals)
         u = np.empty_like(residuals)

@@ -24,7 +24,10 @@ def null_fit(setup: Setup, tol: float) -> Point:
     chosen = chosen if chosen.size else np.zeros(1, np.int64)
     part = replace(setup, columns=columns._replace(lower=box[0], upper=box[1])).take(chosen)
     side = part.columns
-    part = replace(part, columns=penalty_side(side.segments, 0 * side.weights, side.metric, 0.0, 0.0, side.lower, side.upper))
+    part = replace(
+        part,
+        columns=penalty_side(side.segments, 0 * side.weights, side.metric, 0.0, 0.0, side.lower, side.upper),
+    )
     batch = Follower(part, _first_guess(part, rest[chosen]), tol).advance(np.ones(1))
     found, theta = batch.point(0), rest.copy()
     theta[chosen] = found.theta
@@ -72,7 +75,9 @@ def _unique_dual(setup: Setup, point: Point) -> bool:
         return True
     kinks = np.zeros(1) if point.sigma <= TINY else point.sigma * segments[segments[:, B] == 0, T_END]
     rows = np.flatnonzero((np.abs(point.residual[:, None] - kinks) <= 1e-9 * setup.spread).any(axis=1))
-    free = np.flatnonzero((columns.weights == 0) & (columns.lower < point.theta) & (point.theta < columns.upper))
+    free = np.flatnonzero(
+        (columns.weights == 0) & (columns.lower < point.theta) & (point.theta < columns.upper)
+    )
     if not 0 < len(rows) <= len(free):
         return not len(rows)
     corner = setup.matrix[rows][:, free] / np.sqrt(columns.metric[free])
@@ -85,7 +90,9 @@ def _least_threshold(setup: Setup, null: Point, tol: float) -> Point:
     It is also the best ratio of loss saved to penalty paid near the null fit, which Dinkelbach's iteration
     finds: solve at the ratio of the last solution, until the solution saves nothing.
     """
-    local = setup if setup.columns.budget or null.theta[setup.columns.weights > 0].any() else _linearised(setup)
+    local = (
+        setup if setup.columns.budget or null.theta[setup.columns.weights > 0].any() else _linearised(setup)
+    )
     top = hold(local, null, np.array([null.lam]))
     loss, penalty = top.losses[0], top.penalties[0]
     follower, lam, noise = Follower(local, null, tol), null.lam / 2, 1e-12 * loss
@@ -107,7 +114,11 @@ def _least_threshold(setup: Setup, null: Point, tol: float) -> Point:
 def _limit(tried: list[tuple[float, float, float]]) -> float:
     """Where Dinkelbach's (lam, penalty paid, ratio) were heading."""
     # Under a curved loss the fit leaves 0 in proportion to lam_max - lam, and the ratios only creep up.
-    ends = [near + less * (near - far) / (more - less) for (far, more, _), (near, less, _) in pairwise(tried[-3:]) if more > less]
+    ends = [
+        near + less * (near - far) / (more - less)
+        for (far, more, _), (near, less, _) in pairwise(tried[-3:])
+        if more > less
+    ]
     if len(ends) == 2 and abs(ends[1] / ends[0] - 1) < 1e-7 and abs(ends[1] / tried[-1][2] - 1) < 1e-4:
         return ends[1]
     return tried[-1][2] if tried else 0.0

@@ -29,7 +29,9 @@ class Graph(NamedTuple):
 
 
 @inner
-def _split(side: Side, lam: float, a: np.ndarray, step: float, s: float, out: Graph) -> tuple[float, float, float]:
+def _split(
+    side: Side, lam: float, a: np.ndarray, step: float, s: float, out: Graph
+) -> tuple[float, float, float]:
     """The map at a given s. Returns sum w f*(v), its quadratic part, and the rate at which it falls with s."""
     used = curved = rate = 0.0
     bounded, fitted = len(side.lower) > 0, side.budget > 0
@@ -38,11 +40,12 @@ def _split(side: Side, lam: float, a: np.ndarray, step: float, s: float, out: Gr
         pull, k = gamma * lam * w, 0
         for c in range(len(f) - 1):
             k += a[i] > s * f[c, T_END] + pull * f[c, V_END]
-        inverse = 1 / (f[k, B] * s + pull * f[k, A])
-        t = (a[i] - pull * f[k, C]) * inverse if f[k, B] else -f[k, C]
-        v = (f[k, A] * a[i] + f[k, C] * s) * inverse if f[k, A] else f[k, C]
+        # Selected by products: exact on upright and flat segments, with no branch to mispredict.
+        inverse, bends = 1 / (f[k, B] * s + pull * f[k, A]), f[k, A] > 0
+        t = f[k, B] * ((a[i] - pull * f[k, C]) * inverse) - (1 - f[k, B]) * f[k, C]
+        v = bends * ((f[k, A] * a[i] + f[k, C] * s) * inverse) + (1 - bends) * f[k, C]
         out.z[i], out.v[i], out.segment[i] = s * t, lam * w * v, k
-        if bounded and not (side.lower[i] <= s * t <= side.upper[i] and side.lower[i] < side.upper[i]):
+        if bounded and (s * t < side.lower[i]) | (s * t > side.upper[i]) | (side.lower[i] == side.upper[i]):
             z = min(max(s * t, side.lower[i]), side.upper[i])
             out.z[i], out.v[i], out.segment[i] = z, (a[i] - z) / gamma, AT_BOUND
             t, inverse = z / s, 1 / s

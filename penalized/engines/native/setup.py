@@ -65,6 +65,15 @@ class Point(NamedTuple):
     def take(self, which: np.ndarray | slice) -> Point:
         return self._replace(theta=self.theta[which], g=self.g[which])
 
+    def extrapolated(self, before: Point | None, lam: float) -> Point:
+        """The line through two solutions, at ``lam``; this one, if that is too far ahead."""
+        if before is None or before.lam == self.lam:
+            return self
+        ahead = (lam - self.lam) / (self.lam - before.lam)
+        if not 0 < ahead < 2:
+            return self
+        return Point(*(b + ahead * (b - a) for a, b in zip(before, self, strict=True)))  # type: ignore[operator]
+
 
 def prepare(model: Model) -> Setup:
     data, loss, penalty = model.data, model.loss_table, model.penalty_table
@@ -98,7 +107,13 @@ def at_zero(segments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def penalty_side(
-    segments: np.ndarray, weights: np.ndarray, norms: np.ndarray, budget: float, offset: float, lower: np.ndarray, upper: np.ndarray
+    segments: np.ndarray,
+    weights: np.ndarray,
+    norms: np.ndarray,
+    budget: float,
+    offset: float,
+    lower: np.ndarray,
+    upper: np.ndarray,
 ) -> Side:
     left, right, centred = at_zero(segments)
     centred = centred | (weights == 0)
@@ -122,7 +137,10 @@ def _compress(setup: Setup) -> Setup:
     if not (squared and 3 * width <= n and width <= 1000 and n * width > 20_000):
         return setup
     part, gram = np.zeros((width, width)), np.zeros((width + 1, width + 1))
-    add_outers(setup.block, np.arange(n), rows.weights, part)
+    if setup.sparse or np.ptp(rows.weights):
+        add_outers(setup.block, np.arange(n), rows.weights, part)
+    else:
+        blas.add_gram(part, rows.weights[0], setup.block.dense, n)
     weighted = rows.weights * setup.y
     gram[:width, :width], gram[width, :width] = part, products(weighted[None], setup.matrix)[0]
     gram[width, width] = (weighted * setup.y).sum()

@@ -54,7 +54,12 @@ def read_table(table: Table) -> tuple[np.ndarray, float, float]:
     least = (constants + nearest * (slopes + curvatures * nearest / 2)).min(axis=1)
     segments = np.zeros((len(slopes), 2 * count + 1, 6))
     piece, kink = segments[:, ::2], segments[:, 1::2]
-    piece[..., A], piece[..., B], piece[..., C], piece[..., E] = curvatures, 1.0, slopes, constants - least[:, None]
+    piece[..., A], piece[..., B], piece[..., C], piece[..., E] = (
+        curvatures,
+        1.0,
+        slopes,
+        constants - least[:, None],
+    )
     piece[..., T_END] = ends[1:]
     if count:
         piece[:, :-1, V_END], kink[..., V_END] = knot_slopes(table)
@@ -105,7 +110,7 @@ def height(f: np.ndarray, k: int, t: float) -> float:
 @inline
 def conjugate_at(f: np.ndarray, k: int, t: float, v: float) -> float:
     """f*(v) = t * v - f(t), for a point (t, v) on segment k."""
-    return (0.5 * f[k, A] * t if f[k, B] else v) * t - f[k, E]
+    return (f[k, B] * 0.5 * f[k, A] * t + (1 - f[k, B]) * v) * t - f[k, E]
 
 
 @inner

@@ -59,7 +59,9 @@ class System:
         if not self.gram.size:
             self.gram, self.lower = np.zeros((self.size, self.size)), np.empty((self.size, self.size))
             self.rows, self.amounts = np.empty(self.height, np.int64), np.empty(self.height)
-        multiple, self.wear = _follow(self.block, self.gram, self.held, wanted, self.sizes, self.wear, self.rows, self.amounts)
+        multiple, self.wear = _follow(
+            self.block, self.gram, self.held, wanted, self.sizes, self.wear, self.rows, self.amounts
+        )
         return multiple
 
     def solve(self, rhs: np.ndarray, accuracy: float) -> np.ndarray:
@@ -81,7 +83,9 @@ class System:
         parts = self.outer[0], self.inner[0][loose] + JITTER * diagonal, diagonal, np.empty(self.height)
         vectors = self.vectors.take(loose, axis=1)
         for _ in range(40):
-            energy, converged = _conjugate_gradients(self.flipped, loose, parts, vectors, self.sign, work, energy, goal)
+            energy, converged = _conjugate_gradients(
+                self.flipped, loose, parts, vectors, self.sign, work, energy, goal
+            )
             if converged:
                 break
         x[loose] = work[0]

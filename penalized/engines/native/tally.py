@@ -37,7 +37,9 @@ class Tally(NamedTuple):
     trial: np.ndarray
 
     @staticmethod
-    def open(block: Block, y: np.ndarray, rows: Side, norms: np.ndarray, gram: np.ndarray, held: np.ndarray) -> Tally:
+    def open(
+        block: Block, y: np.ndarray, rows: Side, norms: np.ndarray, gram: np.ndarray, held: np.ndarray
+    ) -> Tally:
         """A tally in which no row is counted yet, except in ``gram``."""
         n, width = len(y), len(norms)
         sums, gain = np.zeros(12), np.ones(n)
@@ -61,7 +63,11 @@ def _look(tally: Tally, beta: np.ndarray, reading: float, seen: int) -> int:
         count += due[i] < reading
     for c in range(seen, count):
         i = rows[c]
-        due[i], tally.residuals[c], tally.trial[c] = np.inf, tally.y[i] - dot_row(tally.block, i, beta), tally.piece[i]
+        due[i], tally.residuals[c], tally.trial[c] = (
+            np.inf,
+            tally.y[i] - dot_row(tally.block, i, beta),
+            tally.piece[i],
+        )
     return count
 
 
