@@ -74,6 +74,10 @@ class Model:
                 f"lower={self.lower[j]:g} and upper={self.upper[j]:g}{held}."
             )
 
+    def adaptive_df(self, thetas: np.ndarray, lams: np.ndarray) -> np.ndarray:
+        """The degrees of freedom spent on fitting the penalty itself to y, as the garotte does."""
+        return np.zeros(len(lams))
+
     def take(self, rows: np.ndarray) -> Model:
         """The same model on some of the rows (repeats allowed), standardised afresh."""
         return replace(self, data=self.data.take(rows), loss=self.loss.take(rows))

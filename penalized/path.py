@@ -77,7 +77,8 @@ class Tracer:
             raise ValueError(f"tol is a relative gap and must lie between 0 and 1, not {tol!r}.")
         self.model: Model = model
         self.tol: float = float(tol)
-        self.solver, self.progress = solver, progress
+        self.solver: str | None = solver
+        self.progress: bool | None = progress
         self.name: str = choose_engine(model, engine, solver).name
         self.engine: Engine = clipping(model, self._build)
 

@@ -63,8 +63,7 @@ def degrees_of_freedom(
         for i in np.isnan(df).nonzero()[0]:
             df[i] = _from_bends(model, thetas[i], residuals[i], free[i], lams[i], sigmas[i], taus[i])
             bar.update()
-    if hasattr(model, "adaptive_df"):  # the penalty itself was fitted to y, as in the garotte
-        df += model.adaptive_df(thetas, lams)
+    df += model.adaptive_df(thetas, lams)
     return np.maximum(df, float(data.fit_intercept))
 
 

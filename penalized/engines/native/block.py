@@ -40,7 +40,7 @@ def as_block(matrix: Any) -> Block:
         scratch = np.empty((min(len(matrix), 256), matrix.shape[1]))
         return Block(_backing(matrix), _NO_VALUES, _NO_COLUMNS, _NO_STARTS, scratch)
     csr = matrix.tocsr()
-    values = np.require(csr.data, requirements="CW")
+    values = np.require(csr.data, requirements=["C", "W"])
     return Block(_NO_ROWS, values, csr.indices.astype(np.uint32), csr.indptr.astype(np.uint64), _NO_ROWS)
 
 

@@ -18,24 +18,26 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},  # lets sums vectorise; infinities and NaN keep their meaning
     "no_cfunc_wrapper": True,
+    "_nrt": False,  # kernels allocate nothing, so they need count no references
 }
+_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
-    return numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+    """Compile a function that only kernels call."""
+    return numba.njit(function, **_INNER)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Like `inner`, for the few lines in the body of a hot loop."""
-    return numba.njit(function, no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)
+    return numba.njit(function, forceinline=True, **_INNER)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls too, and keep it on disk. It cannot allocate either."""
+    """Compile a function that Python calls too, and keep it on disk."""
     # numba names the cache file after the function and watches only the function's own file for edits.
     function.__qualname__ += _digest(Path(function.__code__.co_filename).parent)
-    compiled = numba.njit(function, _nrt=False, **_OPTIONS)
+    compiled = numba.njit(function, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
         compiled.enable_caching()
     return compiled

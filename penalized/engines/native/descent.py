@@ -40,7 +40,9 @@ class Coefficients(NamedTuple):
         width = len(beta)
         vectors = (np.zeros(width) for _ in range(7))
         status = np.zeros(width, np.int8)
-        return Coefficients(columns, beta.copy(), Graph.empty(width), status, *vectors, np.zeros((5, width)))
+        return Coefficients._make(
+            [columns, beta.copy(), Graph.empty(width), status, *vectors, np.zeros((5, width))]
+        )
 
 
 @inner
@@ -257,7 +259,7 @@ def descend(
                 continue
             error, free, pulled = _classify(tally, coefs, lam, release)
             if error <= PRECISION and pulled:
-                error, free, pulled = _classify(tally, coefs, lam, True)
+                error, free, pulled = _classify(tally, coefs, lam, pulled)
             if not error > PRECISION or steps <= 0:
                 break
             if free > len(factor.order):

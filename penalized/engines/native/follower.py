@@ -48,7 +48,8 @@ class Follower:
 
     def __init__(self, setup: Setup, start: Point, tol: float, chosen: np.ndarray | None = None) -> None:
         self.setup, self.tol = setup, min(tol, 1e-9)
-        self.last, self.before = start, None
+        self.last: Point = start
+        self.before: Point | None = None
         self.newton: newton.Newton | None = None
         self.multipliers: Pooling | None = None
         self.margin, self.careful = MARGIN, False
@@ -155,7 +156,7 @@ class Follower:
         return self._pressure(last.g + ahead * (last.g - before.g), lam) * self.margin
 
     def _violation(self, batch: Batch, first: int) -> np.ndarray:
-        """The pressure at the first lam that failed and at the last, with a margin if any column is missing."""
+        """The pressure at the first failed lam and at the last; with a margin, if a column is missing."""
         if self.whole:
             return np.zeros(0)
         pressure = np.fmax(*(self._pressure(batch.g[k], batch.found.lams[k]) for k in (first, -1)))

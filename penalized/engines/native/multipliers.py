@@ -38,7 +38,8 @@ class Multipliers:
         self.rows, self.columns = as_half(setup.rows, self.primal), as_half(setup.columns, self.primal)
         self.outer, self.inner = (self.rows, self.columns) if self.primal else (self.columns, self.rows)
         self.sign = -1.0 if self.primal else 1.0
-        self.offset, self.target = (setup.y, np.zeros(width)) if self.primal else (np.zeros(width), setup.y)
+        self.offset: np.ndarray = setup.y if self.primal else np.zeros(width)
+        self.target: np.ndarray = np.zeros(width) if self.primal else setup.y
         matrix = setup.matrix if self.primal else setup.matrix.T
         block = setup.block if self.primal else as_block(matrix)
         self.answer_weight = 1 / self.inner.weight
@@ -73,7 +74,7 @@ class Multipliers:
         return self.best
 
     def _balance(self, point: Point, reach: float, bias: float = 1.0) -> None:
-        """Load a point, and take from it the ``ratio`` of residuals to duals that makes steps free of units."""
+        """Load a point, and its ``ratio`` of residuals to duals, which makes steps free of units."""
         rows, columns = self.setup.rows, self.setup.columns
         size = norm(np.clip(point.residual, -reach, reach), rows.metric) + norm(point.theta, columns.metric)
         force = dual_norm(rows, point.u)
@@ -180,7 +181,7 @@ class Multipliers:
         return self.least <= self.enough and self.least < 1e-3 * self.enough
 
     def _relax(self, x: np.ndarray, level: float) -> tuple[bool, int]:
-        """One round of the method of multipliers; ``x`` moves in place. Returns if it converged, and its steps."""
+        """One round, which moves ``x`` in place. Returns whether it converged, and in how many steps."""
         system, outer, inner = self.system, self.outer, self.inner
         step, damping, moved = self._step(level), self._damping(level), np.zeros(len(x))
         given = self.sign * system.times(x) + self.offset

@@ -47,7 +47,7 @@ class Newton:
             gram[:old, :old] = narrower.tally.gram
             cross_products(setup.matrix, width - old, held, gram[old:])
             self.factor = narrower.factor.widened(width, _capacity(setup))
-        self.tally = Tally.open(setup.block, setup.y, setup.rows, setup.columns.metric, gram, held)
+        self.tally: Tally = Tally.open(setup.block, setup.y, setup.rows, setup.columns.metric, gram, held)
         self.coefs = Coefficients.at(setup.columns, start.theta)
         self.coefs.graph.scale[0] = max(start.tau, TINY)
         self.tally.sums[SIGMA], self.tally.sums[FLOOR] = start.sigma, 1e-7 * setup.spread

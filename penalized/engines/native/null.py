@@ -12,7 +12,7 @@ from .certificate import dual_norm, gauge
 from .follower import Batch, Follower, check
 from .prox import Graph, prox
 from .setup import Point, Setup, Solutions, at_zero, is_smooth, penalty_side
-from .side import T_END, TINY, B, C, Side, derivatives
+from .side import T_END, TINY, V_END, A, B, C, Side, derivatives
 
 
 def null_fit(setup: Setup, tol: float) -> Point:
@@ -128,7 +128,7 @@ def _linearised(setup: Setup) -> Setup:
     """The same problem with the penalty replaced by its two slopes at 0."""
     left, right, _ = at_zero(setup.columns.segments)
     segments = np.zeros((len(left), 3, 6))
-    segments[:] = [[0, 1, 0, 0, 0, 0], [1, 0, 0, 0, 0, 0], [0, 1, 0, 0, np.inf, 0]]
-    segments[:, 0, C] = segments[:, 0, -1] = left
-    segments[:, 2, C] = segments[:, 1, -1] = right
+    segments[:, ::2, B], segments[:, 1, A], segments[:, 2, T_END] = 1.0, 1.0, np.inf
+    segments[:, 0, C] = segments[:, 0, V_END] = left
+    segments[:, 2, C] = segments[:, 1, V_END] = right
     return replace(setup, columns=setup.columns._replace(segments=segments))

@@ -32,7 +32,7 @@ class Graph(NamedTuple):
 def _split(
     side: Side, lam: float, a: np.ndarray, step: float, s: float, out: Graph
 ) -> tuple[float, float, float]:
-    """The map at a given s. Returns sum w f*(v), its quadratic part, and the rate at which it falls with s."""
+    """The map at a given s. Returns sum w f*(v), its quadratic part, and how fast it falls with s."""
     used = curved = rate = 0.0
     bounded, fitted = len(side.lower) > 0, side.budget > 0
     for i in range(len(a)):
@@ -99,7 +99,7 @@ def _largest(a: np.ndarray) -> float:
 def jacobian(
     side: Side, lam: float, at: Graph, step: float, primal: bool, diagonal: np.ndarray, vector: np.ndarray
 ) -> None:
-    """Write dv/dz as ``diagonal - vector vector'`` if ``primal``, else dz/dv as ``diagonal + vector vector'``.
+    """Write dv/dz = ``diagonal - vector vector'`` if ``primal``, else dz/dv = ``diagonal + vector vector'``.
 
     Each is smoothed by ``step``, so that neither is infinite. The vector carries the response of the scale.
     """

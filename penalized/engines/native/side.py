@@ -17,7 +17,7 @@ from ...atoms import Table
 from ..support import kinks, knot_slopes
 from .compile import inline, inner, kernel
 
-A, B, C, E, T_END, V_END = range(6)  # a segment's equation, and the point where it ends
+A, B, C, E, T_END, V_END = np.arange(6)  # a segment's equation, and the point where it ends
 TINY = 1e-60  # stands for a scale of 0, so that z / s needs no special case
 
 

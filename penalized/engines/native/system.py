@@ -55,7 +55,7 @@ class System:
                 break
 
     def _update_gram(self, wanted: np.ndarray) -> float:
-        """Make a multiple of ``gram`` equal K' diag(wanted) K, through the rows that differ if they are few."""
+        """Make a multiple of ``gram`` equal K' diag(wanted) K, by the rows that differ if they are few."""
         if not self.gram.size:
             self.gram, self.lower = np.zeros((self.size, self.size)), np.empty((self.size, self.size))
             self.rows, self.amounts = np.empty(self.height, np.int64), np.empty(self.height)

@@ -123,7 +123,7 @@ def _commit(tally: Tally, seen: int) -> None:
 def settle(tally: Tally, beta: np.ndarray) -> bool:
     """Bring the pieces and sigma into agreement with ``beta``. False if sigma collapses."""
     sums, fitted, bends = tally.sums, tally.rows.budget > 0, tally.rows.segments.shape[1] > 1
-    start, seen, reading, exact = sums[SIGMA], 0, -1.0, not fitted
+    start, seen, reading, exact = sums[SIGMA], np.int64(0), -1.0, not fitted
     for _ in range(100):
         now = sums[ODOMETER] + sums[BEND] * abs(sums[SIGMA] - start)
         if now > reading and (bends or tally.piece[0] == UNCOUNTED):
