@@ -48,7 +48,7 @@ DESIGNS = {  # the first four are those of Tibshirani (1996)
     "dense": Design(20, np.full(8, 0.85), _decaying(8), 3.0),
     "single": Design(20, 5.0 * np.eye(8)[0], _decaying(8), 2.0),
     "blocks": Design(100, np.repeat([0.0, 2.0, 0.0, 2.0], 10), 1 + np.eye(40), 15.0, max_size=8),
-    "wide": Design(40, np.concatenate([_SPARSE, np.zeros(72)]), _decaying(80), 3.0, max_size=4),
+    "wide": Design(40, np.concatenate([_SPARSE, np.zeros(72)]), _decaying(80), 3.0, max_size=3),
 }
 NOISES: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
     "Gaussian": lambda rng, n: rng.normal(size=n),
