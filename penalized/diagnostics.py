@@ -53,8 +53,7 @@ def measure_noise(model: Model, theta: np.ndarray, residuals: np.ndarray, sigma:
     squared = table is not None and not table.knots.size and not table.slopes.any()
     live = data.weight > 0
     r, weight = residuals[live], data.weight[live]
-    # Weights count rows, but small ones (summing to 1, say) do not make the sample smaller.
-    weight = weight * max(1.0, len(weight) / weight.sum())
+    weight = weight * (data.observations / weight.sum())
     spare = weight.sum() - df
     level = abs(data.y_shift) + data.spread + np.abs(theta[: data.p] / data.unit) @ np.abs(data.shift)
     rounding = 32 * np.finfo(float).eps * level

@@ -24,17 +24,15 @@ class Triangle(NamedTuple):
     norms: np.ndarray  # what the columns were divided by
     means: np.ndarray  # of the p columns and of y; empty without an intercept
 
-    def solve(self, columns: np.ndarray, cutoff: float = 0.0) -> tuple[np.ndarray, int]:
-        """Theta of the least-squares fit on these columns, and their rank.
+    def solve(self, columns: np.ndarray, cutoff: float = 0.0) -> np.ndarray:
+        """Theta of the least-squares fit on these columns.
 
         Singular values under ``cutoff`` times the largest count as 0, which gives the fit of least norm.
         """
         coef = np.zeros(len(self.norms))
-        solution, _, rank, _ = np.linalg.lstsq(self.X[:, columns], self.y, rcond=cutoff)
+        solution = np.linalg.lstsq(self.X[:, columns], self.y, rcond=cutoff)[0]
         coef[columns] = solution / self.norms[columns]
-        return np.append(coef, self.means[-1] - self.means[:-1] @ coef) if self.means.size else coef, int(
-            rank
-        )
+        return np.append(coef, self.means[-1] - self.means[:-1] @ coef) if self.means.size else coef
 
 
 def triangulate(data: Data) -> Triangle:

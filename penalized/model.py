@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -78,6 +79,23 @@ class Model:
         """The degrees of freedom spent on fitting the penalty itself to y, as the garotte does."""
         return np.zeros(len(lams))
 
-    def take(self, rows: np.ndarray) -> Model:
-        """The same model on some of the rows (repeats allowed), standardised afresh."""
-        return replace(self, data=self.data.take(rows), loss=self.loss.take(rows))
+    @property
+    def weighs_rows(self) -> bool:
+        """Whether `take` may be given a weight in place of repeats of a row."""
+        return True
+
+    def take(self, rows: np.ndarray, weight: np.ndarray | None = None) -> Model:
+        """The same model on some of the rows, as in `Data.take`."""
+        return replace(self, data=self.data.take(rows, weight), loss=self.loss.take(rows))
+
+    def __getstate__(self) -> tuple[dict[str, Any], bytes]:
+        import cloudpickle  # the standard pickler cannot send a user's function that is written as a lambda
+
+        plain = {field.name: getattr(self, field.name) for field in fields(self)}
+        names = [name for name, value in plain.items() if callable(value) and not isinstance(value, Atom)]
+        functions = {name: plain.pop(name) for name in names}
+        return plain, cloudpickle.dumps(functions)
+
+    def __setstate__(self, state: tuple[dict[str, Any], bytes]) -> None:
+        plain, functions = state
+        vars(self).update(plain, **pickle.loads(functions))

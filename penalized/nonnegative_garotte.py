@@ -17,6 +17,7 @@ from .problem import Problem
 from .results import Fit
 
 _SQUARES = L2()
+_Source = Fit | Callable[..., Any] | np.ndarray | None
 
 
 def garotte(
@@ -66,9 +67,7 @@ def garotte(
     if isinstance(initial, Fit):
         same_rows = np.array_equal(initial.model.data.user_y(), data.user_y())
         initial = initial if same_rows else _coefficients(initial, data)
-    elif callable(initial):
-        initial = _Rule(initial)
-    elif initial is not None:
+    elif initial is not None and not callable(initial):
         initial = _coefficients(initial, data)
     model = _build(data, loss, initial)
     model.check()
@@ -80,11 +79,19 @@ class GarotteModel(Model):
     """A model whose penalty and signs come from an initial fit, which ``source`` can redo on other rows."""
 
     initial: np.ndarray
-    source: Fit | _Rule | np.ndarray | None
+    source: _Source
 
-    def take(self, rows: np.ndarray) -> Model:
-        source = _refit(self.source, rows) if isinstance(self.source, Fit) else self.source
-        return _build(self.data.take(rows), self.loss.take(rows), source)
+    @property
+    def weighs_rows(self) -> bool:
+        return not callable(self.source)  # a user's function may know nothing of weights
+
+    def take(self, rows: np.ndarray, weight: np.ndarray | None = None) -> Model:
+        data, source = self.data.take(rows, weight), self.source
+        if isinstance(source, Fit):
+            # The initial fit has row weights of its own, which change in proportion to these.
+            own = None if weight is None else source.model.data.weight[rows] * weight / self.data.weight[rows]
+            source = _refit(source, source.model.take(rows, own))
+        return _build(data, self.loss.take(rows), source)
 
     def adaptive_df(self, thetas: np.ndarray, lams: np.ndarray) -> np.ndarray:
         """The degrees of freedom that the fits gain because the initial least-squares fit moves with y.
@@ -105,35 +112,11 @@ class GarotteModel(Model):
         return lams / 2 * extra
 
 
-@dataclass(frozen=True)
-class _Rule:
-    """A user's function for the initial fit."""
-
-    function: Callable[..., Any]
-
-    def __call__(self, data: Data) -> Any:
-        X = data.design[:, : data.p]
-        if isinstance(X, np.ndarray):
-            X = X + data.shift
-        else:
-            X = X + type(X)(np.ones((data.n, 1))) @ type(X)(data.shift[None])
+def _build(data: Data, loss: Atom, source: _Source) -> GarotteModel:
+    found = _least_squares(data) if source is None else source
+    if callable(found):
         weights = {} if (data.weight == 1).all() else {"sample_weight": data.weight.copy()}
-        return self.function(X, np.array(data.user_y()), **weights)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle  # the standard pickler cannot send a lambda
-
-        return _load_rule, (cloudpickle.dumps(self.function),)
-
-
-def _load_rule(function: bytes) -> _Rule:
-    import cloudpickle
-
-    return _Rule(cloudpickle.loads(function))
-
-
-def _build(data: Data, loss: Atom, source: Fit | _Rule | np.ndarray | None) -> GarotteModel:
-    found = _least_squares(data) if source is None else source(data) if isinstance(source, _Rule) else source
+        found = found(data.user_X(), data.user_y(), **weights)
     b = _coefficients(found, data)
     with np.errstate(divide="ignore", over="ignore"):
         penalty = L1(weights=1 / np.abs(b))
@@ -162,16 +145,14 @@ def _least_squares(data: Data) -> np.ndarray:
             'standardize=True).select("gcv").fit.'
         )
     triangle = triangulate(data)
-    b = triangle.solve(columns, DEPENDENT)[0][: data.p]
+    b = triangle.solve(columns, DEPENDENT)[: data.p]
     # The sign of a coefficient that is 0 but for rounding means nothing.
     b[np.abs(b) <= 1e-14 * np.linalg.norm(triangle.y) / triangle.norms] = 0.0
     return b
 
 
-def _refit(fit: Fit, rows: np.ndarray) -> Fit:
-    """The fit on some of its rows, with lam scaled as the loss is."""
-    from .selection.losses import Loss
+def _refit(fit: Fit, part: Model) -> Fit:
+    """The fit on some of its rows."""
+    from .selection import lam_share
 
-    part = fit.model.take(rows)
-    old, new = (Loss(m.loss, m.data.weight, fit.model.data.spread).size() for m in (fit.model, part))
-    return Tracer(part, progress=False).solve(fit.lam * new / old)
+    return Tracer(part, progress=False).solve(fit.lam * lam_share(part, fit.model))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
@@ -47,17 +47,8 @@ class _Result:
         return self.model.data.columns.names
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle  # the standard pickler cannot send constraints that are written as a lambda
-
-        model, *rest = (getattr(self, field.name) for field in fields(self))
-        constraints = cloudpickle.dumps(model.constraints)
-        return _restore, (type(self), replace(model, constraints=None), constraints, rest)
-
-
-def _restore(kind: type, model: Model, constraints: bytes, rest: list[Any]) -> Any:
-    import cloudpickle
-
-    return kind(replace(model, constraints=cloudpickle.loads(constraints)), *rest)
+        # Building it anew drops what is cached, and makes the arrays read-only again.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

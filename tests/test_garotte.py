@@ -139,3 +139,19 @@ def test_wide_data_needs_an_initial_fit():
 def test_a_bad_initial_fit_is_named(initial):
     with pytest.raises((ValueError, TypeError), match="initial"):
         pz.garotte(*regression(), initial)
+
+
+def test_a_bootstrap_weighs_the_rows_of_the_initial_fit_once():
+    X, y = regression()
+    weight = 1 + 4 * (np.arange(45) % 3)
+    initial = pz.Problem(X, y, pz.L2(), pz.L2(), sample_weight=weight).solve(90.0)
+    from_fit, from_function = (
+        pz.garotte(X, y, source, sample_weight=weight).bootstrap(60.0, draws=4).coefs
+        for source in (initial, lambda X, y, sample_weight=None: _ridge_on_repeats(X, y, sample_weight))
+    )
+    np.testing.assert_allclose(from_fit, from_function, rtol=1e-6)
+
+
+def _ridge_on_repeats(X, y, weight):
+    rows = np.arange(len(y)).repeat(1 if weight is None else weight.astype(int))
+    return ridge(X[rows], y[rows], 90.0)

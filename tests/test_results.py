@@ -154,3 +154,9 @@ pickle.dump(reply, sys.stdout.buffer)
     assert_allclose(constrained, held.predict(X), rtol=1e-13)
     assert summary._repr_html_() == path[1].summary()._repr_html_()
     assert constraints == [False]
+
+
+def test_a_problem_with_lambda_constraints_pickles():
+    X, y = pz.load_diabetes()
+    problem = pz.Problem(X, y, pz.L2(), pz.L1(), constraints=lambda coef: [coef[0] == 2])
+    assert pickle.loads(pickle.dumps(problem)).solve(1.0).coef[0] == pytest.approx(2)

@@ -91,7 +91,12 @@ def test_weights_count_as_repeated_rows():
     assert weighted.noise_sd == pytest.approx(repeated.noise_sd, rel=1e-6)
     assert_array_equal(weighted.outliers.repeat(weight), repeated.outliers)
     assert not weighted.outliers[weight == 0].any()
-    shares = pz.Problem(X, y, sample_weight=np.full(200, 1 / 200)).solve(0.0)
+
+
+@pytest.mark.parametrize("weight", [1 / 200, 100.5])
+def test_the_level_of_fractional_weights_does_not_change_the_sample_size(weight):
+    X, y = gaussian(200, 3)
+    shares = pz.Problem(X, y, sample_weight=np.full(200, weight)).solve(0.0)
     assert shares.noise_sd == pytest.approx(pz.Problem(X, y).solve(0.0).noise_sd, rel=1e-6)
 
 

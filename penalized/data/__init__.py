@@ -2,6 +2,15 @@
 
 from .arrays import dense_columns, listing
 from .columns import Columns, per_column
-from .rows import Data, read_data, weighted_median
+from .rows import Data, read_data, repeats, weighted_median
 
-__all__ = ["Columns", "Data", "dense_columns", "listing", "per_column", "read_data", "weighted_median"]
+__all__ = [
+    "Columns",
+    "Data",
+    "dense_columns",
+    "listing",
+    "per_column",
+    "read_data",
+    "repeats",
+    "weighted_median",
+]

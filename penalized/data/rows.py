@@ -59,6 +59,11 @@ class Data:
         return not isinstance(self.design, np.ndarray)
 
     @cached_property
+    def observations(self) -> float:
+        """The sample size in statistical formulas: see `repeats`."""
+        return float(repeats(self.weight).sum())
+
+    @cached_property
     def spread(self) -> float:
         """A positive, outlier-proof size of ``y``: the weighted median of its non-zero magnitudes."""
         rows = (self.y != 0) & (self.weight > 0)
@@ -84,16 +89,24 @@ class Data:
         """A new copy of y in the data's units."""
         return self.y + self.y_shift
 
-    def take(self, rows: np.ndarray) -> Data:
-        """These rows (positions, repeats allowed, or a mask), shifted and standardised afresh."""
+    def take(self, rows: np.ndarray, weight: np.ndarray | None = None) -> Data:
+        """These rows (positions, repeats allowed, or a mask), shifted and standardised afresh.
+
+        They keep their weights unless ``weight`` gives new ones.
+        """
         rows = np.arange(self.n)[rows]
-        weight = self.weight[rows]
+        weight = self.weight[rows] if weight is None else weight
         if not weight.any():
             raise ValueError(
                 "A fold or bootstrap draw has no row of positive weight. Drop the rows of zero weight first."
             )
         X = self.design[:, : self.p] if self.fit_intercept else self.design
         return _build(X, self.y[rows], weight, self.fit_intercept, self.standardize, self.columns, self, rows)
+
+
+def repeats(weight: np.ndarray) -> np.ndarray:
+    """How many observations each row stands for: its weight if all weights are whole, else one."""
+    return weight if (weight == np.rint(weight)).all() else (weight > 0).astype(float)
 
 
 def weighted_median(values: np.ndarray, weight: np.ndarray) -> float:

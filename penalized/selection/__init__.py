@@ -12,6 +12,7 @@
 from .choice import Curve, Selection, check_options
 from .criteria import criterion_curve
 from .folds import Fold, held_out_residuals, make_folds
+from .losses import lam_share
 from .parallel import run
 from .resampling import Bootstrap, bootstrap
 from .search import select
@@ -27,6 +28,7 @@ __all__ = [
     "criterion_curve",
     "held_out_curve",
     "held_out_residuals",
+    "lam_share",
     "make_folds",
     "run",
     "select",

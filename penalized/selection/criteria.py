@@ -14,7 +14,7 @@ from ..diagnostics import measure_noise
 from ..model import Model
 from ..results import Fit
 from .choice import Curve
-from .losses import Loss, repeats
+from .losses import Loss
 
 MOST_DF = 0.75  # the share of the rows that a fit may use up, where the path can interpolate them
 CAP = 6.0  # for GCV under a robust loss, in median absolute residuals
@@ -35,7 +35,7 @@ def criterion_curve(
     ``unpenalised`` gives the fit to all columns. It is called only to estimate the noise.
     """
     data = model.data
-    loss, n = Loss(model.loss, data.weight, data.spread), float(repeats(data.weight).sum())
+    loss, n = Loss(model.loss, data.weight, data.spread), data.observations
     if n < 2:
         raise ValueError("One sample is too few to choose a fit from. Add rows, or use solve(lam).")
     columns = np.count_nonzero(~model.penalty.dropped(data.p) & (data.norms[: data.p] > 0))

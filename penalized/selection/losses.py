@@ -9,11 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..atoms import Atom, Norm, Table
-
-
-def repeats(weight: np.ndarray) -> np.ndarray:
-    """How many observations each row stands for: its weight if all weights are whole, else one."""
-    return weight if (weight == np.rint(weight)).all() else (weight > 0).astype(float)
+from ..model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,3 +68,9 @@ class Loss:
         values, _ = self(np.outer([1.0, -1.0, 0.0], np.full(len(self.weight), self.spread)))
         size = values[0] + values[1] - 2 * values[2]
         return float(size if 0 < size < np.inf else self.weight.sum())
+
+
+def lam_share(part: Model, whole: Model) -> float:
+    """What lam is multiplied by on some of the rows: the loss shrinks with them and the penalty does not."""
+    new, old = (Loss(model.loss, model.data.weight, whole.data.spread).size() for model in (part, whole))
+    return new / old

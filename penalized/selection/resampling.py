@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import numbers
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..data import repeats
 from ..model import Model
 from ..path import Tracer
 from ..results import Fit
-from .losses import repeats
 from .parallel import run
 
 
@@ -84,7 +84,7 @@ def bootstrap(
     """Refit on resampled rows, as `Problem.bootstrap` describes. ``options`` go to the `Tracer`."""
     if not isinstance(draws, numbers.Integral) or draws < 2:
         raise ValueError(f"draws must be a whole number, at least 2, not {draws!r}.")
-    if repeats(model.data.weight).sum() < 2:
+    if model.data.observations < 2:
         raise ValueError("One row is too few to resample. The bootstrap needs at least 2 of positive weight.")
     tracer, quiet = Tracer(model, **options), options | {"progress": False}
     fit = tracer.solve(lam)
@@ -103,13 +103,10 @@ def _refit(model: Model, lam: float, seed: int, options: dict[str, Any]) -> tupl
     live = data.weight.nonzero()[0]
     units = repeats(data.weight[live])
     counts = np.random.default_rng(seed).multinomial(int(units.sum()), units / units.sum())
-    weight = np.zeros(data.n)
-    weight[live] = data.weight[live] / units
-    if type(model) is Model:  # counting a row twice is exactly a weight, and leaves a third fewer rows to fit
-        weight[live] *= counts
-        rows = live[counts > 0]
-    else:  # it refits something of its own, which may know nothing of weights
-        rows = np.repeat(live, counts)
-    drawn = replace(model, data=replace(data, weight=weight)).take(rows)
+    weight = data.weight[live] / units
+    if model.weighs_rows:  # counting a row twice is exactly a weight, and leaves a third fewer rows to fit
+        drawn = model.take(live[counts > 0], (weight * counts)[counts > 0])
+    else:
+        drawn = model.take(live.repeat(counts), weight.repeat(counts))
     fit = Tracer(drawn, **options).solve(lam)
     return fit.coef, fit.intercept

@@ -16,7 +16,7 @@ from ..results import Path
 from .choice import Curve, Selection, check_options
 from .criteria import criterion_curve
 from .folds import Fold, held_out_residuals, make_folds
-from .losses import Loss, repeats
+from .losses import lam_share
 from .parallel import count_workers, run, shares_memory
 from .validation import held_out_curve, read_score
 
@@ -81,8 +81,7 @@ def _validate(
 ) -> tuple[Path, Curve]:
     """The path on all rows, which is one more task beside the folds, and its cross-validated scores."""
     model, quiet = tracer.model, options | {"progress": False}
-    size = Loss(model.loss, model.data.weight, model.data.spread).size()
-    tasks: list[Any] = [partial(_fold_residuals, model, fold, lams, size, quiet) for fold in folds]
+    tasks: list[Any] = [partial(_fold_residuals, model, fold, lams, quiet) for fold in folds]
     threads = tracer.name == "native"
     fit_all = partial(run, n_jobs=n_jobs, threads=threads, label="folds", progress=tracer.progress)
     if shares_memory(n_jobs, threads):
@@ -92,13 +91,9 @@ def _validate(
     return path, held_out_curve(model, folds, residuals, score)
 
 
-def _fold_residuals(
-    model: Model, fold: Fold, lams: np.ndarray, size: float, options: dict[str, Any]
-) -> np.ndarray:
+def _fold_residuals(model: Model, fold: Fold, lams: np.ndarray, options: dict[str, Any]) -> np.ndarray:
     part = model.take(fold.train)
-    # The loss shrinks with the rows and the penalty does not, so lam shrinks as the loss does.
-    share = Loss(part.loss, part.data.weight, model.data.spread).size() / size
-    path = Tracer(part, **options).path(lams * share)
+    path = Tracer(part, **options).path(lams * lam_share(part, model))
     return held_out_residuals(model.data, fold.test, part.data, path.thetas)
 
 
@@ -107,7 +102,7 @@ def _beyond(tracer: Tracer, method: str, path: Path, curve: Curve) -> np.ndarray
     lams, best, data = path.lams, curve.pick(), path.model.data
     if len(lams) < 2 or 0 < best < len(lams) - 1 or (best == 0 and not path.thetas[0, : data.p].any()):
         return None
-    inner, score, n = best + (1 if best == 0 else -1), curve.scores[best], repeats(data.weight).sum()
+    inner, score, n = best + (1 if best == 0 else -1), curve.scores[best], data.observations
     change = np.abs(data.design @ (path.thetas[best] - path.thetas[inner]))[data.weight > 0].max()
     if curve.stderr is not None:
         unit = curve.stderr[best]

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..atoms import L1, L2, Atom, Huber
+from ..data import repeats
 from ..model import Model
 from .choice import Curve
 from .folds import Fold
-from .losses import Loss, repeats
+from .losses import Loss
 
 CAP = 6.0  # in units of Huber's sigma
 BLOCKS = 10

@@ -156,7 +156,7 @@ class Subsets(Sequence[Fit]):
 
 def _full_fit(data: Data) -> Fit:
     columns = np.arange(data.p)
-    return _fit(data, triangulate(data).solve(columns, DEPENDENT)[0], columns)
+    return _fit(data, triangulate(data).solve(columns, DEPENDENT), columns)
 
 
 def _held_out(data: Data, fold: Fold, max_size: int) -> np.ndarray:

@@ -36,7 +36,7 @@ def search(data: Data, max_size: int, progress: bool | None) -> tuple[np.ndarray
         floor = np.sum((triangle.y - Q[:, :rank] @ y) ** 2)
         members = _branch_and_bound(R[:rank], y, floor, columns[order], min(max_size, rank), progress)
         chosen = [np.sort(row[row >= 0]) for row in members[np.minimum(np.arange(max_size + 1), rank)]]
-    return np.array([triangle.solve(subset)[0] for subset in chosen]), chosen
+    return np.array([triangle.solve(subset) for subset in chosen]), chosen
 
 
 def _check_size(p: int, rank: int, max_size: int) -> None:
