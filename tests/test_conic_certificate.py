@@ -90,6 +90,22 @@ def test_constraints_that_force_the_fit_far_from_the_data():
     assert_allclose(problem.solve(1e12).coef, 1 / 6, rtol=1e-6)
 
 
+@pytest.mark.parametrize("solver", ["CLARABEL", "ECOS", "SCS"])
+def test_constraints_that_just_miss_each_other_are_called_infeasible(solver):
+    pytest.importorskip(solver.lower())
+    problem = pz.Problem(X, y, constraints=lambda coef: [cp.norm(coef) <= 1, coef[0] >= 2])
+    with pytest.raises(ValueError, match="infeasible"):
+        problem.solve(1, solver=solver)
+
+
+@pytest.mark.parametrize("factor", [1, 1e10])
+@pytest.mark.parametrize("seed", [5210, 5453, 5477])
+def test_the_null_fit_has_exact_zeros_beside_coefficients_that_bounds_hold_off_zero(seed, factor):
+    problem = build(random_case(seed))
+    fits = [problem.solve(factor * problem.lam_max, engine=engine) for engine in ("cvxpy", "native")]
+    assert_same(fits[0].coef, fits[1].coef, "cvxpy")
+
+
 def test_a_bend_far_beyond_every_residual():
     fit = pz.Problem(X, 1e-9 * y, pz.Custom(lambda z: cp.sum(cp.huber(z))), pz.L1()).solve(2e-8)
     assert_same(fit.coef, 1e-9 * pz.Problem(X, y, pz.L2(), pz.L1()).solve(20).coef)

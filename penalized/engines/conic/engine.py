@@ -48,7 +48,7 @@ class ConicEngine:
         self.objective = Objective(self.model)
         self.units = Units(self.model, self.objective)
         self._known: dict[float, Solution] = {}  # the latest few, as warm starts
-        self._null: Solution | None = None  # a fit on which the penalty is 0
+        self._null: Solution | None = None  # a fit as near 0 as the bounds allow, by the penalty's measure
         self._misses = 0
 
     def lam_max(self) -> float | None:
@@ -103,7 +103,8 @@ class ConicEngine:
         assert best is not None
         if best.gap <= self.tol and lam > 0:
             self._known = dict([*self._known.items(), (lam, best)][-8:])
-            if abs(best.penalty - self.objective.floors[1]) <= 1e-15 * self.objective.mean_rise:
+            rest = self.objective.penalty(np.clip(0.0, *self.model.box))
+            if abs(best.penalty - rest) <= 1e-15 * (self.objective.mean_rise + abs(best.penalty)):
                 self._null = best
         return best
 
@@ -168,9 +169,12 @@ class ConicEngine:
         return unit if 1e-40 * self.objective.unit < unit < np.inf else fit.scaled.unit
 
     def _explain(self, answers: list[Answer], fits: list[Solution]) -> None:
-        """Raise if the solver, in more than one set of units, found no solution, and nothing refutes that."""
-        feasible = self.model.constraints is None and any(np.isfinite(fit.gap) for fit in fits)
-        if sum(answer.infeasible for answer in answers) > 2 and not feasible:
+        """Raise if the solver, more than once, found that there is no solution, and nothing refutes that."""
+        feasible = any(
+            fit.gap < np.inf and self._violation(fit.lam, fit.scaled, fit.theta, fit.pair.x) < 1e-14
+            for fit in fits
+        )
+        if sum(answer.infeasible for answer in answers) > 1 and not feasible:
             raise ValueError(
                 "The problem is infeasible: no coefficients satisfy the constraints and bounds within the "
                 "domains of the loss and the penalty. Relax or remove a constraint."
@@ -201,7 +205,7 @@ class ConicEngine:
                 loss = objective.loss(r, None if search else sigma)
                 penalty = objective.penalty(theta, None if search else tau) if lam else 0.0
                 gap = objective.gap(r, loss, penalty, lam, bound)
-                gap = max(gap, self._violation(scaled, theta, pair.x)) if gap < np.inf else np.inf
+                gap = max(gap, self._violation(lam, scaled, theta, pair.x)) if gap < np.inf else np.inf
                 if lam == 0 and self.model.penalty.fitted:
                     tau = self.model.penalty.best_scale(theta[: self.model.data.p])
                 return Solution(lam, theta, sigma, tau, loss, penalty, gap, scaled, pair, residual)
@@ -235,11 +239,13 @@ class ConicEngine:
             theta = np.where(np.abs(theta - target) <= reach, target, theta)
         return np.clip(theta, lower, upper)
 
-    def _violation(self, scaled: Scaled, theta: np.ndarray, x: np.ndarray) -> float:
+    def _violation(self, lam: float, scaled: Scaled, theta: np.ndarray, x: np.ndarray) -> float:
         """How far the user's constraints are broken, relative to the size of their terms."""
-        layout = scaled.layout
         if self.model.constraints is None:
             return 0.0
+        layout, usual = scaled.layout, self.units.at(lam)
+        if usual.layout is layout:  # a retry's units may be so large that nothing shows in them
+            x, scaled = x * scaled.sizes / usual.sizes, usual
         point = np.append(theta / scaled.sizes[: len(theta)], x[len(theta) :])
         s, n = scaled.b - scaled.A @ point, self.model.data.n
         broken = layout.cones.distances(s)[n:].max()

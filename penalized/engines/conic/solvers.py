@@ -158,6 +158,8 @@ def _scs(program: Conic, accuracy: float, start: Pair | None) -> Answer:
         "ep": len(cones.rows["exp"]) // 3,
         "p": cones.exponents.tolist(),
     }
+    # From 3.3 the default is MKL, which starts threads of its own.
+    backend = {"linear_solver": "qdldl"} if hasattr(scs, "LinearSolver") else {}
     solver = scs.SCS(
         data,
         layout,
@@ -165,6 +167,7 @@ def _scs(program: Conic, accuracy: float, start: Pair | None) -> Answer:
         eps_abs=accuracy,
         eps_rel=accuracy,
         max_iters=5_000 if accuracy > 1e-7 else 50_000,
+        **backend,
     )
     result = solver.solve() if start is None else solver.solve(True, start.x, start.z, b - A @ start.x)
     flag = result["info"]["status_val"]

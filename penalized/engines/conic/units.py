@@ -51,11 +51,11 @@ class Units:
         """The program in units that suit this lam. The last is kept while it is nearly right."""
         objective, data, forced = self.objective, self.model.data, self._forced
         growth = max((forced / objective.sizes).max() / (10 * data.n**0.5), 1.0)
-        theta = np.maximum(objective.sizes_at(lam) * growth, forced)
         spread, unit = objective.spread * growth, objective.unit
         if forced.any():
             costs = objective.loss(np.full(data.n, spread), None), lam * objective.rise(forced)[1]
             unit = max([unit, *(cost / data.n for cost in costs if 100 * unit * data.n < cost < np.inf)])
+        theta = np.maximum(objective.sizes_at(lam * growth * objective.unit / unit) * growth, forced)
         last, wanted = self._last.get(lam > 0), np.append(theta, unit)
         if last is None or np.abs(np.log10(last[1] / wanted)).max() >= 1.5:
             last = self._last[lam > 0] = self._complete(lam, theta, spread, unit), wanted
