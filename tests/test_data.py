@@ -306,4 +306,4 @@ def test_diabetes_matches_the_published_data():
             # scikit-learn and lars round some of the raw values differently.
             assert_allclose((X - X.mean()) / X.std(), expected / expected.std(), atol=2e-3)
         else:
-            assert_array_equal(X, expected)
+            assert_allclose(X, expected, rtol=3e-16)  # the last bit differs between library versions
