@@ -34,6 +34,11 @@ class _Pilot:
             return np.inf
         return float(np.abs(data.y - data.design @ self.theta)[rows].max() / data.spread)
 
+    def saturated(self) -> bool:
+        """Whether a large, wide, sparse fit is closing in on interpolation, where each lam costs ever more."""
+        data, count = self.model.data, np.count_nonzero(self.theta)
+        return not self.model.penalty.fitted and max(data.n / 2, 2000) < count < data.p and data.n < data.p
+
     def head_start(self) -> float:
         """By what factor in lam the units and weights of the columns may set their entries apart."""
         table = self.model.penalty_table
@@ -103,7 +108,7 @@ def _survey(pilot: _Pilot, top: float) -> tuple[np.ndarray, np.ndarray]:
         moves.append(_distance(fits[-2], fits[-1]))
         leftover = pilot.leftover()
         settled = moves[-1] < SETTLED * _distance(fits[0], fits[-1])
-        if leftover < 1e-9 or (settled and (lams[-1] < all_in or leftover < 0.02)):
+        if leftover < 1e-9 or pilot.saturated() or (settled and (lams[-1] < all_in or leftover < 0.02)):
             break
     still = 1e-6 * sum(moves)
     if still and (moves[-1] <= still or leftover < 1e-9):  # the path stopped dead: find where

@@ -38,7 +38,7 @@ class NativeEngine:
             yield points._replace(lams=lams[:above], objectives=points.objectives + paid)
             lams = lams[above:]
         if len(lams) and lams[0] ** 2 > self.follower.last.lam * min(self.null.lam, 1e300):
-            self.follower.restart(self.null)
+            del self.follower  # nearer the top than the last fit: start again from there
         while len(lams):
             points = self._points(self.follower.advance(lams))
             lams = lams[len(points.lams) :]

@@ -63,10 +63,6 @@ class Follower:
             self.chosen = self.chosen if self.chosen.size else np.zeros(1, np.int64)
             self.part = setup.take(self.chosen)
 
-    def restart(self, start: Point) -> None:
-        """Go back to an earlier solution."""
-        self.last, self.before, self.stumbles, self.wait = start, None, 0, 0
-
     def advance(self, lams: np.ndarray) -> Batch:
         """Solutions at one or more of the first ``lams``. Only a lone one can be uncertified."""
         if not self.whole:
@@ -77,8 +73,8 @@ class Follower:
             lams = lams[: max(np.count_nonzero(lams >= SPAN * self.last.lam), 1)]
             self._widen(self._expected(float(lams[-1])))
         n, width = self.setup.matrix.shape
-        # Two n-vectors a lam, within a sixth of the memory of X when that is large.
-        return self._advance(lams[: max(1_000_000 // n, min(width, 600) // 14, 1)])
+        # Two n-vectors a lam, within an eighth of the memory of X when that is large.
+        return self._advance(lams[: max(1_000_000 // n, min(width, 600) // 17, 1)])
 
     def _advance(self, lams: np.ndarray) -> Batch:
         effort, best, start = 0, None, self.last
