@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from .errors import CertificationError
 from .model import Model
 from .progress import Progress
 from .results import Fit, Path
+from .threads import threads_for
 
 
 class EngineChoice(NamedTuple):
@@ -80,7 +82,9 @@ class Tracer:
         self.solver: str | None = solver
         self.progress: bool | None = progress
         self.name: str = choose_engine(model, engine, solver).name
-        self.engine: Engine = clipping(model, self._build)
+        self.threads: AbstractContextManager[None] = threads_for(model.data.design)
+        with self.threads:
+            self.engine: Engine = clipping(model, self._build)
 
     def _build(self, model: Model) -> Engine:
         if self.name == "native":
@@ -101,14 +105,16 @@ class Tracer:
     @cached_property
     def lam_max(self) -> float:
         """The exact lam_max where there is one, else a lam at which little of the fit is left."""
-        exact = self._guide.lam_max()
-        return grid.find_top(self._guide, self.model) if exact is None else exact
+        with self.threads:
+            exact = self._guide.lam_max()
+            return grid.find_top(self._guide, self.model) if exact is None else exact
 
     def grid(self, n_lams: int = 100) -> np.ndarray:
         """Decreasing lams from `lam_max` to where the path stops changing."""
         if not isinstance(n_lams, numbers.Integral) or n_lams < 1:
             raise ValueError(f"n_lams must be a whole number, at least 1, not {n_lams!r}.")
-        return grid.default_grid(self._guide, self.model, self.lam_max, int(n_lams))
+        with self.threads:
+            return grid.default_grid(self._guide, self.model, self.lam_max, int(n_lams))
 
     def solve(self, lam: Any) -> Fit:
         return self.path([read_lam(lam)])[0]
@@ -120,7 +126,7 @@ class Tracer:
         distinct = lams if ordered else np.unique(lams)[::-1].copy()
         count = len(distinct)
         points = Points(distinct, np.empty((count, len(self.model.data.norms))), *np.empty((4, count)))
-        with Progress(count, "path", self.progress) as bar:
+        with self.threads, Progress(count, "path", self.progress) as bar:
             for batch in self.engine.sweep(distinct):
                 self._require_certified(batch)
                 for whole, part in zip(points, batch, strict=True):

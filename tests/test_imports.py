@@ -23,7 +23,8 @@ LAYERS = [
     "engines.support",
     "engines",
     "model",
-    "atoms data datasets errors progress",
+    "atoms data datasets",
+    "errors progress threads",
 ]
 DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
 MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
