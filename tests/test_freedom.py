@@ -161,3 +161,8 @@ def test_where_there_is_no_df_the_error_points_to_cv():
     for problem in kinked, constrained:
         with pytest.raises(ValueError, match=r'select\("cv"\)'):
             problem.select("gcv", lams=[1.0])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_largest_lam_does_not_overflow():
+    assert pz.Problem(*pz.load_diabetes()).solve(1e308).df == pytest.approx(1)

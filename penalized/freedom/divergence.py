@@ -19,6 +19,7 @@ from .matrices import (
 )
 
 ON_KINK = 1e-6  # how close to a kink a solver leaves an entry, relative to the size of the entries
+RIGID = 1e300  # a curvature that holds a coefficient still, and leaves room to add others to it
 
 
 def degrees_of_freedom(
@@ -90,12 +91,11 @@ def _fill_from_tables(
     if loss.fitted and pinned.any():
         plain &= ~(rows.pinned & (np.abs(residuals) > tol)).any(axis=1)
 
-    ridge, strengths = (
-        np.zeros(thetas.shape),
-        lams * (np.where(sigmas > 0, sigmas, 1.0) if loss.fitted else 1),
-    )
-    strengths = strengths / (np.where(taus > 0, taus, 1.0) if penalty.fitted else 1)
-    ridge[:, : data.p] = columns.curvature * strengths[:, None]
+    ridge = np.zeros(thetas.shape)
+    with np.errstate(over="ignore"):
+        strengths = lams * (np.where(sigmas > 0, sigmas, 1.0) if loss.fitted else 1)
+        strengths = strengths / (np.where(taus > 0, taus, 1.0) if penalty.fitted else 1)
+        ridge[:, : data.p] = np.minimum(columns.curvature * np.minimum(strengths, RIGID)[:, None], RIGID)
     local = tables.Local(
         data.design, rows, free, ridge, residuals if loss.fitted else None, thetas if penalty.fitted else None
     )

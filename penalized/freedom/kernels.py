@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engines.native.blas import routine, add_gram
+from ..engines.native.blas import add_gram, routine
 from ..engines.native.compile import inner, kernel
 from .matrices import SINGULAR
 
