@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from .atoms import Atom, Berhu, Huber
 from .data.arrays import is_frame
-from .problem import Problem
+from .problem import Problem, read_atom
 from .results import Fit
 
 __all__ = ["PenalizedRegressor", "PenalizedRegressorCV"]
@@ -45,7 +45,9 @@ class _Regressor(RegressorMixin, BaseEstimator):
             changes = {
                 key.removeprefix(prefix): value for key, value in params.items() if key.startswith(prefix)
             }
-            if changes and (atom := self._atom(role).with_params(**changes)) != self._atom(role):
+            if changes and (atom := read_atom(self._atom(role), role).with_params(**changes)) != self._atom(
+                role
+            ):
                 setattr(self, role, atom)
         return self
 

@@ -13,7 +13,7 @@ from .data import Data, per_column, read_data
 from .least_squares import DEPENDENT, triangulate, varying
 from .model import Model
 from .path import Tracer
-from .problem import Problem
+from .problem import Problem, read_atom
 from .results import Fit
 
 _SQUARES = L2()
@@ -61,13 +61,14 @@ def garotte(
     >>> round(float((fit.coef / problem.model.initial).sum()), 6)
     3.0
     """
-    if not isinstance(loss, Atom):
-        raise TypeError(f"loss must be an atom such as pz.Huber(), with its parentheses, not {loss!r:.60}.")
+    loss = read_atom(loss, "loss")
     data = read_data(X, y, sample_weight, fit_intercept, False)
     if isinstance(initial, Fit):
         same_rows = np.array_equal(initial.model.data.user_y(), data.user_y())
         initial = initial if same_rows else _coefficients(initial, data)
-    elif initial is not None and not callable(initial):
+    elif initial is None:
+        _require_enough_rows(data)
+    elif not callable(initial):
         initial = _coefficients(initial, data)
     model = _build(data, loss, initial)
     model.check()
@@ -136,16 +137,19 @@ def _coefficients(initial: Any, data: Data) -> np.ndarray:
     return b
 
 
-def _least_squares(data: Data) -> np.ndarray:
-    columns, rows = np.flatnonzero(varying(data)), np.count_nonzero(data.weight)
-    if len(columns) + data.fit_intercept > rows:
+def _require_enough_rows(data: Data) -> None:
+    columns, rows = np.count_nonzero(varying(data)), np.count_nonzero(data.weight)
+    if columns + data.fit_intercept > rows:
         raise ValueError(
-            f"The garotte starts from least squares, which is not unique with {len(columns):,} columns and "
+            f"The garotte starts from least squares, which is not unique with {columns:,} columns and "
             f"{rows:,} rows to fit. Pass a ridge fit: initial=pz.Problem(X, y, pz.L2(), pz.L2(), "
             'standardize=True).select("gcv").fit.'
         )
+
+
+def _least_squares(data: Data) -> np.ndarray:
     triangle = triangulate(data)
-    b = triangle.solve(columns, DEPENDENT)[: data.p]
+    b = triangle.solve(np.flatnonzero(varying(data)), DEPENDENT)[: data.p]
     # The sign of a coefficient that is 0 but for rounding means nothing.
     b[np.abs(b) <= 1e-14 * np.linalg.norm(triangle.y) / triangle.norms] = 0.0
     return b

@@ -21,6 +21,16 @@ if TYPE_CHECKING:
 _HUBER, _BERHU = Huber(), Berhu()
 
 
+def read_atom(atom: Any, role: str) -> Atom:
+    """The loss or penalty that a user gave, checked."""
+    if not isinstance(atom, Atom):
+        raise TypeError(
+            f"{role} must be an atom such as pz.Huber() or pz.L1(), with its parentheses, not "
+            f"{atom!r:.60}. Wrap a cvxpy function in pz.Custom(function)."
+        )
+    return atom
+
+
 class Problem:
     """Minimise ``loss(y - intercept - X @ coef) + lam * penalty(coef)``.
 
@@ -69,12 +79,7 @@ class Problem:
         upper: Any = None,
         constraints: Callable[[Any], Any] | None = None,
     ) -> None:
-        for role, atom in (("loss", loss), ("penalty", penalty)):
-            if not isinstance(atom, Atom):
-                raise TypeError(
-                    f"{role} must be an atom such as pz.Huber() or pz.L1(), with its parentheses, not "
-                    f"{atom!r:.60}. Wrap a cvxpy function in pz.Custom(function)."
-                )
+        loss, penalty = read_atom(loss, "loss"), read_atom(penalty, "penalty")
         if constraints is not None and not callable(constraints):
             raise TypeError(
                 "constraints must be a function of coef, such as lambda coef: [coef[0] >= coef[1]]."
@@ -183,7 +188,10 @@ class Problem:
         seed: Any = 0,
         n_jobs: int | None = None,
         noise_sd: float | None = None,
-        **options: Any,
+        engine: str = "auto",
+        solver: str | None = None,
+        tol: float = 1e-8,
+        progress: bool | None = None,
     ) -> Selection:
         """Choose lam. Under squared loss, with s the noise sd, the score to minimise is
 
@@ -211,8 +219,7 @@ class Problem:
             Folds to fit at once, through joblib. The result does not depend on it.
         noise_sd : float, optional
             s. By default it is estimated, and the result says how.
-        **options
-            ``engine``, ``solver``, ``tol`` and ``progress``, as in `solve`.
+        engine, solver, tol, progress : see `solve`
 
         Examples
         --------
@@ -222,23 +229,22 @@ class Problem:
         >>> choice.size, round(choice.noise_sd, 1)
         (7, 54.2)
         """
-        from .selection import select
+        from .selection import read_rules, select
 
-        grid: dict[str, Any] = {"lams": lams, "n_lams": n_lams, "rule": rule, "noise_sd": noise_sd}
-        return select(
-            self.model,
-            method,
-            folds=folds,
-            groups=groups,
-            score=score,
-            seed=seed,
-            n_jobs=n_jobs,
-            **grid,
-            **options,
-        )
+        rules = read_rules(self.model.data, method, rule, folds, groups, score, seed, noise_sd, n_jobs)
+        return select(Tracer(self.model, engine, solver, tol, progress), rules, lams, n_lams)
 
     def bootstrap(
-        self, lam: float, *, draws: int = 200, seed: Any = 0, n_jobs: int | None = None, **options: Any
+        self,
+        lam: float,
+        *,
+        draws: int = 200,
+        seed: Any = 0,
+        n_jobs: int | None = None,
+        engine: str = "auto",
+        solver: str | None = None,
+        tol: float = 1e-8,
+        progress: bool | None = None,
     ) -> Bootstrap:
         """Refit at ``lam`` on ``draws`` samples of the rows, drawn with replacement and standardised afresh.
 
@@ -255,7 +261,7 @@ class Problem:
         """
         from .selection import bootstrap
 
-        return bootstrap(self.model, lam, draws=draws, seed=seed, n_jobs=n_jobs, **options)
+        return bootstrap(Tracer(self.model, engine, solver, tol, progress), lam, draws, seed, n_jobs)
 
     def to_cvxpy(self) -> Program:
         """A new cvxpy program for this problem, in the data's units, with lam as its only Parameter."""

@@ -76,3 +76,8 @@ def test_groups_reach_the_splitter():
     model = PenalizedRegressorCV(cv=GroupKFold(3)).fit(X, y, groups=groups)
     expected = pz.Problem(X, y).select(folds=list(GroupKFold(3).split(X, groups=groups)))
     np.testing.assert_array_equal(model.selection_.scores, expected.scores)
+
+
+def test_a_nested_parameter_of_something_that_is_no_atom_is_refused():
+    with pytest.raises(TypeError, match="loss must be an atom"):
+        PenalizedRegressor(loss="huber").set_params(loss__M=2.0)

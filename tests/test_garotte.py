@@ -155,3 +155,9 @@ def test_a_bootstrap_weighs_the_rows_of_the_initial_fit_once():
 def _ridge_on_repeats(X, y, weight):
     rows = np.arange(len(y)).repeat(1 if weight is None else weight.astype(int))
     return ridge(X[rows], y[rows], 90.0)
+
+
+def test_folds_and_draws_may_have_too_few_rows_for_least_squares():
+    problem = pz.garotte(*regression(8, 6))
+    assert np.isfinite(problem.select("cv", n_lams=5).scores).all()
+    assert np.isfinite(problem.bootstrap(1.0, draws=10).coefs).all()

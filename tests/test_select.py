@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.optimize import minimize_scalar
 from shared_data import read_frame
 from sklearn.linear_model import LassoCV
-from sklearn.metrics import mean_absolute_error
+from sklearn.metrics import make_scorer, mean_absolute_error, r2_score
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit
 
 import penalized as pz
@@ -258,3 +258,25 @@ def test_from_a_data_frame_to_a_summary(name, column):
 def test_bad_options_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         pz.Problem(*sample()).select(**options)
+
+
+def test_a_score_for_which_higher_is_better_is_refused():
+    problem = pz.Problem(*pz.load_diabetes())
+    with pytest.raises(ValueError, match="lower must be better"):
+        problem.select(lams=[300.0, 3.0], score=r2_score)
+    with pytest.raises(ValueError, match=r"function of \(y, predicted\)"):
+        problem.select(lams=[300.0, 3.0], score=make_scorer(r2_score))
+    assert problem.select(lams=[3e4, 3.0], score=lambda y, predicted: -r2_score(y, predicted)).lam == 3
+
+
+def test_groups_are_not_paired_with_another_index():
+    X, y = pz.load_diabetes()
+    groups = X["age"] // 10
+    assert pz.Problem(X, y).select(lams=[3.0], groups=groups).lam == 3
+    with pytest.raises(ValueError, match="X and groups have different indexes"):
+        pz.Problem(X, y).select(groups=groups[::-1])
+
+
+def test_an_unknown_option_is_blamed_on_the_method_that_was_called():
+    with pytest.raises(TypeError, match=r"Problem\.select.*'cv'"):
+        pz.Problem(*pz.load_diabetes()).select(cv=3)

@@ -194,3 +194,11 @@ def test_criteria_follow_their_formulas(method):
 def test_selection_with_more_columns_than_rows(method):
     choice = pz.best_subset(*regression(10, 14)).select(method)
     assert np.isfinite(choice.scores[choice.index])
+
+
+def test_all_sizes_predict_at_once_and_a_missing_size_is_named():
+    X, y = pz.load_diabetes()
+    subsets = pz.best_subset(X, y, 3)
+    np.testing.assert_allclose(subsets.predict(X).T, [fit.predict(X) for fit in subsets])
+    with pytest.raises(IndexError, match="ran to size 3"):
+        subsets[5]

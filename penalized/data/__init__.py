@@ -2,7 +2,7 @@
 
 from .arrays import dense_columns, listing
 from .columns import Columns, per_column
-from .rows import Data, read_data, repeats, weighted_median
+from .rows import Data, read_data, repeats, shared_index, weighted_median
 
 __all__ = [
     "Columns",
@@ -12,5 +12,6 @@ __all__ = [
     "per_column",
     "read_data",
     "repeats",
+    "shared_index",
     "weighted_median",
 ]

@@ -130,7 +130,7 @@ def read_data(X: Any, y: Any, sample_weight: Any, fit_intercept: bool, standardi
         raise ValueError(f"X is empty: it has {n} rows and {p} columns, and needs at least one of each.")
     response = as_vector(y, "y", n)
     weight = np.ones(n) if sample_weight is None else _read_weight(sample_weight, n)
-    index = _shared_index(X=X, y=y, sample_weight=sample_weight)
+    index = shared_index(X=X, y=y, sample_weight=sample_weight)
     data = _build(matrix, response, weight, bool(fit_intercept), bool(standardize), columns, index=index)
     if standardize and not data.sd.all():
         _refuse_unscalable(data)
@@ -147,9 +147,9 @@ def _read_weight(sample_weight: Any, n: int) -> np.ndarray:
     return weight
 
 
-def _shared_index(**arguments: Any) -> Any:
-    """The row labels of the pandas arguments, which must agree."""
-    first, index = "", None
+def shared_index(index: Any = None, **arguments: Any) -> Any:
+    """The row labels of the pandas arguments, which must agree with each other and with a given ``index``."""
+    first = "X"
     for name, value in arguments.items():
         if not (is_pandas(value, "DataFrame") or is_pandas(value, "Series")):
             continue

@@ -1,35 +1,29 @@
 """Choosing among fits, and measuring how much a fit varies.
 
-`select` and `bootstrap` work on lam. Another family, such as best subsets, is chosen from the same parts:
-
-    check_options(method, rule, ...)
-    folds = make_folds(data, folds, groups, seed)
-    residuals = run([...held_out_residuals(data, fold.test, part.data, thetas) for each fold...], ...)
-    curve = held_out_curve(model, folds, residuals, score)      # or criterion_curve(...)
-    Selection(method, rule, fits, grid, curve, curve.pick(rule), "size")
+`select` and `bootstrap` work on lam. `Subsets.select` chooses a size from the same parts.
 """
 
-from .choice import Curve, Selection, check_options
+from .choice import Selection
 from .criteria import criterion_curve
 from .folds import Fold, held_out_residuals, make_folds
 from .losses import lam_share
 from .parallel import run
 from .resampling import Bootstrap, bootstrap
+from .rules import read_rules
 from .search import select
 from .validation import held_out_curve
 
 __all__ = [
     "Bootstrap",
-    "Curve",
     "Fold",
     "Selection",
     "bootstrap",
-    "check_options",
     "criterion_curve",
     "held_out_curve",
     "held_out_residuals",
     "lam_share",
     "make_folds",
+    "read_rules",
     "run",
     "select",
 ]

@@ -19,24 +19,6 @@ METHODS = {
 }
 
 
-def check_options(
-    method: str, rule: str, *, score: Any = None, groups: Any = None, noise_sd: Any = None
-) -> None:
-    """Refuse an unknown method or rule, and options that the method would ignore."""
-    if not isinstance(method, str) or method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
-    if rule not in ("min", "1se"):
-        raise ValueError(f"rule must be 'min' or '1se', not {rule!r}.")
-    held_out = {"rule='1se'": rule == "1se", "score": score is not None, "groups": groups is not None}
-    for option, given in held_out.items():
-        if given and method != "cv":
-            raise ValueError(f"{option} needs held-out rows, and {method!r} has none. Drop it, or use 'cv'.")
-    if noise_sd is not None and method in ("cv", "gcv"):
-        raise ValueError(f"{method!r} does not use noise_sd. Drop it, or use 'stein', 'aic' or 'bic'.")
-    if noise_sd is not None and not (isinstance(noise_sd, int | float | np.number) and 0 < noise_sd < np.inf):
-        raise ValueError(f"noise_sd must be a positive number, or None to estimate it, not {noise_sd!r}.")
-
-
 class Curve(NamedTuple):
     """The scores of k candidates; lower is better."""
 

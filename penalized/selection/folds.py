@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import Data
+from ..data import Data, shared_index
 from ..freedom import residuals_of
 
 
@@ -22,6 +22,7 @@ def make_folds(data: Data, folds: Any = 5, groups: Any = None, seed: Any = 0) ->
     """Folds from their number, a scikit-learn splitter, or (train, test) pairs of row positions."""
     if groups is not None and np.shape(groups) != (data.n,):
         raise ValueError(f"groups has shape {np.shape(groups)}. Pass one label for each of {data.n:,} rows.")
+    shared_index(data.index, groups=groups)
     if isinstance(folds, int | np.integer):
         return _shuffled(data, int(folds), groups, seed)
     if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):

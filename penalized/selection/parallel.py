@@ -8,7 +8,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ..model import Model
+from ..path import Tracer
 from ..progress import Progress
+
+
+def fresh_tracers(tracer: Tracer) -> Callable[[Model], Tracer]:
+    """What builds a task's own silent tracer, with this one's options. Unlike a tracer, it can be pickled."""
+    return functools.partial(Tracer, engine=tracer.name, solver=tracer.solver, tol=tracer.tol, progress=False)
 
 
 def count_workers(n_jobs: int | None) -> int:

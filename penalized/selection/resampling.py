@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from ..data import repeats
 from ..model import Model
 from ..path import Tracer
 from ..results import Fit
-from .parallel import run
+from .parallel import fresh_tracers, run
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,19 +79,17 @@ class Bootstrap:
         )
 
 
-def bootstrap(
-    model: Model, lam: float, *, draws: int = 200, seed: Any = 0, n_jobs: int | None = None, **options: Any
-) -> Bootstrap:
-    """Refit on resampled rows, as `Problem.bootstrap` describes. ``options`` go to the `Tracer`."""
+def bootstrap(tracer: Tracer, lam: float, draws: int, seed: Any, n_jobs: int | None) -> Bootstrap:
+    """Refit on resampled rows, as `Problem.bootstrap` describes."""
+    model = tracer.model
     if not isinstance(draws, numbers.Integral) or draws < 2:
         raise ValueError(f"draws must be a whole number, at least 2, not {draws!r}.")
     if model.data.observations < 2:
         raise ValueError("One row is too few to resample. The bootstrap needs at least 2 of positive weight.")
-    tracer, quiet = Tracer(model, **options), options | {"progress": False}
     fit = tracer.solve(lam)
     # A seed for each draw makes the result independent of who runs it, and in what order.
     seeds = np.random.default_rng(seed).integers(2**63, size=draws).tolist()
-    tasks = [partial(_refit, model, fit.lam, own, quiet) for own in seeds]
+    tasks = [partial(_refit, model, fit.lam, own, fresh_tracers(tracer)) for own in seeds]
     found = run(
         tasks, n_jobs=n_jobs, threads=tracer.name == "native", label="draws", progress=tracer.progress
     )
@@ -98,7 +97,7 @@ def bootstrap(
     return Bootstrap(fit, coefs, intercepts)
 
 
-def _refit(model: Model, lam: float, seed: int, options: dict[str, Any]) -> tuple[np.ndarray, float]:
+def _refit(model: Model, lam: float, seed: int, trace: Callable[[Model], Tracer]) -> tuple[np.ndarray, float]:
     data = model.data
     live = data.weight.nonzero()[0]
     units = repeats(data.weight[live])
@@ -108,5 +107,5 @@ def _refit(model: Model, lam: float, seed: int, options: dict[str, Any]) -> tupl
         drawn = model.take(live[counts > 0], (weight * counts)[counts > 0])
     else:
         drawn = model.take(live.repeat(counts), weight.repeat(counts))
-    fit = Tracer(drawn, **options).solve(lam)
+    fit = trace(drawn).solve(lam)
     return fit.coef, fit.intercept

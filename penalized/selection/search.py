@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -13,42 +13,26 @@ from ..freedom import degrees_of_freedom, residuals_of
 from ..model import Model
 from ..path import Tracer, read_lams
 from ..results import Path
-from .choice import Curve, Selection, check_options
+from .choice import Curve, Selection
 from .criteria import criterion_curve
-from .folds import Fold, held_out_residuals, make_folds
+from .folds import Fold, held_out_residuals
 from .losses import lam_share
-from .parallel import count_workers, run, shares_memory
-from .validation import held_out_curve, read_score
+from .parallel import fresh_tracers, run, shares_memory
+from .rules import Rules
+from .validation import held_out_curve
 
 EXTENSIONS = 4  # each adds two decades of lam
 WORTHWHILE = 1e-3  # the least gain that extends the grid, in standard errors or degrees of freedom
 
 
-def select(
-    model: Model,
-    method: str = "cv",
-    *,
-    lams: Any = None,
-    n_lams: int = 100,
-    folds: Any = 5,
-    groups: Any = None,
-    rule: str = "min",
-    score: Any = None,
-    seed: Any = 0,
-    n_jobs: int | None = None,
-    noise_sd: float | None = None,
-    **options: Any,
-) -> Selection:
-    """Choose lam for a model. `Problem.select` describes the arguments; ``options`` go to the `Tracer`."""
-    check_options(method, rule, score=score, groups=groups, noise_sd=noise_sd)
-    count_workers(n_jobs)
-    tracer, score = Tracer(model, **options), read_score(score)
-    splits = make_folds(model.data, folds, groups, seed) if method == "cv" else []
+def select(tracer: Tracer, rules: Rules, lams: Any, n_lams: int) -> Selection:
+    """Choose lam, as `Problem.select` describes."""
+    model, method = tracer.model, rules.method
     unpenalised = cache(lambda: tracer.solve(0.0))
 
     def evaluate(grid: np.ndarray, before: tuple[Path, Curve] | None) -> tuple[Path, Curve]:
-        if splits:
-            path, curve = _validate(tracer, grid, splits, score, n_jobs, options)
+        if rules.folds:
+            path, curve = _validate(tracer, grid, rules)
             return (path, curve) if before is None else _join(before[0], path, before[1], curve)
         path = tracer.path(grid) if before is None else _join(before[0], tracer.path(grid))[0]
         residuals = residuals_of(model.data.design, model.data.y, path.thetas)
@@ -61,39 +45,34 @@ def select(
             residuals=residuals,
             progress=tracer.progress,
         )
-        return path, criterion_curve(model, method, path.thetas, residuals, df, noise_sd, unpenalised)
+        return path, criterion_curve(model, method, path.thetas, residuals, df, rules.noise_sd, unpenalised)
 
     path, curve = evaluate(tracer.grid(n_lams) if lams is None else read_lams(lams), None)
     for _ in range(EXTENSIONS if lams is None else 0):
         if (more := _beyond(tracer, method, path, curve)) is None:
             break
         path, curve = evaluate(more, (path, curve))
-    return Selection(method, rule, path, path.lams, curve, curve.pick(rule, -path.lams))
+    return Selection(method, rules.rule, path, path.lams, curve, curve.pick(rules.rule, -path.lams))
 
 
-def _validate(
-    tracer: Tracer,
-    lams: np.ndarray,
-    folds: Sequence[Fold],
-    score: Any,
-    n_jobs: int | None,
-    options: dict[str, Any],
-) -> tuple[Path, Curve]:
+def _validate(tracer: Tracer, lams: np.ndarray, rules: Rules) -> tuple[Path, Curve]:
     """The path on all rows, which is one more task beside the folds, and its cross-validated scores."""
-    model, quiet = tracer.model, options | {"progress": False}
-    tasks: list[Any] = [partial(_fold_residuals, model, fold, lams, quiet) for fold in folds]
+    model, n_jobs, trace = tracer.model, rules.n_jobs, fresh_tracers(tracer)
+    tasks: list[Any] = [partial(_fold_residuals, model, fold, lams, trace) for fold in rules.folds]
     threads = tracer.name == "native"
     fit_all = partial(run, n_jobs=n_jobs, threads=threads, label="folds", progress=tracer.progress)
     if shares_memory(n_jobs, threads):
         path, *residuals = fit_all([partial(tracer.path, lams), *tasks])
     else:  # a tracer holds warm starts, and cannot be sent to another process
         path, residuals = tracer.path(lams), fit_all(tasks)
-    return path, held_out_curve(model, folds, residuals, score)
+    return path, held_out_curve(model, rules.folds, residuals, rules.score)
 
 
-def _fold_residuals(model: Model, fold: Fold, lams: np.ndarray, options: dict[str, Any]) -> np.ndarray:
+def _fold_residuals(
+    model: Model, fold: Fold, lams: np.ndarray, trace: Callable[[Model], Tracer]
+) -> np.ndarray:
     part = model.take(fold.train)
-    path = Tracer(part, **options).path(lams * lam_share(part, model))
+    path = trace(part).path(lams * lam_share(part, model))
     return held_out_residuals(model.data, fold.test, part.data, path.thetas)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..atoms import L1, L2, Atom, Huber
+from ..atoms import Atom, Huber
 from ..data import repeats
 from ..model import Model
 from .choice import Curve
@@ -17,19 +17,6 @@ from .losses import Loss
 CAP = 6.0  # in units of Huber's sigma
 BLOCKS = 10
 _HUBER = Huber()
-_NAMED = {"mse": L2(), "mae": L1()}
-
-
-def read_score(score: Any) -> Any:
-    """None, an atom or a function, from the ``score`` option."""
-    if isinstance(score, str) and score in _NAMED:
-        return _NAMED[score]
-    if score is None or (callable(score) and not isinstance(score, type)):
-        return score
-    raise ValueError(
-        "score must be None for the model's own loss, 'mse', 'mae', an atom such as pz.Quantile(0.9), or a "
-        f"function of (y, predicted) for which lower is better, not {score!r}."
-    )
 
 
 def held_out_curve(
@@ -39,7 +26,7 @@ def held_out_curve(
 
     The residuals are pooled, and the score is their loss, its scale minimised out, per unit of weight.
     """
-    data, score = model.data, read_score(score)
+    data = model.data
     rows, pooled = np.concatenate([fold.test for fold in folds]), np.concatenate(residuals, axis=1)
     weight = data.weight[rows]
     if score is None or isinstance(score, Atom):
@@ -84,11 +71,19 @@ def _by_function(
 ) -> tuple[np.ndarray, np.ndarray]:
     weighted = (weight != weight[0]).any()
 
-    def on(rows: np.ndarray) -> np.ndarray:
+    def on(rows: np.ndarray, errors: np.ndarray = residuals) -> np.ndarray:
         options = {"sample_weight": weight[rows]} if weighted else {}
-        return np.array([float(score(y[rows], y[rows] - r[rows], **options)) for r in residuals])
+        return np.array([float(score(y[rows], y[rows] - r[rows], **options)) for r in errors])
 
-    return on(np.arange(len(y))), _jackknife(on, len(y))
+    scores = on(np.arange(len(y)))
+    with np.errstate(all="ignore"):
+        perfect = on(np.arange(len(y)), np.zeros((1, len(y))))[0]
+    if (perfect > scores + 1e-6 * np.abs(scores)).all():
+        raise ValueError(
+            f"score gives perfect predictions {perfect:.4g}, more than it gives any fit, but lower must be "
+            "better. Negate it, as in lambda y, predicted: -r2_score(y, predicted)."
+        )
+    return scores, _jackknife(on, len(y))
 
 
 def _jackknife(statistic: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:

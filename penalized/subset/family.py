@@ -87,7 +87,12 @@ class Subsets(Sequence[Fit]):
         return len(self.fits)
 
     def __getitem__(self, size: Any) -> Any:
-        return self.fits[size]
+        try:
+            return self.fits[size]
+        except IndexError:
+            raise IndexError(
+                f"There is no subset of size {size}: the search ran to size {len(self) - 1}."
+            ) from None
 
     def __repr__(self) -> str:
         return f"Subsets(sizes 0 to {len(self) - 1} of {len(self[0].coef):,} columns)"
@@ -110,6 +115,10 @@ class Subsets(Sequence[Fit]):
     def lams(self) -> np.ndarray:
         """Zeros: the columns that are in are not shrunk."""
         return np.zeros(len(self))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """(m, len) predictions for m new rows, a column for each size. X is read as in `Fit.predict`."""
+        return self[0].model.data.columns.encode(X) @ self.coefs.T + self.intercepts
 
     def to_frame(self) -> pd.DataFrame:
         """The coefficients, with a row for each size and a column for each name."""
@@ -136,16 +145,14 @@ class Subsets(Sequence[Fit]):
         coefficient, as is usual; that ignores the search, so they lean towards larger subsets.
         """
         from .. import selection
-        from ..selection.validation import read_score
 
-        selection.check_options(method, rule, score=score, groups=groups, noise_sd=noise_sd)
-        data, score = self[0].model.data, read_score(score)
+        data = self[0].model.data
+        rules = selection.read_rules(data, method, rule, folds, groups, score, seed, noise_sd, n_jobs)
         model = replace(self[0].model, lower=np.full(data.p, -np.inf), upper=np.full(data.p, np.inf))
-        if method == "cv":
-            splits = selection.make_folds(data, folds, groups, seed)
-            tasks = [partial(_held_out, data, fold, len(self) - 1) for fold in splits]
+        if rules.folds:
+            tasks = [partial(_held_out, data, fold, len(self) - 1) for fold in rules.folds]
             held_out = selection.run(tasks, n_jobs=n_jobs, threads=True, label="folds", progress=progress)
-            curve = selection.held_out_curve(model, splits, held_out, score)
+            curve = selection.held_out_curve(model, rules.folds, held_out, rules.score)
         else:
             thetas, residuals = np.array([f.theta for f in self]), np.array([f.residuals for f in self])
             df = np.count_nonzero(self.coefs, axis=1) + float(data.fit_intercept)

@@ -1,0 +1,69 @@
+"""The options of a selection, checked once for every family of fits."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..atoms import L1, L2
+from ..data import Data
+from .choice import METHODS
+from .folds import Fold, make_folds
+from .parallel import count_workers
+
+_NAMED = {"mse": L2(), "mae": L1()}
+
+
+class Rules(NamedTuple):
+    """How to choose. `Problem.select` describes the options."""
+
+    method: str
+    rule: str
+    folds: list[Fold]  # empty unless the method is "cv"
+    score: Any  # None, an atom or a function
+    noise_sd: float | None
+    n_jobs: int | None
+
+
+def read_rules(
+    data: Data,
+    method: str,
+    rule: str,
+    folds: Any,
+    groups: Any,
+    score: Any,
+    seed: Any,
+    noise_sd: Any,
+    n_jobs: int | None,
+) -> Rules:
+    """Refuse an unknown method or rule, and options that the method would ignore."""
+    if not isinstance(method, str) or method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
+    if rule not in ("min", "1se"):
+        raise ValueError(f"rule must be 'min' or '1se', not {rule!r}.")
+    held_out = {"rule='1se'": rule == "1se", "score": score is not None, "groups": groups is not None}
+    for option, given in held_out.items():
+        if given and method != "cv":
+            raise ValueError(f"{option} needs held-out rows, and {method!r} has none. Drop it, or use 'cv'.")
+    if noise_sd is not None and method in ("cv", "gcv"):
+        raise ValueError(f"{method!r} does not use noise_sd. Drop it, or use 'stein', 'aic' or 'bic'.")
+    if noise_sd is not None and not (isinstance(noise_sd, int | float | np.number) and 0 < noise_sd < np.inf):
+        raise ValueError(f"noise_sd must be a positive number, or None to estimate it, not {noise_sd!r}.")
+    count_workers(n_jobs)
+    splits = make_folds(data, folds, groups, seed) if method == "cv" else []
+    sd = None if noise_sd is None else float(noise_sd)
+    return Rules(method, rule, splits, _read_score(score), sd, n_jobs)
+
+
+def _read_score(score: Any) -> Any:
+    if isinstance(score, str) and score in _NAMED:
+        return _NAMED[score]
+    # A scikit-learn scorer is called with an estimator, not with predictions.
+    scorer = type(score).__module__.startswith("sklearn.")
+    if score is None or (callable(score) and not isinstance(score, type) and not scorer):
+        return score
+    raise ValueError(
+        "score must be None for the model's own loss, 'mse', 'mae', an atom such as pz.Quantile(0.9), or a "
+        f"function of (y, predicted) for which lower is better, not {score!r}."
+    )
