@@ -63,6 +63,11 @@ def test_directions_that_the_penalty_leaves_free_are_used_at_any_lam(penalty, la
     assert_allclose(fit.coef, np.polyfit(X.sum(axis=1), y, 1)[0], rtol=1e-8)
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_largest_lams_raise_no_warning():
+    assert not pz.Problem(X, y).solve(1e300, engine="cvxpy").coef.any()
+
+
 def test_a_one_sided_penalty_leaves_the_other_side_free_at_any_lam():
     fit = pz.Problem(X, y, pz.L2(), pz.Custom(lambda z: cp.sum(cp.pos(z)))).solve(1e20)
     assert_same(fit.coef, pz.Problem(X, y, pz.L2(), pz.L1(), upper=0).solve(0).coef)

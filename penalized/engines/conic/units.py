@@ -70,7 +70,7 @@ class Units:
         if layout.sigma is not None:
             known[layout.sigma] = spread / data.n**0.5
         if layout.tau is not None:
-            known[layout.tau] = np.linalg.norm(theta[: data.p]) / data.p
+            known[layout.tau] = np.hypot.reduce(theta[: data.p]) / data.p  # squares could underflow
         penalised = np.arange(len(known)) < layout.residuals.start
         sizes = rows.complete(known, np.where(penalised, middle, spread))
         # A variable that is charged for its square stays where that charge is moderate.
