@@ -88,7 +88,8 @@ def test_an_atoms_legend_is_clear_of_the_curves():
     assert ax.transData.transform((0, 9))[1] < ax.get_legend().get_window_extent().y0
 
 
-@pytest.mark.filterwarnings("error")
+# Older matplotlib calls pyparsing by its deprecated names.
+@pytest.mark.filterwarnings("error", "ignore:.* deprecated - use ")
 @pytest.mark.parametrize("lams", [[1e9, 1e8], [5.0], [0.0], [100.0, 0.0, 1.0]])
 def test_odd_paths_draw(lams):
     path = pz.Problem(*pz.load_diabetes(), standardize=True).path(lams)
