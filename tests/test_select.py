@@ -1,5 +1,6 @@
 """Cross-validation: against scikit-learn, against folds refitted by hand, and on hard inputs."""
 
+import math
 import pickle
 
 import cvxpy as cp
@@ -267,6 +268,7 @@ def test_a_score_for_which_higher_is_better_is_refused():
     with pytest.raises(ValueError, match=r"function of \(y, predicted\)"):
         problem.select(lams=[300.0, 3.0], score=make_scorer(r2_score))
     assert problem.select(lams=[3e4, 3.0], score=lambda y, predicted: -r2_score(y, predicted)).lam == 3
+    assert problem.select(lams=[3e4, 3.0], score=lambda y, fitted: math.log(np.std(y - fitted))).lam == 3
 
 
 def test_groups_are_not_paired_with_another_index():

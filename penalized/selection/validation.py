@@ -76,12 +76,11 @@ def _by_function(
         return np.array([float(score(y[rows], y[rows] - r[rows], **options)) for r in errors])
 
     scores = on(np.arange(len(y)))
-    with np.errstate(all="ignore"):
-        perfect = on(np.arange(len(y)), np.zeros((1, len(y))))[0]
+    perfect = on(np.arange(len(y)), 1e-3 * residuals[:1])[0]  # not exactly so: a score may take a logarithm
     if (perfect > scores + 1e-6 * np.abs(scores)).all():
         raise ValueError(
-            f"score gives perfect predictions {perfect:.4g}, more than it gives any fit, but lower must be "
-            "better. Negate it, as in lambda y, predicted: -r2_score(y, predicted)."
+            f"score gives near-perfect predictions {perfect:.4g}, more than it gives any fit, but lower must "
+            "be better. Negate it, as in lambda y, predicted: -r2_score(y, predicted)."
         )
     return scores, _jackknife(on, len(y))
 
