@@ -19,20 +19,17 @@ class _Pilot:
         data = model.data
         sizes = data.sd / data.unit if data.fit_intercept else np.sqrt(data.norms / data.weight.sum())
         self.sizes = sizes * ~model.penalty.dropped(data.p)
-        self.theta = np.empty(0)
+        self.theta, self.rows = np.empty(0), data.weight > 0
+        self.roots = np.sqrt(data.weight[self.rows])
 
     def at(self, lam: float) -> np.ndarray:
         self.theta = Points.join(self.engine.sweep(np.array([lam]))).thetas[0]
         return self.theta[: len(self.sizes)] * self.sizes
 
-    def leftover(self) -> float:
-        """The largest residual of the last fit, in spreads of y."""
+    def residuals(self) -> np.ndarray:
+        """Those of the last fit, on the rows that count."""
         data = self.model.data
-        rows = np.flatnonzero(data.weight)
-        few = rows[:: len(rows) // 8 + 1]  # which is enough to show that most fits leave plenty
-        if np.abs(data.y[few] - data.design[few] @ self.theta).max() > data.spread * 0.02:
-            return np.inf
-        return float(np.abs(data.y - data.design @ self.theta)[rows].max() / data.spread)
+        return (data.y - data.design @ self.theta)[self.rows]
 
     def saturated(self) -> bool:
         """Whether a large, wide, sparse fit is closing in on interpolation, where each lam costs ever more."""
@@ -101,13 +98,19 @@ def default_grid(engine: Engine, model: Model, top: float, n_lams: int) -> np.nd
 def _survey(pilot: _Pilot, top: float) -> tuple[np.ndarray, np.ndarray]:
     """Pilot lams down to the end of the path, and how far the fit moves between neighbours."""
     lams, fits, moves = [top], [pilot.at(top)], []
+    first = residuals = pilot.residuals()
     all_in = top * SETTLED / pilot.head_start()
     while lams[-1] > all_in * 1e-4 and len(lams) < 60:
         lams.append(lams[-1] / STRIDE)
         fits.append(pilot.at(lams[-1]))
         moves.append(_distance(fits[-2], fits[-1]))
-        leftover = pilot.leftover()
-        settled = moves[-1] < SETTLED * _distance(fits[0], fits[-1])
+        previous, residuals = residuals, pilot.residuals()
+        leftover = np.abs(residuals).max() / pilot.model.data.spread
+        # Nearly dependent columns go on trading coefficients long after the fitted values have stopped.
+        drift, whole = (
+            _distance(pilot.roots * residuals, pilot.roots * other) for other in (previous, first)
+        )
+        settled = moves[-1] < SETTLED * _distance(fits[0], fits[-1]) or drift < SETTLED / 10 * whole
         if leftover < 1e-9 or pilot.saturated() or (settled and (lams[-1] < all_in or leftover < 0.02)):
             break
     still = 1e-6 * sum(moves)

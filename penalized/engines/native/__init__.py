@@ -37,7 +37,7 @@ class NativeEngine:
             paid = (lams[:above] - points.lams) * (batch.penalties[0] + self.setup.columns.offset)
             yield points._replace(lams=lams[:above], objectives=points.objectives + paid)
             lams = lams[above:]
-        if len(lams) and lams[0] ** 2 > self.follower.last.lam * min(self.null.lam, 1e300):
+        if len(lams) and lams[0] > self.follower.last.lam**0.5 * self.null.lam**0.5:
             del self.follower  # nearer the top than the last fit: start again from there
         while len(lams):
             points = self._points(self.follower.advance(lams))

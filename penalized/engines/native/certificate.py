@@ -24,10 +24,10 @@ ALLOWANCE = 1e-11
 
 
 @kernel
-def dual_norm(rows: Side, u: np.ndarray) -> float:
+def dual_norm(side: Side, v: np.ndarray) -> float:
     total = 0.0
-    for i in range(len(u)):
-        total += u[i] * u[i] / rows.metric[i]
+    for i in range(len(v)):
+        total += v[i] * v[i] / side.metric[i]
     return np.sqrt(total)
 
 

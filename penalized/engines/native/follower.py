@@ -12,9 +12,9 @@ from .certificate import certify
 from .pooling import Pooling
 from .setup import Point, Setup, Solutions
 
-SPAN = 0.5  # the working set is chosen for lams down to this share of the last one solved
+SPAN = 0.6  # the working set is chosen for lams down to this share of the last one solved
 # Columns this near to entering are let in early. Missing one costs the method of multipliers more.
-MARGIN, WIDE_MARGIN = 1.1, 1.4
+MARGIN, WIDE_MARGIN = 1.05, 1.4
 
 
 class Batch(NamedTuple):
@@ -66,7 +66,7 @@ class Follower:
     def advance(self, lams: np.ndarray) -> Batch:
         """Solutions at one or more of the first ``lams``. Only a lone one can be uncertified."""
         if not self.whole:
-            for _ in range(12):  # stepping stones, so that the working set stays small
+            for _ in range(16):  # stepping stones, so that the working set stays small
                 if not 0 < lams[0] < 0.8 * SPAN * self.last.lam < np.inf:
                     break
                 self._advance(np.array([SPAN * self.last.lam]))
@@ -121,7 +121,9 @@ class Follower:
             self.multipliers = Pooling(self.part)
         lams = lams[: min(self.wait, 5) if self.wait > 0 else 5]
         self.wait -= len(lams)
-        self.margin = WIDE_MARGIN
+        self.margin = (
+            WIDE_MARGIN if self.setup.rows.segments.shape[1] > 1 or not self.setup.sparse else MARGIN
+        )
         points = []
         for lam in lams.tolist():
             before, start = start, self.multipliers.solve(lam, start, before, effort == 3)

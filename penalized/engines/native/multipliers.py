@@ -77,10 +77,20 @@ class Multipliers:
         """Load a point, and its ``ratio`` of residuals to duals, which makes steps free of units."""
         rows, columns = self.setup.rows, self.setup.columns
         size = norm(np.clip(point.residual, -reach, reach), rows.metric) + norm(point.theta, columns.metric)
-        force = dual_norm(rows, point.u)
-        self.ratio = 0.3 * bias * (size or self.size) / (force if force > 1e-9 * self.force else self.force)
-        self.units = (self.size + size, force + 1e-9 * self.force)[:: 1 if self.primal else -1]
+        force, pull = dual_norm(rows, point.u), dual_norm(columns, point.g)
+        if 0 < pull < 1e-3 * force and norm(point.residual, rows.metric) < 1e-6 * self.size:
+            point, force = (
+                point._replace(u=point.u * (pull / force)),
+                pull,
+            )  # once y is fitted, u falls with lam
+        floor = self._floor(point.g)
+        self.ratio = 0.3 * bias * (size or self.size) / (force if force > floor else self.force)
+        self.units = (self.size + size, force + floor)[:: 1 if self.primal else -1]
         self._load(point)
+
+    def _floor(self, g: np.ndarray) -> float:
+        """The size under which u counts as 0, as it is for an exact fit that no penalty pulls on."""
+        return min(1e-9 * self.force, 1e-3 * dual_norm(self.setup.columns, g) or np.inf)
 
     def _tighten(self, level: float) -> Point:
         """Rounds of the method of multipliers, until the system is solved or rounding would take over."""
@@ -120,7 +130,7 @@ class Multipliers:
         mismatch = self.sign * self.system.times(self.inner.given) + self.offset - self.outer.given
         imbalance = self._imbalance(self.outer.answer)
         size = self.size + norm(self.columns.graph.z, self.setup.columns.metric)
-        force = dual_norm(self.setup.rows, self.rows.graph.v) + 1e-9 * self.force
+        force = dual_norm(self.setup.rows, self.rows.graph.v) + self._floor(self.columns.graph.v)
         self.units = (size, force) if self.primal else (force, size)
         error = norm(mismatch, self.outer.weight) / self.units[0]
         error += norm(imbalance, self.answer_weight) / self.units[1]

@@ -96,6 +96,14 @@ def prepare(model: Model) -> Setup:
     if data.fit_intercept and len(segments) > 1:
         segments = np.concatenate([segments, segments[:1]])
     columns = penalty_side(segments, weights, norms, budget, offset, *model.box)
+    sizes = data.spread * np.sqrt(rows.weights.sum() / columns.metric)
+    if (rows.budget and not 1e-40 < data.spread < 1e40) or (
+        budget and not 1e-40 < sizes.min() <= sizes.max() < 1e40
+    ):
+        raise ValueError(
+            "A fitted scale needs y, and y over each column of X, to be between 1e-40 and 1e40 in size. "
+            "Change their units."
+        )
     return _compress(Setup(matrix, np.array(y), rows, columns, data.spread))
 
 
