@@ -32,8 +32,8 @@ class _Pilot:
         return (data.y - data.design @ self.theta)[self.rows]
 
     def saturated(self) -> bool:
-        """Whether a large, wide, sparse fit is closing in on interpolation, where each lam costs ever more."""
-        data, count = self.model.data, np.count_nonzero(self.theta)
+        """Whether a large, wide fit is closing in on interpolation, where each lam costs ever more."""
+        data, count = self.model.data, int(np.count_nonzero(self.theta))
         return not self.model.penalty.fitted and max(data.n / 2, 2000) < count < data.p and data.n < data.p
 
     def head_start(self) -> float:

@@ -232,7 +232,9 @@ class Problem:
         from .selection import read_rules, select
 
         rules = read_rules(self.model.data, method, rule, folds, groups, score, seed, noise_sd, n_jobs)
-        return select(Tracer(self.model, engine, solver, tol, progress), rules, lams, n_lams)
+        tracer = Tracer(self.model, engine, solver, tol, progress)
+        with tracer.threads:
+            return select(tracer, rules, lams, n_lams)
 
     def bootstrap(
         self,
@@ -261,7 +263,9 @@ class Problem:
         """
         from .selection import bootstrap
 
-        return bootstrap(Tracer(self.model, engine, solver, tol, progress), lam, draws, seed, n_jobs)
+        tracer = Tracer(self.model, engine, solver, tol, progress)
+        with tracer.threads:
+            return bootstrap(tracer, lam, draws, seed, n_jobs)
 
     def to_cvxpy(self) -> Program:
         """A new cvxpy program for this problem, in the data's units, with lam as its only Parameter."""

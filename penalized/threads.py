@@ -23,7 +23,7 @@ def blas_libraries() -> Any:
 
 
 class _OneThread:
-    """The setting belongs to the process, so the first to enter makes it and the last to leave restores it."""
+    """The setting belongs to the process: the first to enter makes it, and the last to leave restores it."""
 
     def __init__(self) -> None:
         self.lock, self.users = threading.Lock(), 0

@@ -11,6 +11,7 @@ from typing import Any
 from ..model import Model
 from ..path import Tracer
 from ..progress import Progress
+from ..threads import blas_libraries
 
 
 def fresh_tracers(tracer: Tracer) -> Callable[[Model], Tracer]:
@@ -64,7 +65,7 @@ def _in_parallel(tasks: Sequence[Callable[[], Any]], n_jobs: int | None, threads
     import joblib
 
     # joblib limits the BLAS threads of the processes that it starts, but not those of this one.
-    blas = _blas()
+    blas = blas_libraries()
     allowed = min((library["num_threads"] for library in blas.info()), default=1)
     with blas.limit(limits=max(min(allowed, joblib.cpu_count() // count_workers(n_jobs)), 1)):
         pool = joblib.Parallel(
@@ -74,11 +75,3 @@ def _in_parallel(tasks: Sequence[Callable[[], Any]], n_jobs: int | None, threads
             mmap_mode="c",  # compiled kernels take read-only arrays for another type
         )
         yield from pool(joblib.delayed(task)() for task in tasks)
-
-
-@functools.cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be found)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
