@@ -49,6 +49,9 @@ class Multipliers:
         self.leverage = np.sqrt(self.leverage / width + 1 / setup.rows.weights.sum())
         sizes = self.leverage**2 if self.primal else setup.columns.metric
         self.system = System(matrix, block, sizes, self.sign, iterative)
+        # At a kink an error in a residual counts in full, and not by its square.
+        self.precision = 1e-12 if iterative or is_smooth(setup.rows) else 1e-14
+        self.penalised = bool(setup.columns.weights.any())
         self.misses = 0  # lams in a row at which direct steps failed
 
     def solve(self, lam: float, start: Point, careful: bool) -> Point:
@@ -77,7 +80,7 @@ class Multipliers:
         """Load a point, and its ``ratio`` of residuals to duals, which makes steps free of units."""
         rows, columns = self.setup.rows, self.setup.columns
         size = norm(np.clip(point.residual, -reach, reach), rows.metric) + norm(point.theta, columns.metric)
-        force, pull = dual_norm(rows, point.u), dual_norm(columns, point.g)
+        force, pull = dual_norm(rows, point.u), self._pull(point.g)
         if 0 < pull < 1e-3 * force and norm(point.residual, rows.metric) < 1e-6 * self.size:
             point, force = (
                 point._replace(u=point.u * (pull / force)),
@@ -90,7 +93,10 @@ class Multipliers:
 
     def _floor(self, g: np.ndarray) -> float:
         """The size under which u counts as 0, as it is for an exact fit that no penalty pulls on."""
-        return min(1e-9 * self.force, 1e-3 * dual_norm(self.setup.columns, g) or np.inf)
+        return min(1e-9 * self.force, 1e-3 * self._pull(g) or np.inf)
+
+    def _pull(self, g: np.ndarray) -> float:
+        return dual_norm(self.setup.columns, g) if self.lam and self.penalised else 0.0
 
     def _tighten(self, level: float) -> Point:
         """Rounds of the method of multipliers, until the system is solved or rounding would take over."""
@@ -135,7 +141,7 @@ class Multipliers:
         error = norm(mismatch, self.outer.weight) / self.units[0]
         error += norm(imbalance, self.answer_weight) / self.units[1]
         # A small u means a small objective, which errors in the residuals weigh on all the more.
-        self.goal = 1e-15 if self.careful else max(1e-12 * min(1.0, 100 * force / self.force), 1e-15)
+        self.goal = 1e-15 if self.careful else max(self.precision * min(1.0, 100 * force / self.force), 1e-15)
         self.enough = 1e-14 if self.careful else 1e-11
         if self.system.iterative and not self.careful:  # here every digit costs iterations
             self.goal = self.enough = 100 * self.goal
@@ -231,6 +237,9 @@ class Multipliers:
             & (columns.lower < point.theta)
             & (point.theta < columns.upper)
         )
+        if self.lam and not columns.budget:  # a steep penalty can make a true coefficient that small
+            pull = point.g / self.lam * (1 - 1e-9)
+            dust &= (columns.low <= pull) & (pull <= columns.high)
         theta, fitted = np.where(dust, 0.0, point.theta), np.empty(len(point.u))
         noises = (noise + sizes[dust].sum()) * self.leverage
         times(self.setup.block, theta, fitted)
