@@ -89,7 +89,7 @@ def test_an_atoms_legend_is_clear_of_the_curves():
 
 
 # Older matplotlib calls pyparsing by its deprecated names.
-@pytest.mark.filterwarnings("error", "ignore:.* deprecated - use ")
+@pytest.mark.filterwarnings("error", "ignore:'.*' (argument is )?deprecated")
 @pytest.mark.parametrize("lams", [[1e9, 1e8], [5.0], [0.0], [100.0, 0.0, 1.0]])
 def test_odd_paths_draw(lams):
     path = pz.Problem(*pz.load_diabetes(), standardize=True).path(lams)
