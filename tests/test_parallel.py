@@ -49,7 +49,8 @@ def test_a_dask_cluster_runs_the_same_calls():
         distributed.get_task_stream(client) as stream,
         joblib.parallel_config(backend="dask"),
     ):
-        np.testing.assert_array_equal(results(problem(pz.Berhu())), expected)
+        # Another process loads kernels that this one may have just compiled, and can round differently.
+        np.testing.assert_allclose(results(problem(pz.Berhu())), expected, rtol=1e-11)
     assert stream.data
 
 
