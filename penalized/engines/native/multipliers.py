@@ -20,7 +20,7 @@ from .certificate import dual_norm
 from .halves import as_half, norm, place, search
 from .prox import jacobian
 from .setup import Point, Setup, is_smooth, typical_force
-from .side import TINY
+from .side import TINY, A, C
 from .system import System
 
 TIGHT = 1e-6  # the smoothing left in a direct step
@@ -51,7 +51,8 @@ class Multipliers:
         self.system = System(matrix, block, sizes, self.sign, iterative)
         # At a kink an error in a residual counts in full, and not by its square.
         self.precision = 1e-12 if iterative or is_smooth(setup.rows) else 1e-14
-        self.penalised = bool(setup.columns.weights.any())
+        # A penalty with a flat stretch may not pull at all, and what then shows in g is rounding.
+        self.penalised = setup.columns.weights.any() and setup.columns.segments[..., [A, C]].any(axis=2).all()
         self.misses = 0  # lams in a row at which direct steps failed
 
     def solve(self, lam: float, start: Point, careful: bool) -> Point:
