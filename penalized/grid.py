@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
-from .engines import Engine, Points
+from .engines import Engine
+from .engines.support import native_obstacle
 from .model import Model
 
 STRIDE = 4.0  # ratio between pilot lams
@@ -19,22 +23,27 @@ class _Pilot:
         data = model.data
         sizes = data.sd / data.unit if data.fit_intercept else np.sqrt(data.norms / data.weight.sum())
         self.sizes = sizes * ~model.penalty.dropped(data.p)
-        self.theta, self.rows = np.empty(0), data.weight > 0
-        self.roots = np.sqrt(data.weight[self.rows])
 
     def at(self, lam: float) -> np.ndarray:
-        self.theta = Points.join(self.engine.sweep(np.array([lam]))).thetas[0]
-        return self.theta[: len(self.sizes)] * self.sizes
+        return next(self.engine.sweep(np.array([lam]))).thetas[0, : len(self.sizes)] * self.sizes
 
-    def residuals(self) -> np.ndarray:
-        """Those of the last fit, on the rows that count."""
-        data = self.model.data
-        return (data.y - data.design @ self.theta)[self.rows]
+    def walk(self, lams: np.ndarray) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
+        """Each lam with its fit and residuals. Small, tall problems are solved ahead, to save calls."""
+        data, rows = self.model.data, self.model.data.weight > 0
+        ahead = (
+            5 if data.n > 4 * data.p and data.n * data.p < 50_000 and not native_obstacle(self.model) else 1
+        )
+        for start in range(0, len(lams), ahead):
+            for points in self.engine.sweep(lams[start : start + ahead]):
+                residuals = (data.y - (data.design @ points.thetas.T).T)[:, rows]
+                yield from zip(
+                    points.lams.tolist(), points.thetas[:, : data.p] * self.sizes, residuals, strict=True
+                )
 
-    def saturated(self) -> bool:
+    def saturated(self, fit: np.ndarray) -> bool:
         """Whether a large, wide fit is closing in on interpolation, where each lam costs ever more."""
-        data, count = self.model.data, int(np.count_nonzero(self.theta))
-        return not self.model.penalty.fitted and max(data.n / 2, 2000) < count < data.p and data.n < data.p
+        n, p = self.model.data.n, len(fit)
+        return n < p and not self.model.penalty.fitted and max(n / 2, 2000) < int(np.count_nonzero(fit)) < p
 
     def head_start(self) -> float:
         """By what factor in lam the units and weights of the columns may set their entries apart."""
@@ -49,8 +58,9 @@ class _Pilot:
         return float(strengths.max() / strengths.min())
 
 
-def _distance(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.sqrt(np.square(a - b).sum()))
+def _distance(a: np.ndarray, b: np.ndarray, roots: np.ndarray | float = 1.0) -> float:
+    step = (a - b) * roots
+    return math.sqrt(step @ step)
 
 
 def find_top(engine: Engine, model: Model) -> float:
@@ -97,22 +107,25 @@ def default_grid(engine: Engine, model: Model, top: float, n_lams: int) -> np.nd
 
 def _survey(pilot: _Pilot, top: float) -> tuple[np.ndarray, np.ndarray]:
     """Pilot lams down to the end of the path, and how far the fit moves between neighbours."""
-    lams, fits, moves = [top], [pilot.at(top)], []
-    first = residuals = pilot.residuals()
-    all_in = top * SETTLED / pilot.head_start()
-    while lams[-1] > all_in * 1e-4 and len(lams) < 60:
-        lams.append(lams[-1] / STRIDE)
-        fits.append(pilot.at(lams[-1]))
-        moves.append(_distance(fits[-2], fits[-1]))
-        previous, residuals = residuals, pilot.residuals()
-        leftover = np.abs(residuals).max() / pilot.model.data.spread
-        # Nearly dependent columns go on trading coefficients long after the fitted values have stopped.
-        drift, whole = (
-            _distance(pilot.roots * residuals, pilot.roots * other) for other in (previous, first)
-        )
-        settled = moves[-1] < SETTLED * _distance(fits[0], fits[-1]) or drift < SETTLED / 10 * whole
-        if leftover < 1e-9 or pilot.saturated() or (settled and (lams[-1] < all_in or leftover < 0.02)):
+    data, all_in = pilot.model.data, top * SETTLED / pilot.head_start()
+    strides = min(math.ceil(math.log(top / (1e-4 * all_in), STRIDE)), 60)
+    walk, roots = pilot.walk(top / STRIDE ** np.arange(strides + 1)), np.sqrt(data.weight[data.weight > 0])
+    _, null, first = next(walk)
+    lams, fits, moves, previous = [top], [null], [], first
+    for lam, fit, residuals in walk:
+        moves.append(_distance(fits[-1], fit))
+        lams.append(lam)
+        fits.append(fit)
+        leftover = np.abs(residuals).max() / data.spread
+        if leftover < 1e-9 or pilot.saturated(fit):
             break
+        # Nearly dependent columns go on trading coefficients long after the fitted values have stopped.
+        if (lam < all_in or leftover < 0.02) and (
+            moves[-1] < SETTLED * _distance(null, fit)
+            or _distance(residuals, previous, roots) < SETTLED / 10 * _distance(residuals, first, roots)
+        ):
+            break
+        previous = residuals
     still = 1e-6 * sum(moves)
     if still and (moves[-1] <= still or leftover < 1e-9):  # the path stopped dead: find where
         while moves[-1] <= still:

@@ -27,19 +27,22 @@ class _OneThread:
 
     def __init__(self) -> None:
         self.lock, self.users = threading.Lock(), 0
-        self.limit: Any = None
+        self.saved: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         with self.lock:
             if not self.users:
-                self.limit = blas_libraries().limit(limits=1)
+                self.saved = [(library, library.num_threads) for library in blas_libraries().lib_controllers]
+                for library, _ in self.saved:
+                    library.set_num_threads(1)
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                self.limit.restore_original_limits()
+                for library, count in self.saved:
+                    library.set_num_threads(count)
 
 
 one_thread = _OneThread()

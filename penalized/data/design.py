@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import allocate, dense_columns
 
-TILE = 2**15  # entries handled at once, so that a tile is still in cache when its sums are taken
+TILE = 2**16  # entries handled at once, so that a tile is still in cache when its sums are taken
 
 
 def typical_rows(weight: np.ndarray) -> np.ndarray:

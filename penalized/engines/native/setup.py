@@ -11,7 +11,8 @@ import numpy as np
 from ...model import Model
 from . import blas
 from .block import Block, add_outers, as_block, products, row_norms, take_columns
-from .side import T_END, A, B, C, E, Side, read_table
+from .segments import read_table
+from .side import T_END, A, B, C, E, Side
 
 _NONE = np.empty(0)
 

@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...atoms import Table
-from ..support import kinks, knot_slopes
 from .compile import inline, inner, kernel
 
 A, B, C, E, T_END, V_END = np.arange(6)  # a segment's equation, and the point where it ends
@@ -42,35 +40,6 @@ class Side(NamedTuple):
         segments = self.segments if len(self.segments) == 1 else self.segments[which]
         limits = (part[which] for part in self[5:])
         return Side(segments, self.weights[which], self.metric[which], self.budget, self.offset, *limits)
-
-
-def read_table(table: Table) -> tuple[np.ndarray, float, float]:
-    """A table's segments, its budget, and its offset."""
-    knots, count = table.knots, len(table.knots)
-    constants, slopes, curvatures = table.constants, table.slopes, table.curvatures
-    ends = np.concatenate([[-np.inf], knots, [np.inf]])
-    vertices = -slopes / np.where(curvatures > 0, curvatures, np.inf)
-    nearest = np.minimum(np.maximum(vertices, ends[:-1]), ends[1:])
-    least = (constants + nearest * (slopes + curvatures * nearest / 2)).min(axis=1)
-    segments = np.zeros((len(slopes), 2 * count + 1, 6))
-    piece, kink = segments[:, ::2], segments[:, 1::2]
-    piece[..., A], piece[..., B], piece[..., C], piece[..., E] = (
-        curvatures,
-        1.0,
-        slopes,
-        constants - least[:, None],
-    )
-    piece[..., T_END] = ends[1:]
-    if count:
-        piece[:, :-1, V_END], kink[..., V_END] = knot_slopes(table)
-        kink[..., A], kink[..., C], kink[..., T_END] = 1.0, -knots, knots
-        kink[..., E] = piece[:, :-1, E] + knots * (slopes[:, :-1] + curvatures[:, :-1] * knots / 2)
-        keep = np.ones(2 * count + 1, bool)
-        keep[1::2] = kinks(table)
-        segments = np.ascontiguousarray(segments[:, keep])
-    if table.fitted:
-        return segments, float((table.weights * (table.scale_cost + least)).sum()), 0.0
-    return segments, 0.0, float((table.weights * least).sum())
 
 
 @inline
