@@ -36,6 +36,7 @@ def frame(name: str, folder: Path) -> tuple[pd.DataFrame, pd.Series]:
         raise Missing(f"{file.name} is not in the data folder")
     table = pd.read_csv(file, keep_default_na=False, na_values=[""])
     table = table.fillna(table.median(numeric_only=True)).fillna("unknown")
+    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
     return table.drop(columns="y"), table["y"]
 
 
