@@ -46,8 +46,9 @@ def copy_dense(
             tile = X[band, part] if rows is None else X[rows[band], part]
             tile = np.subtract(tile, shift[part], dtype=float)
             design[band, part] = tile
-            sums[part] += weight[band] @ tile
-            squares[part] += weight[band] @ np.square(tile, out=tile)
+            # Not BLAS, whose threads would cost more than so small a product.
+            sums[part] += np.einsum("i,ij->j", weight[band], tile)
+            squares[part] += np.einsum("i,ij->j", weight[band], np.square(tile, out=tile))
         design[band, p:] = 1.0
     return design, shift, sums, squares
 

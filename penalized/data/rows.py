@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..threads import one_thread
 from .arrays import LARGEST, as_vector, in_rows, is_pandas, listing, refuse_bad_values
 from .columns import Columns, read_columns
 from .design import copy_dense, copy_sparse, scale_columns, standard_deviations
@@ -180,7 +179,7 @@ def _build(
 ) -> Data:
     """Shift and scale X and y, which are in the data's units or, given a parent, in the parent's."""
     copy = copy_dense if isinstance(X, np.ndarray) else copy_sparse
-    with one_thread, np.errstate(invalid="ignore", over="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         design, shift, sums, squares = copy(X, rows, weight, fit_intercept)
     if not (squares.max() <= LARGEST**2 and np.abs(shift).max() <= LARGEST):
         refuse_bad_values(X, np.flatnonzero(~(np.sqrt(squares) + np.abs(shift) <= LARGEST)), columns.names)
