@@ -46,7 +46,7 @@ def check(setup: Setup, found: Solutions, g: np.ndarray) -> Batch:
 class Follower:
     """Holds the last solution and whatever the methods built on the way to it."""
 
-    def __init__(self, setup: Setup, start: Point, tol: float, chosen: np.ndarray | None = None) -> None:
+    def __init__(self, setup: Setup, start: Point, tol: float) -> None:
         self.setup, self.tol = setup, min(tol, 1e-9)
         self.last: Point = start
         self.before: Point | None = None
@@ -56,8 +56,8 @@ class Follower:
         self.stumbles = self.wait = 0  # how often the fast method got stuck, and lams until it is tried again
         (n, width), columns = setup.matrix.shape, setup.columns
         needed = ~((columns.low < 0) & (columns.high > 0)) | (start.theta != 0)
-        self.whole = chosen is None and (width <= min(n, 300) or width <= 40 or needed.mean() > 0.5)
-        self.chosen = np.flatnonzero(needed) if chosen is None else chosen
+        self.whole = width <= min(n, 300) or width <= 40 or needed.mean() > 0.5
+        self.chosen = np.flatnonzero(needed)
         self.part = setup
         if not self.whole:
             self.chosen = self.chosen if self.chosen.size else np.zeros(1, np.int64)
