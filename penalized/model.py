@@ -79,14 +79,9 @@ class Model:
         """The degrees of freedom spent on fitting the penalty itself to y, as the garotte does."""
         return np.zeros(len(lams))
 
-    @property
-    def weighs_rows(self) -> bool:
-        """Whether `take` may be given a weight in place of repeats of a row."""
-        return True
-
-    def take(self, rows: np.ndarray, weight: np.ndarray | None = None) -> Model:
+    def take(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Model:
         """The same model on some of the rows, as in `Data.take`."""
-        return replace(self, data=self.data.take(rows, weight), loss=self.loss.take(rows))
+        return replace(self, data=self.data.take(rows, counts), loss=self.loss.take(rows))
 
     def __getstate__(self) -> tuple[dict[str, Any], bytes]:
         import cloudpickle  # the standard pickler cannot send a user's function that is written as a lambda

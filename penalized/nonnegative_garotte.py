@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .atoms import L1, L2, Atom
-from .data import Data, per_column, read_data
+from .data import Data, per_column, read_data, written_out
 from .least_squares import DEPENDENT, triangulate, varying
 from .model import Model
 from .path import Tracer
@@ -27,6 +27,7 @@ def garotte(
     *,
     loss: Atom = _SQUARES,
     sample_weight: Any = None,
+    counts: Any = None,
     fit_intercept: bool = True,
 ) -> Problem:
     """Shrink an initial fit b, coefficient by coefficient (Breiman 1995): minimise
@@ -37,7 +38,7 @@ def garotte(
 
     Parameters
     ----------
-    X, y, loss, sample_weight, fit_intercept : see `Problem`
+    X, y, loss, sample_weight, counts, fit_intercept : see `Problem`
     initial : optional
         A column whose initial coefficient is 0 is dropped. All but fixed coefficients are refitted in each
         fold of a cross-validation and each draw of a bootstrap.
@@ -45,7 +46,7 @@ def garotte(
         - None: least squares. With collinear columns, the fit of least standardised norm.
         - A `Fit`. One made on these rows is refitted at its lam; one made on other data is fixed.
         - A function of ``(X, y)``, and of ``sample_weight`` if there are weights, that returns a `Fit` or
-          coefficients. It is given arrays, with categorical columns coded.
+          coefficients. It is given arrays, with categorical columns coded and rows repeated by ``counts``.
         - Fixed coefficients: (p,), or a mapping from column names in which the others are 0.
 
     Returns
@@ -62,7 +63,7 @@ def garotte(
     3.0
     """
     loss = read_atom(loss, "loss")
-    data = read_data(X, y, sample_weight, fit_intercept, False)
+    data = read_data(X, y, sample_weight, fit_intercept, False, counts)
     if isinstance(initial, Fit):
         same_rows = np.array_equal(initial.model.data.user_y(), data.user_y())
         initial = initial if same_rows else _coefficients(initial, data)
@@ -82,15 +83,13 @@ class GarotteModel(Model):
     initial: np.ndarray
     source: _Source
 
-    @property
-    def weighs_rows(self) -> bool:
-        return not callable(self.source)  # a user's function may know nothing of weights
-
-    def take(self, rows: np.ndarray, weight: np.ndarray | None = None) -> Model:
-        data, source = self.data.take(rows, weight), self.source
+    def take(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Model:
+        data, source = self.data.take(rows, counts), self.source
         if isinstance(source, Fit):
-            # The initial fit has row weights of its own, which change in proportion to these.
-            own = None if weight is None else source.model.data.weight[rows] * weight / self.data.weight[rows]
+            # The initial fit has counts of its own, which change in proportion to these.
+            own = (
+                None if counts is None else source.model.data.repeats[rows] * counts / self.data.repeats[rows]
+            )
             source = _refit(source, source.model.take(rows, own))
         return _build(data, self.loss.take(rows), source)
 
@@ -116,8 +115,9 @@ class GarotteModel(Model):
 def _build(data: Data, loss: Atom, source: _Source) -> GarotteModel:
     found = _least_squares(data) if source is None else source
     if callable(found):
-        weights = {} if (data.weight == 1).all() else {"sample_weight": data.weight.copy()}
-        found = found(data.user_X(), data.user_y(), **weights)
+        rows, weight = written_out(data.weight, data.counts, data.p)
+        weights = {} if (weight == 1).all() else {"sample_weight": weight.copy()}
+        found = found(data.user_X()[rows], data.user_y()[rows], **weights)
     b = _coefficients(found, data)
     with np.errstate(divide="ignore", over="ignore"):
         penalty = L1(weights=1 / np.abs(b))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from .engines import Engine, Points
 from .engines.clipping import clipping
 from .engines.support import native_obstacle
 from .errors import CertificationError
+from .limits import MOST_LAMS, require_at_most
 from .model import Model
 from .progress import Progress
 from .results import Fit, Path
@@ -45,6 +47,10 @@ def choose_engine(model: Model, engine: str, solver: str | None) -> EngineChoice
 
 def read_lams(lams: Any, name: str = "lams") -> np.ndarray:
     """A checked copy of the lams that a user gave."""
+    # A range or a broadcast array takes no memory until it is copied.
+    size = len(lams) if isinstance(lams, Sequence) else getattr(lams, "size", 1)
+    if isinstance(size, int):
+        require_at_most(MOST_LAMS, size, f"The number of {name}")
     try:
         values = np.array(lams, dtype=float, ndmin=1)
     except (TypeError, ValueError):
@@ -113,6 +119,7 @@ class Tracer:
         """Decreasing lams from `lam_max` to where the path stops changing."""
         if not isinstance(n_lams, numbers.Integral) or n_lams < 1:
             raise ValueError(f"n_lams must be a whole number, at least 1, not {n_lams!r}.")
+        require_at_most(MOST_LAMS, int(n_lams), "n_lams")
         with self.threads:
             return grid.default_grid(self._guide, self.model, self.lam_max, int(n_lams))
 

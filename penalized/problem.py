@@ -44,7 +44,9 @@ class Problem:
     loss, penalty : Atom
         Owen's hybrid by default.
     sample_weight : (n,), optional
-        Integer weights equal repeated rows.
+        Multiplies each row's loss. The sample size stays the number of rows of positive weight.
+    counts : (n,) whole numbers, optional
+        Row i stands for ``counts[i]`` observations, as if it were repeated.
     fit_intercept : bool
     standardize : bool
         Apply the penalty to ``coef * sd``, with the weighted 1/n standard deviations of the columns.
@@ -73,6 +75,7 @@ class Problem:
         penalty: Atom = _BERHU,
         *,
         sample_weight: Any = None,
+        counts: Any = None,
         fit_intercept: bool = True,
         standardize: bool = False,
         lower: Any = None,
@@ -84,7 +87,7 @@ class Problem:
             raise TypeError(
                 "constraints must be a function of coef, such as lambda coef: [coef[0] >= coef[1]]."
             )
-        data = read_data(X, y, sample_weight, fit_intercept, standardize)
+        data = read_data(X, y, sample_weight, fit_intercept, standardize, counts)
         columns = data.columns
         self.model = Model(
             data,
@@ -207,10 +210,10 @@ class Problem:
         lams, n_lams : see `path`
             The default grid is extended while the best score is at its end. Given ``lams`` are not.
         folds : int, scikit-learn splitter, or (train, test) pairs
-            A number shuffles the rows by ``seed``. Each fold is standardised afresh, and its lam is scaled
-            by its share of the loss.
+            A number shuffles the observations by ``seed``. Each fold is standardised afresh, and its lam is
+            scaled by its share of the loss.
         groups : (n,) labels, optional
-            Rows that share a label stay in one fold.
+            Rows that share a label stay in one fold, and the standard error is over the groups.
         rule : "min" or "1se"
             The least score, or the largest lam within one standard error of it.
         score : "mse", "mae", Atom, or function of (y, predicted), optional
@@ -250,7 +253,7 @@ class Problem:
     ) -> Bootstrap:
         """Refit at ``lam`` on ``draws`` samples of the rows, drawn with replacement and standardised afresh.
 
-        Whole-number weights are resampled as repeated rows; other weights stay with their rows. The result
+        ``counts`` are resampled as repeated rows, and weights stay with their rows. The result
         depends on ``seed`` and not on ``n_jobs``. The other options are those of `solve`.
 
         Examples

@@ -39,10 +39,7 @@ def summarize(fit: Any, df: float | None, noise_estimable: bool, max_rows: int) 
     counts = ((np.count_nonzero(fit.kinds == kind), kind) for kind in KINDS)
     scales = [("sigma", fit.sigma, model.loss), ("tau", fit.tau, model.penalty)]
     facts = [
-        [
-            "rows",
-            f"{data.n:,}" + ("" if (data.weight == 1).all() else f", of total weight {data.weight.sum():g}"),
-        ],
+        ["rows", _sample(data)],
         ["coefficients", ", ".join(f"{count:,} {kind}" for count, kind in counts if count)],
         ["lam", f"{fit.lam:.6g}" + ", on standardised columns" * data.standardize],
         *([name, f"{value:.4g}"] for name, value, atom in scales if atom.fitted),
@@ -70,12 +67,19 @@ def summarize(fit: Any, df: float | None, noise_estimable: bool, max_rows: int) 
     return _lay_out(title, facts, table, "<>><", notes)
 
 
+def _sample(data: Data) -> str:
+    size = f", for a sample size of {data.observations:,.0f}" * (data.observations != data.n)
+    weight = f", of total weight {data.weight.sum():g}" * bool((data.weight != data.repeats).any())
+    return f"{data.n:,}{weight}{size}"
+
+
 def _rows(data: Data, flags: np.ndarray, size: np.ndarray | None = None) -> str:
     """How many rows are flagged, and the first few or, if there are many, those of the largest size."""
     rows, limit = np.flatnonzero(flags), 15
     if not rows.size:
         return "none"
-    count = f"{len(rows):,} ({len(rows) / data.n:.1%})"
+    number = data.repeats[rows].sum()
+    count = f"{number:,.0f} ({number / data.observations:.1%})"
     if len(rows) > limit:
         limit = 8
         if size is not None:

@@ -15,14 +15,15 @@ def sample(n=200):
     return X, X @ [2.0, -1.0, 0.0, 0.0] + (0.5 + np.abs(X[:, 0])) * rng.normal(size=n)
 
 
-@pytest.mark.parametrize("kind", ["none", "whole", "fractional"])
+@pytest.mark.parametrize("kind", ["none", "counts", "whole", "fractional"])
 def test_least_squares_errors_match_the_sandwich(kind):
     X, y = sample()
-    weight = np.resize({"none": [1.0], "whole": [5.0, 0.0, 3.0], "fractional": [0.1, 0.0, 0.4]}[kind], 200)
-    spread = pz.Problem(X, y, pz.L2(), pz.L1(), sample_weight=weight).bootstrap(0.0, draws=600)
+    weight = np.resize({"none": [1.0], "fractional": [0.1, 0.0, 0.4]}.get(kind, [5.0, 0.0, 3.0]), 200)
+    options = {"counts" if kind == "counts" else "sample_weight": weight}
+    spread = pz.Problem(X, y, pz.L2(), pz.L1(), **options).bootstrap(0.0, draws=600)
     Z = np.column_stack([X, np.ones(200)])
     bread = np.linalg.inv(Z.T * weight @ Z)
-    meat = (y - Z @ bread @ (Z.T * weight) @ y) ** 2 * (weight**2 if kind == "fractional" else weight)
+    meat = (y - Z @ bread @ (Z.T * weight) @ y) ** 2 * (weight if kind == "counts" else weight**2)
     expected = np.sqrt(np.diag(bread @ (Z.T * meat @ Z) @ bread))[:4]
     np.testing.assert_allclose(spread.stderr, expected, rtol=0.1)
     np.testing.assert_allclose(np.diff(spread.interval(0.9)).ravel(), 2 * 1.645 * expected, rtol=0.15)

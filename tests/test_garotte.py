@@ -144,17 +144,12 @@ def test_a_bad_initial_fit_is_named(initial):
 def test_a_bootstrap_weighs_the_rows_of_the_initial_fit_once():
     X, y = regression()
     weight = 1 + 4 * (np.arange(45) % 3)
-    initial = pz.Problem(X, y, pz.L2(), pz.L2(), sample_weight=weight).solve(90.0)
+    initial = pz.Problem(X, y, pz.L2(), pz.L2(), counts=weight).solve(90.0)
     from_fit, from_function = (
-        pz.garotte(X, y, source, sample_weight=weight).bootstrap(60.0, draws=4).coefs
-        for source in (initial, lambda X, y, sample_weight=None: _ridge_on_repeats(X, y, sample_weight))
+        pz.garotte(X, y, source, counts=weight).bootstrap(60.0, draws=4).coefs
+        for source in (initial, lambda X, y: ridge(X, y, 90.0))
     )
     np.testing.assert_allclose(from_fit, from_function, rtol=1e-6)
-
-
-def _ridge_on_repeats(X, y, weight):
-    rows = np.arange(len(y)).repeat(1 if weight is None else weight.astype(int))
-    return ridge(X[rows], y[rows], 90.0)
 
 
 def test_folds_and_draws_may_have_too_few_rows_for_least_squares():

@@ -24,7 +24,7 @@ LAYERS = [
     "engines",
     "model",
     "atoms data datasets",
-    "errors progress threads",
+    "errors limits migration progress threads",
 ]
 DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
 MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}

@@ -82,19 +82,19 @@ def test_tiny_fits_have_a_summary(n):
     assert "nan" not in fit.summary()
 
 
-def test_weights_count_as_repeated_rows():
+def test_counts_are_repeated_rows():
     X, y = gaussian(200, 3)
     y[:10] += 30
     weight = np.resize([0, 1, 2, 3], 200)
-    weighted = pz.Problem(X, y, sample_weight=weight).solve(5.0)
+    weighted = pz.Problem(X, y, counts=weight).solve(5.0)
     repeated = pz.Problem(X.repeat(weight, 0), y.repeat(weight)).solve(5.0)
     assert weighted.noise_sd == pytest.approx(repeated.noise_sd, rel=1e-6)
     assert_array_equal(weighted.outliers.repeat(weight), repeated.outliers)
     assert not weighted.outliers[weight == 0].any()
 
 
-@pytest.mark.parametrize("weight", [1 / 200, 100.5])
-def test_the_level_of_fractional_weights_does_not_change_the_sample_size(weight):
+@pytest.mark.parametrize("weight", [1 / 200, 100.5, 100])
+def test_the_level_of_the_weights_does_not_change_the_sample_size(weight):
     X, y = gaussian(200, 3)
     shares = pz.Problem(X, y, sample_weight=np.full(200, weight)).solve(0.0)
     assert shares.noise_sd == pytest.approx(pz.Problem(X, y).solve(0.0).noise_sd, rel=1e-6)

@@ -126,8 +126,8 @@ def test_any_splitter_and_score(folds, score):
 def test_groups_stay_together(folds):
     groups = np.repeat(list("abcdefghij"), 6)
     made = make_folds(pz.Problem(*sample()).model.data, folds, groups)
-    assert sorted(np.concatenate([test for _, test in made])) == list(range(60))
-    assert not any(set(groups[train]) & set(groups[test]) for train, test in made)
+    assert sorted(np.concatenate([fold.test for fold in made])) == list(range(60))
+    assert not any(set(groups[fold.train]) & set(groups[fold.test]) for fold in made)
 
 
 def test_the_seed_decides_the_folds():
@@ -147,7 +147,7 @@ def test_one_wild_response_barely_moves_the_choice(diabetes, method, rule, row):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("atoms", [(pz.L2(), pz.L1()), (pz.Huber(), pz.Berhu())], ids=["lasso", "hybrid"])
-def test_whole_weights_equal_repeated_rows(method, atoms):
+def test_counts_equal_repeated_rows(method, atoms):
     X, y = sample()
     weight, label = np.resize([1, 0, 3, 2, 1], 60), np.arange(60) % 3
     rows = np.repeat(np.arange(60), weight)
@@ -156,7 +156,7 @@ def test_whole_weights_equal_repeated_rows(method, atoms):
         splits = [(label != k, label == k) for k in range(3)]
         return pz.Problem(*data, *atoms, standardize=True, **options).select(method, folds=splits, n_lams=20)
 
-    weighted, repeated = choose(label, X, y, sample_weight=weight), choose(label[rows], X[rows], y[rows])
+    weighted, repeated = choose(label, X, y, counts=weight), choose(label[rows], X[rows], y[rows])
     np.testing.assert_allclose(weighted.scores, repeated.scores, rtol=1e-6)
     assert weighted.lam == pytest.approx(repeated.lam)
     if method == "cv":

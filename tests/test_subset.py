@@ -114,10 +114,10 @@ def test_longley_has_its_certified_coefficients():
     )
 
 
-def test_integer_weights_are_repeated_rows():
+def test_counts_are_repeated_rows():
     X, y = regression(30, 8)
     weight = np.arange(30) % 4
-    weighted = pz.best_subset(X, y, sample_weight=weight)
+    weighted = pz.best_subset(X, y, counts=weight)
     repeated = pz.best_subset(X.repeat(weight, axis=0), y.repeat(weight))
     np.testing.assert_allclose(weighted.coefs, repeated.coefs)
     np.testing.assert_allclose(weighted.select("bic").scores, repeated.select("bic").scores)

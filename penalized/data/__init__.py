@@ -2,7 +2,7 @@
 
 from .arrays import dense_columns, listing
 from .columns import Columns, per_column
-from .rows import Data, read_data, repeats, shared_index, weighted_median
+from .rows import Data, read_data, shared_index, weighted_median, written_out
 
 __all__ = [
     "Columns",
@@ -11,7 +11,7 @@ __all__ = [
     "listing",
     "per_column",
     "read_data",
-    "repeats",
     "shared_index",
     "weighted_median",
+    "written_out",
 ]

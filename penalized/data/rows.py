@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ..limits import MOST_OBSERVATIONS, require_at_most
+from ..migration import upgrade_data
 from .arrays import LARGEST, as_vector, in_rows, is_pandas, listing, refuse_bad_values
 from .columns import Columns, read_columns
 from .design import copy_dense, copy_sparse, scale_columns, standard_deviations
+
+MOST_COPIED = 10**8  # numbers, when repeated rows are written out for a user's function
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +29,13 @@ class Data:
     design : (n, p + fit_intercept) C-ordered array or canonical ``csc_array``
         ``(X - shift) / unit``, then the ones. The shift is a typical value of the column, not its mean.
     y : (n,) the response minus ``y_shift``, its weighted median (0 without an intercept)
-    weight : (n,) row weights
+    weight : (n,) what multiplies each row's loss, its count included
     shift, unit : (p,) ``shift`` is 0 without an intercept; ``unit`` is 1 unless standardising
     sd : (p,) weighted 1/n standard deviations in the data's units; exactly 0 for a constant column
     norms : (p + fit_intercept,) ``weight @ design**2``
     columns : the names of the columns, and how to code new rows
     index : the row labels of pandas input, or None
+    counts : (n,) how many times each row occurs, or None for once each
     """
 
     design: Any
@@ -45,6 +50,10 @@ class Data:
     standardize: bool
     columns: Columns
     index: Any = None
+    counts: np.ndarray | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(upgrade_data(state))
 
     @property
     def n(self) -> int:
@@ -58,10 +67,15 @@ class Data:
     def sparse(self) -> bool:
         return not isinstance(self.design, np.ndarray)
 
+    @property
+    def repeats(self) -> np.ndarray:
+        """(n,) how many observations each row stands for. A row of weight 0 stands for none."""
+        return (self.weight > 0) * (1.0 if self.counts is None else self.counts)
+
     @cached_property
     def observations(self) -> float:
-        """The sample size in statistical formulas: see `repeats`."""
-        return float(repeats(self.weight).sum())
+        """The sample size in statistical formulas."""
+        return float(self.repeats.sum())
 
     @cached_property
     def spread(self) -> float:
@@ -89,24 +103,41 @@ class Data:
         """A new copy of y in the data's units."""
         return self.y + self.y_shift
 
-    def take(self, rows: np.ndarray, weight: np.ndarray | None = None) -> Data:
+    def weight_of(self, rows: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
+        """The weights of these rows, if they occurred ``counts`` times in place of their own number."""
+        if counts is None:
+            return self.weight[rows]
+        own = 1.0 if self.counts is None else np.where(self.counts[rows] > 0, self.counts[rows], 1.0)
+        return self.weight[rows] / own * counts
+
+    def take(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Data:
         """These rows (positions, repeats allowed, or a mask), shifted and standardised afresh.
 
-        They keep their weights unless ``weight`` gives new ones.
+        They keep their counts unless ``counts`` gives new ones.
         """
         rows = np.arange(self.n)[rows]
-        weight = self.weight[rows] if weight is None else weight
+        weight = self.weight_of(rows, counts)
+        if counts is None and self.counts is not None:
+            counts = self.counts[rows]
         if not weight.any():
             raise ValueError(
                 "A fold or bootstrap draw has no row of positive weight. Drop the rows of zero weight first."
             )
         X = self.design[:, : self.p] if self.fit_intercept else self.design
-        return _build(X, self.y[rows], weight, self.fit_intercept, self.standardize, self.columns, self, rows)
+        options = self.fit_intercept, self.standardize, self.columns
+        return _build(X, self.y[rows], weight, counts, *options, self, rows)
 
 
-def repeats(weight: np.ndarray) -> np.ndarray:
-    """How many observations each row stands for: its weight if all weights are whole, else one."""
-    return weight if (weight == np.rint(weight)).all() else (weight > 0).astype(float)
+def written_out(weight: np.ndarray, counts: np.ndarray | None, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and weights of rows of ``width`` numbers, for a user's function, which knows no counts.
+
+    Each row is listed as often as it occurs. Where that would not fit, the counts stay in the weights.
+    """
+    rows = np.arange(len(weight))
+    if counts is None or counts.sum() > max(MOST_COPIED / width, 10 * len(rows)):
+        return rows, weight
+    rows = rows.repeat(counts.astype(int))
+    return rows, weight[rows] / counts[rows]
 
 
 def weighted_median(values: np.ndarray, weight: np.ndarray) -> float:
@@ -116,10 +147,13 @@ def weighted_median(values: np.ndarray, weight: np.ndarray) -> float:
         return float(np.partition(values, middle)[middle])
     order = np.argsort(values)
     below = np.cumsum(weight[order])
-    return float(values[order[np.searchsorted(below, below[-1] / 2)]])
+    # Rounding must not decide a tie at exactly one half.
+    return float(values[order[np.searchsorted(below, below[-1] / 2 * (1 - 1e-13))]])
 
 
-def read_data(X: Any, y: Any, sample_weight: Any, fit_intercept: bool, standardize: bool) -> Data:
+def read_data(
+    X: Any, y: Any, sample_weight: Any, fit_intercept: bool, standardize: bool, counts: Any = None
+) -> Data:
     """Validate users' input and copy it."""
     for name, flag in ("fit_intercept", fit_intercept), ("standardize", standardize):
         if not isinstance(flag, bool | np.bool_):
@@ -129,22 +163,43 @@ def read_data(X: Any, y: Any, sample_weight: Any, fit_intercept: bool, standardi
     if not n or not p:
         raise ValueError(f"X is empty: it has {n} rows and {p} columns, and needs at least one of each.")
     response = as_vector(y, "y", n)
-    weight = np.ones(n) if sample_weight is None else _read_weight(sample_weight, n)
-    index = shared_index(X=X, y=y, sample_weight=sample_weight)
-    data = _build(matrix, response, weight, bool(fit_intercept), bool(standardize), columns, index=index)
+    weight = np.ones(n) if sample_weight is None else _read_weight(sample_weight, "sample_weight", n)
+    repeats = None if counts is None else _read_counts(counts, n)
+    index = shared_index(X=X, y=y, sample_weight=sample_weight, counts=counts)
+    if repeats is not None:
+        weight *= repeats
+        if not weight.any():
+            raise ValueError(
+                "No row has both a positive count and a positive weight, so none is left to fit."
+            )
+    data = _build(
+        matrix, response, weight, repeats, bool(fit_intercept), bool(standardize), columns, index=index
+    )
     if standardize and not data.sd.all():
         _refuse_unscalable(data)
     return data
 
 
-def _read_weight(sample_weight: Any, n: int) -> np.ndarray:
-    weight = as_vector(sample_weight, "sample_weight", n)
+def _read_weight(given: Any, name: str, n: int) -> np.ndarray:
+    weight = as_vector(given, name, n)
     if weight.min() < 0:
-        rows = in_rows(np.flatnonzero(weight < 0))
-        raise ValueError(f"sample_weight is negative {rows}. Weights must be zero or more.")
+        raise ValueError(
+            f"{name} is negative {in_rows(np.flatnonzero(weight < 0))}. It must be zero or more."
+        )
     if not weight.any():
-        raise ValueError("sample_weight is zero in every row. At least one weight must be positive.")
+        raise ValueError(f"{name} is zero in every row. It must be positive in at least one.")
     return weight
+
+
+def _read_counts(given: Any, n: int) -> np.ndarray:
+    counts = _read_weight(given, "counts", n)
+    if (broken := np.flatnonzero(counts != np.rint(counts))).size:
+        raise ValueError(
+            f"counts is not a whole number {in_rows(broken)}. It says how many times each row occurs; "
+            "pass other weights as sample_weight."
+        )
+    require_at_most(MOST_OBSERVATIONS, counts.sum(), "The total of counts")
+    return counts
 
 
 def shared_index(index: Any = None, **arguments: Any) -> Any:
@@ -170,6 +225,7 @@ def _build(
     X: Any,
     y: np.ndarray,
     weight: np.ndarray,
+    counts: np.ndarray | None,
     fit_intercept: bool,
     standardize: bool,
     columns: Columns,
@@ -198,7 +254,7 @@ def _build(
         squares = squares * factor * factor
     norms = np.concatenate([squares, [weight.sum()]]) if fit_intercept else squares
     return Data(
-        design, y, weight, shift, unit, y_shift, sd, norms, fit_intercept, standardize, columns, index
+        design, y, weight, shift, unit, y_shift, sd, norms, fit_intercept, standardize, columns, index, counts
     )
 
 

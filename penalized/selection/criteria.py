@@ -72,7 +72,8 @@ def _gcv(loss: Loss, residuals: np.ndarray, df: np.ndarray, n: float) -> np.ndar
         return np.where(left, values / loss.weight.sum(), np.inf)
     if loss.robust:
         # Uncapped, an outlier's large and constant loss would grow with df, and so favour the empty model.
-        pilot = np.abs(residuals[np.where(df <= n / 4, df, -df).argmax()])
+        sizes = df.round(6)  # so that rounding does not choose among fits of one size
+        pilot = np.abs(residuals[np.where(sizes <= n / 4, sizes, -sizes).argmax()])
         moved = (pilot > 1e-6 * loss.spread) & (loss.weight > 0)
         cap = CAP * (weighted_median(pilot[moved], loss.weight[moved]) if moved.any() else loss.spread)
         residuals = np.clip(residuals, -cap, cap)

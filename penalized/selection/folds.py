@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data import Data, shared_index
 from ..freedom import residuals_of
+from ..limits import MOST_FOLD_ROWS, MOST_FOLDS, require_at_most
+
+MOST_SHUFFLED = 10**7  # repeated rows; beyond it each copy draws its fold independently
 
 
 class Fold(NamedTuple):
-    """Positions of the rows to fit and of the rows to score. Rows of zero weight are in neither."""
+    """Positions of the rows to fit and of the rows to score. Rows of zero weight are in neither.
+
+    Where the copies of a repeated row are parted, the counts say how many are on each side.
+    """
 
     train: np.ndarray
     test: np.ndarray
+    train_counts: np.ndarray | None = None
+    test_counts: np.ndarray | None = None
 
 
 def make_folds(data: Data, folds: Any = 5, groups: Any = None, seed: Any = 0) -> list[Fold]:
     """Folds from their number, a scikit-learn splitter, or (train, test) pairs of row positions."""
-    if groups is not None and np.shape(groups) != (data.n,):
-        raise ValueError(f"groups has shape {np.shape(groups)}. Pass one label for each of {data.n:,} rows.")
-    shared_index(data.index, groups=groups)
     if isinstance(folds, int | np.integer):
         return _shuffled(data, int(folds), groups, seed)
     if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
@@ -30,10 +35,16 @@ def make_folds(data: Data, folds: Any = 5, groups: Any = None, seed: Any = 0) ->
             f"folds must be a whole number, a scikit-learn splitter or (train, test) pairs, not {folds!r}."
         )
     if hasattr(folds, "split"):
-        folds = folds.split(data.design, data.user_y(), groups)
-    elif groups is not None:
-        raise ValueError("groups has no effect on a list of splits. Drop it, or pass folds=5 or a splitter.")
-    made = [Fold(_live_rows(data, train), _live_rows(data, test)) for train, test in folds]
+        arguments = data.design, data.user_y(), groups
+        if hasattr(folds, "get_n_splits"):
+            _require_few(data, folds.get_n_splits(*arguments) or 0)
+        folds = folds.split(*arguments)
+    elif isinstance(folds, Sized):
+        _require_few(data, len(folds))
+    made = []
+    for train, test in folds:
+        made.append(Fold(_live_rows(data, train), _live_rows(data, test)))
+        _require_few(data, len(made))  # a generator may never end
     if not all(fold.train.size for fold in made):
         raise ValueError("A split in folds has no training row of positive weight. Use larger folds.")
     if not any(fold.test.size for fold in made):
@@ -43,24 +54,53 @@ def make_folds(data: Data, folds: Any = 5, groups: Any = None, seed: Any = 0) ->
     return [fold for fold in made if fold.test.size]
 
 
+def _require_few(data: Data, count: int) -> None:
+    require_at_most(MOST_FOLDS, count, "The number of folds")
+    require_at_most(MOST_FOLD_ROWS, count * data.n, "The number of folds times the number of rows")
+
+
 def _shuffled(data: Data, count: int, groups: Any, seed: Any) -> list[Fold]:
-    """Deal rows, or whole groups, into ``count`` folds in a random order."""
+    """Deal observations, or whole groups, into ``count`` folds in a random order."""
     live = data.weight.nonzero()[0]
-    units = np.arange(len(live)) if groups is None else _group_numbers(np.asarray(groups)[live])
-    size, what = units.max() + 1, "rows" if groups is None else "groups"
+    units = None if groups is None else number_groups(data, groups)[live]
+    size, what = (int(data.observations), "rows") if units is None else (units.max() + 1, "groups")
     if count < 2:
         raise ValueError(f"folds must be at least 2, not {count}.")
     if count > size:
         fix = f"Pass folds={size} or fewer." if size > 1 else "It takes more than one sample to split."
         raise ValueError(f"There are too few {what} for {count} folds: {size} of positive weight. {fix}")
-    label = (np.random.default_rng(seed).permutation(size) % count)[units]
+    _require_few(data, count)
+    rng = np.random.default_rng(seed)
+    if units is None and size > len(live):
+        return _part_copies(live, data.repeats[live], count, rng)
+    label = rng.permutation(size) % count
+    label = label if units is None else label[units]
     return [Fold(live[label != k], live[label == k]) for k in range(count)]
 
 
-def _group_numbers(groups: np.ndarray) -> np.ndarray:
+def _part_copies(live: np.ndarray, repeats: np.ndarray, count: int, rng: np.random.Generator) -> list[Fold]:
+    """Deal the copies of repeated rows one by one, as they would be if they were written out."""
+    whole = repeats.astype(np.int64)
+    if whole.sum() <= MOST_SHUFFLED:
+        cells = rng.permutation(whole.sum()) % count * len(live) + np.arange(len(live)).repeat(whole)
+        held = np.bincount(cells, minlength=count * len(live)).reshape(count, -1)
+    else:
+        held = rng.multinomial(whole, np.full(count, 1 / count)).T
+    sides = ((repeats - test, test.astype(float)) for test in held if test.any())
+    return [Fold(live[train > 0], live[test > 0], train[train > 0], test[test > 0]) for train, test in sides]
+
+
+def number_groups(data: Data, groups: Any) -> np.ndarray:
+    """The group of each row of positive weight as a number from 0, and -1 for the other rows."""
+    if np.shape(groups) != (data.n,):
+        raise ValueError(f"groups has shape {np.shape(groups)}. Pass one label for each of {data.n:,} rows.")
+    shared_index(data.index, groups=groups)
+    live, numbers = data.weight > 0, np.full(data.n, -1)
+    labels = np.asarray(groups)[live]
     try:
-        if (groups == groups).all():
-            return np.unique(groups, return_inverse=True)[1]
+        if (labels == labels).all():
+            numbers[live] = np.unique(labels, return_inverse=True)[1]
+            return numbers
     except TypeError:
         pass
     raise ValueError(

@@ -27,6 +27,15 @@ class Shape(NamedTuple):
         return cls(knots, constants, slopes, curvatures, weights, table.scale_cost if table.fitted else 0.0)
 
 
+class Units(NamedTuple):
+    """The independent units that entries fall into: observations, or groups of them."""
+
+    of_entry: np.ndarray
+    shares: np.ndarray  # of the total weight
+    copies: np.ndarray  # how many equal units each one stands for
+    sums: np.ndarray  # room for each one's terms
+
+
 @inline
 def _entry(shape: Shape, i: int, z: float, scale: float) -> tuple[float, float, float]:
     """Entry i adds ``level * scale + linear + square / scale`` to the value."""
@@ -88,14 +97,19 @@ def evaluate(
 
 @kernel
 def scatter(
-    shape: Shape, z: np.ndarray, scales: np.ndarray, caps: np.ndarray, counts: np.ndarray, out: np.ndarray
+    shape: Shape, z: np.ndarray, scales: np.ndarray, caps: np.ndarray, units: Units, out: np.ndarray
 ) -> None:
-    """For each capped row of z, the squared deviations of its terms; entry i is ``counts[i]`` terms."""
+    """For each capped row of z, the squared deviations of the units' terms from their shares of the total."""
+    sums = units.sums
     for k in range(len(z)):
         scale, cap = max(scales[k], 1e-30 * min(caps[k], 1.0)), caps[k]
-        total = squares = number = 0.0
+        sums[:] = 0.0
+        total = squares = 0.0
         for i in range(z.shape[1]):
             level, linear, square = _entry(shape, i, min(max(z[k, i], -cap), cap), scale)
             term = level * scale + linear + square * (1 / scale)
-            total, squares, number = total + term, squares + term * term / counts[i], number + counts[i]
-        out[k] = max(squares - total * total / number, 0.0)
+            sums[units.of_entry[i]] += term
+            total += term
+        for u in range(len(sums)):
+            squares += (sums[u] - units.shares[u] * total) ** 2 / units.copies[u]
+        out[k] = squares

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import repeats
+from ..limits import MOST_DRAWS, require_at_most
 from ..model import Model
 from ..path import Tracer
 from ..results import Fit
@@ -84,12 +84,14 @@ def bootstrap(tracer: Tracer, lam: float, draws: int, seed: Any, n_jobs: int | N
     model = tracer.model
     if not isinstance(draws, numbers.Integral) or draws < 2:
         raise ValueError(f"draws must be a whole number, at least 2, not {draws!r}.")
+    require_at_most(MOST_DRAWS, int(draws), "draws")
     if model.data.observations < 2:
         raise ValueError("One row is too few to resample. The bootstrap needs at least 2 of positive weight.")
     fit = tracer.solve(lam)
     # A seed for each draw makes the result independent of who runs it, and in what order.
     seeds = np.random.default_rng(seed).integers(2**63, size=draws).tolist()
-    tasks = [partial(_refit, model, fit.lam, own, fresh_tracers(tracer)) for own in seeds]
+    trace = fresh_tracers(tracer)
+    tasks = [partial(_refit, model, fit.lam, own, trace) for own in seeds]
     found = run(
         tasks, n_jobs=n_jobs, threads=tracer.name == "native", label="draws", progress=tracer.progress
     )
@@ -100,12 +102,7 @@ def bootstrap(tracer: Tracer, lam: float, draws: int, seed: Any, n_jobs: int | N
 def _refit(model: Model, lam: float, seed: int, trace: Callable[[Model], Tracer]) -> tuple[np.ndarray, float]:
     data = model.data
     live = data.weight.nonzero()[0]
-    units = repeats(data.weight[live])
+    units = data.repeats[live]
     counts = np.random.default_rng(seed).multinomial(int(units.sum()), units / units.sum())
-    weight = data.weight[live] / units
-    if model.weighs_rows:  # counting a row twice is exactly a weight, and leaves a third fewer rows to fit
-        drawn = model.take(live[counts > 0], (weight * counts)[counts > 0])
-    else:
-        drawn = model.take(live.repeat(counts), weight.repeat(counts))
-    fit = trace(drawn).solve(lam)
+    fit = trace(model.take(live[counts > 0], counts[counts > 0].astype(float))).solve(lam)
     return fit.coef, fit.intercept

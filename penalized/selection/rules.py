@@ -9,7 +9,7 @@ import numpy as np
 from ..atoms import L1, L2
 from ..data import Data
 from .choice import METHODS
-from .folds import Fold, make_folds
+from .folds import Fold, make_folds, number_groups
 from .parallel import count_workers
 
 _NAMED = {"mse": L2(), "mae": L1()}
@@ -21,6 +21,7 @@ class Rules(NamedTuple):
     method: str
     rule: str
     folds: list[Fold]  # empty unless the method is "cv"
+    groups: np.ndarray | None  # a number for each row
     score: Any  # None, an atom or a function
     noise_sd: float | None
     n_jobs: int | None
@@ -51,9 +52,10 @@ def read_rules(
     if noise_sd is not None and not (isinstance(noise_sd, int | float | np.number) and 0 < noise_sd < np.inf):
         raise ValueError(f"noise_sd must be a positive number, or None to estimate it, not {noise_sd!r}.")
     count_workers(n_jobs)
+    numbers = None if groups is None else number_groups(data, groups)
     splits = make_folds(data, folds, groups, seed) if method == "cv" else []
     sd = None if noise_sd is None else float(noise_sd)
-    return Rules(method, rule, splits, _read_score(score), sd, n_jobs)
+    return Rules(method, rule, splits, numbers, _read_score(score), sd, n_jobs)
 
 
 def _read_score(score: Any) -> Any:

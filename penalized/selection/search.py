@@ -65,13 +65,13 @@ def _validate(tracer: Tracer, lams: np.ndarray, rules: Rules) -> tuple[Path, Cur
         path, *residuals = fit_all([partial(tracer.path, lams), *tasks])
     else:  # a tracer holds warm starts, and cannot be sent to another process
         path, residuals = tracer.path(lams), fit_all(tasks)
-    return path, held_out_curve(model, rules.folds, residuals, rules.score)
+    return path, held_out_curve(model, rules, residuals)
 
 
 def _fold_residuals(
     model: Model, fold: Fold, lams: np.ndarray, trace: Callable[[Model], Tracer]
 ) -> np.ndarray:
-    part = model.take(fold.train)
+    part = model.take(fold.train, fold.train_counts)
     path = trace(part).path(lams * lam_share(part, model))
     return held_out_residuals(model.data, fold.test, part.data, path.thetas)
 

@@ -29,6 +29,7 @@ def best_subset(
     max_size: int | None = None,
     *,
     sample_weight: Any = None,
+    counts: Any = None,
     fit_intercept: bool = True,
     progress: bool | None = None,
 ) -> Subsets:
@@ -40,7 +41,7 @@ def best_subset(
 
     Parameters
     ----------
-    X, y, sample_weight, fit_intercept : see `Problem`
+    X, y, sample_weight, counts, fit_intercept : see `Problem`
     max_size : int, optional
         The largest k. By default, the number of columns, or the number that interpolates the rows.
     progress : bool, optional
@@ -63,8 +64,8 @@ def best_subset(
     """
     if max_size is not None and not (isinstance(max_size, numbers.Integral) and max_size >= 0):
         raise ValueError(f"max_size must be a whole number, at least 0, or None, not {max_size!r}.")
-    data = read_data(X, y, sample_weight, fit_intercept, False)
-    size = np.count_nonzero(data.weight) - data.fit_intercept if max_size is None else max_size
+    data = read_data(X, y, sample_weight, fit_intercept, False, counts)
+    size = data.observations - data.fit_intercept if max_size is None else max_size
     thetas, chosen = search(data, min(int(size), data.p), progress)
     return Subsets(tuple(_fit(data, theta, columns) for theta, columns in zip(thetas, chosen, strict=True)))
 
@@ -152,7 +153,7 @@ class Subsets(Sequence[Fit]):
         if rules.folds:
             tasks = [partial(_held_out, data, fold, len(self) - 1) for fold in rules.folds]
             held_out = selection.run(tasks, n_jobs=n_jobs, threads=True, label="folds", progress=progress)
-            curve = selection.held_out_curve(model, rules.folds, held_out, rules.score)
+            curve = selection.held_out_curve(model, rules, held_out)
         else:
             thetas, residuals = np.array([f.theta for f in self]), np.array([f.residuals for f in self])
             df = np.count_nonzero(self.coefs, axis=1) + float(data.fit_intercept)
@@ -169,5 +170,5 @@ def _full_fit(data: Data) -> Fit:
 def _held_out(data: Data, fold: Fold, max_size: int) -> np.ndarray:
     from ..selection import held_out_residuals
 
-    part = data.take(fold.train)
+    part = data.take(fold.train, fold.train_counts)
     return held_out_residuals(data, fold.test, part, search(part, max_size, False)[0])
