@@ -1,6 +1,7 @@
 """Convex functions of a vector, each usable as a loss or as a penalty."""
 
 from .base import Atom, Form
+from .captured import snapshot_constraints
 from .custom import Custom
 from .norms import GroupL2, Norm
 from .piecewise import L1, L2, Berhu, Huber, Piecewise, Quantile
@@ -19,4 +20,5 @@ __all__ = [
     "Piecewise",
     "Quantile",
     "Table",
+    "snapshot_constraints",
 ]

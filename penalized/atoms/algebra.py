@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from operator import is_
 from typing import Any, Self
 
 import numpy as np
@@ -86,6 +87,10 @@ class Sum(_Combination):
     def bind(self, names: Sequence[Hashable], groups: np.ndarray) -> Atom:
         return Sum(tuple(term.bind(names, groups) for term in self.terms))
 
+    def snapshot(self) -> Atom:
+        terms = tuple(term.snapshot() for term in self.terms)
+        return self if all(map(is_, terms, self.terms)) else Sum(terms)
+
     def take(self, rows: np.ndarray) -> Atom:
         return Sum(tuple(term.take(rows) for term in self.terms))
 
@@ -108,8 +113,22 @@ class Sum(_Combination):
         return " + ".join(rf"\left( {term._latex(z)} \right)" for term in self.terms)
 
 
+class _Wrapper(_Combination):
+    """An atom made of one other, whose scale it reports."""
+
+    atom: Atom
+
+    @property
+    def fitted(self) -> bool:
+        return self.atom.fitted
+
+    def snapshot(self) -> Atom:
+        atom = self.atom.snapshot()
+        return self if atom is self.atom else self._copy(atom=atom)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Multiple(_Combination):
+class Multiple(_Wrapper):
     """``factor * atom``."""
 
     factor: float
@@ -122,10 +141,6 @@ class Multiple(_Combination):
                 "a negative multiple is not convex."
             )
         self._set(factor=float(self.factor), scale=self.atom.scale, scale_cost=self.atom.scale_cost)
-
-    @property
-    def fitted(self) -> bool:
-        return self.atom.fitted
 
     def best_scale(self, z: Any) -> float:
         return self.atom.best_scale(z)
@@ -171,7 +186,7 @@ class Multiple(_Combination):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Composition(_Combination):
+class Composition(_Wrapper):
     """``atom.of(matrix)``: the atom at ``matrix @ z``."""
 
     atom: Atom
@@ -192,10 +207,6 @@ class Composition(_Combination):
                 "use constraints."
             )
         self._set(matrix=matrix, scale=self.atom.scale, scale_cost=self.atom.scale_cost)
-
-    @property
-    def fitted(self) -> bool:
-        return self.atom.fitted
 
     def _matrix(self, size: int) -> Any:
         if self.matrix.shape[1] != size:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .captured import hold
 from .parameters import positions, positive, read_weights, same, show
 from .table import Table
 
@@ -141,6 +142,17 @@ class Atom:
             return self._copy(weights=weights)
         self.dropped(len(names))
         return self
+
+    def snapshot(self) -> Atom:
+        """The atom with every cvxpy Parameter that it uses held at its present value.
+
+        An atom that uses none is returned as it is.
+        """
+        if type(self).expression.__module__.startswith(f"{__package__}."):
+            return self
+        expression = self.expression
+        held = hold(expression)
+        return self if held is expression else self._copy(expression=held)
 
     def take(self, rows: np.ndarray) -> Atom:
         """The atom on some of its entries (repeats allowed)."""

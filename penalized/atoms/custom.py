@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from .base import Atom
+from .captured import hold
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +44,12 @@ class Custom(Atom):
 
     def expression(self, z: Any) -> Any:
         return self.function(z)
+
+    def snapshot(self) -> Atom:
+        if type(self).expression is not Custom.expression:
+            return super().snapshot()
+        held = hold(self.function)
+        return self if held is self.function else self._copy(function=held)
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))

@@ -7,20 +7,21 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.affine.unary_operators import NegExpression
 from scipy.optimize import minimize_scalar
 
 from .base import Atom, Form
+from .captured import call
+from .separable import Separable, separate
 from .standard import membership, standard_form
 
 
 def checked_expression(atom: Atom, z: Any) -> Any:
-    """``atom.expression(z)``, if it is a scalar, convex function of the variable z alone."""
+    """``atom.expression(z)``, if it is a scalar, convex function of the variable z alone.
+
+    Parameters are replaced by their values.
+    """
     try:
-        value = atom.expression(z)
+        value = call(atom.expression, z)
     except NotImplementedError:
         raise
     except Exception as error:
@@ -38,7 +39,7 @@ def checked_expression(atom: Atom, z: Any) -> Any:
             f"{atom!r} is not convex by cvxpy's DCP rules, which find it {value.curvature.lower()}. "
             "Build it from convex atoms, such as cp.norm(v) in place of cp.sqrt(cp.sum_squares(v))."
         )
-    if any(v.id != z.id for v in value.variables()) or any(p.value is None for p in value.parameters()):
+    if any(v is not z for v in value.variables()) or value.parameters():
         raise ValueError(
             f"{atom!r} must depend on its argument alone, not on other variables or unset parameters."
         )
@@ -51,56 +52,18 @@ def _evaluate(expression: Any, variable: Any, z: np.ndarray) -> Any:
         return expression.value
 
 
-def _entrywise(vector: Any, z: Any) -> bool:
-    """Whether entry i of the vector depends on ``z[i]`` only. Any two entries differ in some bit."""
-    if vector.shape != z.shape:
-        return False
-    for size in (0.3, -0.3, 30.0, -30.0):
-        base, other = size * np.random.default_rng(0).uniform(0.1, 2, (2, z.size))
-        before = _evaluate(vector, z, base)
-        for bit in range((z.size - 1).bit_length()):
-            half = (np.arange(z.size) >> bit) % 2 == 0
-            for kept in (half, ~half):
-                after = _evaluate(vector, z, np.where(kept, base, other))
-                if not np.array_equal(before[kept], after[kept], equal_nan=True):
-                    return False
-    return True
-
-
-def _weigh(value: Any, z: Any, weights: np.ndarray) -> Any:
-    """The scalar expression with its sums over entries weighted, or None if it is not such a sum."""
-    if value.is_constant():
-        return value * weights.mean()
-    args = value.args
-    linear = isinstance(value, AddExpression | NegExpression | MulExpression | DivExpression)
-    if linear and all(arg.ndim == 0 for arg in args):
-        adding = isinstance(value, AddExpression)
-        parts = [arg if arg.is_constant() and not adding else _weigh(arg, z, weights) for arg in args]
-        return None if any(part is None for part in parts) else value.copy(parts)
-    varying = [arg for arg in args if not arg.is_constant()]
-    if len(varying) != 1 or not _entrywise(varying[0], z):
-        return None
-    if isinstance(value, cp.quad_over_lin):
-        factors = np.sqrt(weights)
-    elif isinstance(value, Sum | MulExpression | cp.norm1):
-        factors = weights
-    else:
-        return None
-    return value.copy([cp.multiply(factors, arg) if arg is varying[0] else arg for arg in args])
-
-
-def _repeats_like_a_sum(atom: Atom) -> bool:
+def _repeats_like_a_sum(atom: Atom, parts: Separable) -> bool:
     """Whether weights on the terms act as repeats. They do not for a mean, which looks like a sum."""
-    z, counts = cp.Variable(3), np.array([2, 1, 3])
-    try:
-        weighted, repeated = (
-            _weigh(atom.expression(z), z, counts),
-            atom.expression(z[np.repeat(range(3), counts)]),
-        )
-    except Exception:  # written for one length, so there is nothing to compare with
-        return True
-    point = np.array([0.3, 0.7, 1.9])
-    return weighted is None or np.allclose(_evaluate(weighted, z, point), _evaluate(repeated, z, point))
+    for size in {3, parts.size + 1} - {parts.size}:
+        z = cp.Variable(size)
+        try:
+            value = checked_expression(atom, z)
+        except ValueError:  # written for one length, so there is nothing to compare with
+            continue
+        other = separate(value, z)
+        if other is None or not parts.matches(other):
+            return False
+    return True
 
 
 class Function:
@@ -124,20 +87,21 @@ class Function:
             return value
         if not weights.any():
             return cp.Constant(0.0)
-        weighted = _weigh(value, z, weights)
-        if weighted is not None and _repeats_like_a_sum(atom):
-            return weighted
+        parts = separate(value, z)
+        if parts is not None and _repeats_like_a_sum(atom, parts):
+            return parts.weighted(weights)
         if (weights % 1).any() or weights.sum() > max(1e6, 100 * z.size):
             raise ValueError(
                 f"{atom!r} is not a sum over entries, so its weights must be small integers, which repeat "
                 "entries. Write it as cp.sum(...) of an entrywise expression, or put the weights inside it."
             )
-        checked_expression(atom, cp.Variable(int(weights.sum())))
-        return atom.expression(z[np.repeat(np.arange(z.size), weights.astype(int))])
+        longer = cp.Variable(int(weights.sum()))
+        repeated = z[np.repeat(np.arange(z.size), weights.astype(int))]
+        return checked_expression(atom, longer).tree_copy({id(longer): repeated})
 
     def is_sum(self) -> bool:
         """Whether the expression is seen to be a sum over entries."""
-        return _weigh(self.expression, self.variable, self.weights) is not None
+        return separate(self.expression, self.variable) is not None
 
     def at(self, z: np.ndarray, scale: float) -> float:
         """The value at a positive scale, with its cost if it is fitted."""

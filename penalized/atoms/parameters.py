@@ -68,6 +68,8 @@ def show(value: Any) -> str:
 
 def same(a: Any, b: Any) -> bool:
     """Whether two parameters are equal, arrays and nested sequences included."""
+    if a is b or hasattr(a, "is_dcp") or hasattr(b, "is_dcp"):  # in cvxpy, == makes a constraint
+        return a is b
     if hasattr(a, "nnz") or hasattr(b, "nnz"):
         return type(a) is type(b) and a.shape == b.shape and (a != b).nnz == 0
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -10,15 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from ...atoms import Form
+from ...atoms.captured import COMPILING
 from ...atoms.standard import KINDS, standard_form
 from ...model import Model
 from .cones import Cones
 from .program import bound_constraints, user_constraints
 
 MEMORY_LIMIT = 8e9
-
-# cvxpy numbers its objects, and keeps the scope of a compilation, in unguarded globals.
-COMPILING = threading.RLock()
 
 
 class Layout(NamedTuple):

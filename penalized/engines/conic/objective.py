@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ...atoms.captured import COMPILING
 from ...model import Model
 from .design import inflation
-from .layout import COMPILING
 
 
 class Objective:

@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from ...atoms.captured import call
 from ...model import Model
 
 
@@ -38,13 +39,17 @@ def user_constraints(model: Model, coef: Any) -> list[Any]:
     """The result of the model's ``constraints`` function at ``coef``, checked."""
     if model.constraints is None:
         return []
-    given = model.constraints(coef)
-    constraints = list(given) if np.iterable(given) else [given]
+    given = call(model.constraints, coef)
+    constraints = given if isinstance(given, list) else [given]
     for k, constraint in enumerate(constraints):
         if not isinstance(constraint, cp.Constraint):
             raise ValueError(
                 f"constraints must return cvxpy constraints, such as [cp.sum(coef) == 1]; item {k} is a "
                 f"{type(constraint).__name__}."
+            )
+        if unset := constraint.parameters():
+            raise ValueError(
+                f"Constraint {k} uses the Parameter {unset[0].name()}, which has no value. Set one."
             )
         if not constraint.is_dcp() or cp.Problem(cp.Minimize(0), [constraint]).is_mixed_integer():
             raise ValueError(
