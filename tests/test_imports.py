@@ -24,7 +24,8 @@ LAYERS = [
     "engines",
     "model",
     "atoms data datasets",
-    "errors limits migration progress threads",
+    "terms",
+    "compiled errors limits migration progress threads",
 ]
 DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
 MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}

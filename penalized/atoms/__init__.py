@@ -1,11 +1,11 @@
 """Convex functions of a vector, each usable as a loss or as a penalty."""
 
+from ..terms.table import Table
 from .base import Atom, Form
 from .captured import snapshot_constraints
 from .custom import Custom
 from .norms import GroupL2, Norm
 from .piecewise import L1, L2, Berhu, Huber, Piecewise, Quantile
-from .table import Table
 
 __all__ = [
     "L1",

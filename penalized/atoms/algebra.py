@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..terms.table import Table, add_tables
 from .base import Atom, Evaluator, Form
 from .parameters import show
-from .table import Table, add_tables
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..terms.table import Table
 from .captured import hold
 from .parameters import positions, positive, read_weights, same, show
-from .table import Table
 
 Evaluator = Callable[[np.ndarray, float | None], float]
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..terms.table import Table
 from .base import Atom, Evaluator, Form
 from .parameters import positions, show
 from .piecewise import L1
-from .table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..terms.table import Table
 from .base import Atom, Form
 from .parameters import positive, show
-from .table import Table
 
 Numbers = tuple[float, ...]
 Shape = tuple[Numbers, Numbers, Numbers]  # knots, then each piece's coefficients of z and of z**2

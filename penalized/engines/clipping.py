@@ -13,8 +13,8 @@ from functools import cached_property
 import numpy as np
 
 from ..model import Model
+from ..terms.table import tail_slopes
 from . import Engine, Points
-from .support import tail_slopes
 
 REACH = 1e3  # in spreads of y
 

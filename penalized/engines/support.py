@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..atoms import Table
 from ..model import Model
+from ..terms.table import kinks, tail_slopes
 
 
 def native_obstacle(model: Model) -> str | None:
@@ -25,21 +25,3 @@ def native_obstacle(model: Model) -> str | None:
         if bounds[np.isfinite(bounds)].any() and table.knots[kinks(table)].any():
             return "the penalty has kinks that move with tau and could run into the bounds"
     return None
-
-
-def tail_slopes(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes far to the left and far to the right; infinite for a quadratic tail."""
-    left = np.where(table.curvatures[:, 0] > 0, -np.inf, table.slopes[:, 0])
-    return left, np.where(table.curvatures[:, -1] > 0, np.inf, table.slopes[:, -1])
-
-
-def knot_slopes(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes just left and just right of each knot."""
-    left = table.slopes[:, :-1] + table.curvatures[:, :-1] * table.knots
-    return left, table.slopes[:, 1:] + table.curvatures[:, 1:] * table.knots
-
-
-def kinks(table: Table) -> np.ndarray:
-    """At which knots the slope jumps by more than rounding."""
-    left, right = knot_slopes(table)
-    return (right - left > 1e-13 * (np.abs(left) + np.abs(right))).any(axis=0)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engines.native.blas import add_gram, routine
-from ..engines.native.compile import inner, kernel
+from ..compiled.blas import add_gram, routine
+from ..compiled.compile import inner, kernel
 from .matrices import SINGULAR
 
 _dpstrf, _dtrtri = routine("lapack", "dpstrf"), routine("lapack", "dtrtri")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..atoms import Table
-from ..engines.native.compile import inline, inner, kernel
+from ..compiled.compile import inline, inner, kernel
 
 
 class Shape(NamedTuple):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engines.native.compile import inner, kernel
+from ..compiled.compile import inner, kernel
 
 
 class Stack(NamedTuple):

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from ...model import Model
+from ...terms.segments.side import TINY
 from .. import Points
 from .follower import Batch, Follower
 from .null import best_scale, hold, null_fit
 from .setup import prepare
-from .side import TINY
 
 
 class NativeEngine:

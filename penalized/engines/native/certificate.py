@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .compile import inline, inner, kernel
-from .side import (
+from ...compiled.compile import inline, inner, kernel
+from ...terms.segments.side import (
     TINY,
     A,
     Side,

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import blas
-from .compile import inner, kernel
+from ...compiled import blas
+from ...compiled.compile import inner, kernel
+from ...terms.segments.prox import Graph, prox
+from ...terms.segments.side import T_END, TINY, A, B, Side, left_piece, owner, right_piece, slope, value
 from .factor import ACTIVE, RELEASED, RESTING, WASTED, Factor, follow, precondition
-from .prox import Graph, prox
-from .side import T_END, TINY, A, B, Side, left_piece, owner, right_piece, slope, value
 from .tally import BEND, PUSH, SIGMA, SQUARE, UNCOUNTED, Tally, gram_times, loss, move, settle
 
 PRECISION = 5e-13  # of the gradient, as a share of |x_j| |u|

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import blas
-from .compile import inner
+from ...compiled import blas
+from ...compiled.compile import inner
 
 RESTING, ACTIVE, RELEASED = 0, 1, 2
 SIZE, WASTED = 0, 1

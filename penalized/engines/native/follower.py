@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...compiled.block import products
 from . import newton
-from .block import products
 from .certificate import certify
 from .pooling import Pooling
 from .setup import Point, Setup, Solutions

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compile import inner, kernel
-from .prox import Graph, prox
-from .side import Side
+from ...compiled.compile import inner, kernel
+from ...terms.segments.prox import Graph, prox
+from ...terms.segments.side import Side
 
 
 class Half(NamedTuple):

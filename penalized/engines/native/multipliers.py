@@ -15,12 +15,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from .block import as_block, row_norms, times
+from ...compiled.block import as_block, row_norms, times
+from ...terms.segments.prox import jacobian
+from ...terms.segments.side import TINY, A, C
 from .certificate import dual_norm
 from .halves import as_half, norm, place, search
-from .prox import jacobian
 from .setup import Point, Setup, is_smooth, typical_force
-from .side import TINY, A, C
 from .system import System
 
 TIGHT = 1e-6  # the smoothing left in a direct step

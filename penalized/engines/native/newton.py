@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from .block import cross_products, products
+from ...compiled.block import cross_products, products
+from ...terms.segments.side import T_END, TINY, B, derivatives
 from .descent import Coefficients, descend
 from .factor import Factor
 from .setup import Point, Setup, Solutions, is_smooth
-from .side import T_END, TINY, B, derivatives
 from .tally import CAUTION, FLOOR, MIRRORED, SIGMA, Tally
 
 WORK_PER_CALL = 1e9  # multiplications between chances to see Ctrl-C

@@ -7,12 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from .block import products
+from ...compiled.block import products
+from ...terms.segments.prox import Graph, prox
+from ...terms.segments.side import T_END, TINY, V_END, A, B, C, Side, derivatives
 from .certificate import dual_norm, gauge
 from .follower import Batch, Follower, check
-from .prox import Graph, prox
 from .setup import Point, Setup, Solutions, at_zero, is_smooth, penalty_side
-from .side import T_END, TINY, V_END, A, B, C, Side, derivatives
 
 
 def null_fit(setup: Setup, tol: float) -> Point:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .block import products, stack_rows
+from ...compiled.block import products, stack_rows
+from ...terms.segments.side import T_END, A, C
 from .multipliers import Multipliers
 from .setup import Point, Setup
-from .side import T_END, A, C
 
 
 class Pooling:

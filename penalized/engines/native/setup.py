@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...compiled import blas
+from ...compiled.block import Block, add_outers, as_block, products, row_norms, take_columns
 from ...model import Model
-from . import blas
-from .block import Block, add_outers, as_block, products, row_norms, take_columns
-from .segments import read_table
-from .side import T_END, A, B, C, E, Side
+from ...terms.segments.chain import read_table
+from ...terms.segments.side import T_END, A, B, C, E, Side
 
 _NONE = np.empty(0)
 

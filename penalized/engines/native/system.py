@@ -9,9 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from . import blas
-from .block import Block, add_outers, add_row, as_block, dot_row, row_norms, times, transposed_times
-from .compile import kernel
+from ...compiled import blas
+from ...compiled.block import (
+    Block,
+    add_outers,
+    add_row,
+    as_block,
+    dot_row,
+    row_norms,
+    times,
+    transposed_times,
+)
+from ...compiled.compile import kernel
 
 JITTER = 1e-13  # of the diagonal, so that a singular system still factors
 LAG = 1e-5  # a row whose weight has changed by less than this share is left as it is

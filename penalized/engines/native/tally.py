@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import blas
-from .block import Block, add_outers, add_row, dot_row, row_norms
-from .compile import inline, inner
-from .side import T_END, A, C, E, Side, left_piece, owner
+from ...compiled import blas
+from ...compiled.block import Block, add_outers, add_row, dot_row, row_norms
+from ...compiled.compile import inline, inner
+from ...terms.segments.side import T_END, A, C, E, Side, left_piece, owner
 
 SQUARE, LINEAR, LEVEL, PUSH, MASS, SIGMA, ODOMETER, CAUTION, BEND, FLOOR, WEIGHT, MIRRORED = range(12)
 UNCOUNTED = -1

@@ -6,8 +6,7 @@ import functools
 
 import numpy as np
 
-from ...atoms import Table
-from ..support import kinks, knot_slopes
+from ..table import Table, kinks, knot_slopes
 from .side import T_END, V_END, A, B, C, E
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from .base import Function, Prox
+
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Table(Function):
     """A separable, convex, piecewise-quadratic function of a vector of m entries.
 
     Between ``knots[k - 1]`` and ``knots[k]`` entry i has
@@ -36,6 +39,10 @@ class Table:
     weights: np.ndarray
     fitted: bool = False
     scale_cost: float = 1.0
+
+    @property
+    def size(self) -> int:
+        return len(self.weights)
 
     def pieces(self, z: np.ndarray, scale: float = 1.0) -> np.ndarray:
         """The piece of each ``z / scale``, or its limit at scale 0. A knot joins the piece nearer 0."""
@@ -81,6 +88,32 @@ class Table:
         cost = self.scale_cost if self.fitted else 0.0
         return float(self.weights @ (scale * (cost + constant) + z * (slope + curvature * (z / scale) / 2)))
 
+    def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
+        from .segments.face import prox_with_face
+
+        prox_with_face(*self._compiled, a, 1 / step, *out)
+
+    @cached_property
+    def _compiled(self) -> tuple[np.ndarray, np.ndarray, float]:
+        from .segments.chain import read_table
+
+        segments, budget, _ = read_table(self)
+        return segments, np.array(self.weights), budget
+
+    def plus(self, other: Function) -> Function | None:
+        if isinstance(other, Table) and not (self.fitted or other.fitted):
+            return add_tables([self, other])
+        return None
+
+
+def l1_weights(function: Function) -> np.ndarray | None:
+    """The weights w, if the function is ``sum(w * abs(z))``."""
+    if not isinstance(function, Table) or function.knots.tolist() != [0.0] or function.fitted:
+        return None
+    if function.constants.any() or function.curvatures.any() or function.slopes.sum(axis=1).any():
+        return None
+    return function.weights * function.slopes[:, 1]
+
 
 def add_tables(tables: Sequence[Table]) -> Table:
     """The sum of tables with fixed scales."""
@@ -98,3 +131,21 @@ def add_tables(tables: Sequence[Table]) -> Table:
         total = [so_far + share * part[:, pieces] for so_far, part in zip(total, parts, strict=True)]
     constants, slopes, curvatures = map(np.ascontiguousarray, total)
     return Table(knots, constants, slopes, curvatures, weights)
+
+
+def tail_slopes(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes far to the left and far to the right; infinite for a quadratic tail."""
+    left = np.where(table.curvatures[:, 0] > 0, -np.inf, table.slopes[:, 0])
+    return left, np.where(table.curvatures[:, -1] > 0, np.inf, table.slopes[:, -1])
+
+
+def knot_slopes(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes just left and just right of each knot."""
+    left = table.slopes[:, :-1] + table.curvatures[:, :-1] * table.knots
+    return left, table.slopes[:, 1:] + table.curvatures[:, 1:] * table.knots
+
+
+def kinks(table: Table) -> np.ndarray:
+    """At which knots the slope jumps by more than rounding."""
+    left, right = knot_slopes(table)
+    return (right - left > 1e-13 * (np.abs(left) + np.abs(right))).any(axis=0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compile import inner, kernel
+from ...compiled.compile import inner, kernel
 from .side import T_END, TINY, V_END, A, B, C, Side, conjugate_at, left_piece, owner
 
 AT_BOUND = -1

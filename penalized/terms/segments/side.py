@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compile import inline, inner, kernel
+from ...compiled.compile import inline, inner, kernel
 
 A, B, C, E, T_END, V_END = np.arange(6)  # a segment's equation, and the point where it ends
 TINY = 1e-60  # stands for a scale of 0, so that z / s needs no special case

@@ -46,9 +46,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 @functools.cache
 def _digest(folder: Path) -> str:
     """A checksum of all kernel sources that a kernel in this folder may call."""
-    sources = [
-        path.read_bytes() for path in sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    ]
+    package = Path(__file__).parents[1]
+    paths = {*folder.glob("*.py"), *package.glob("compiled/*.py"), *package.glob("terms/segments/*.py")}
+    sources = [path.read_bytes() for path in sorted(paths)]
     return f"_{zlib.crc32(b''.join(source for source in sources if b'compile import' in source)):08x}"
 
 

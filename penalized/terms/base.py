@@ -1,0 +1,105 @@
+"""What a solver may ask of a convex function, and a sum of such functions of affine maps."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Prox(NamedTuple):
+    """A point z, a subgradient v of a function there, and the face of the function that the pair lies on.
+
+    The face is a picture of springs. Entry i resists a move with ``stiffness[i]``, which is infinite on a
+    kink. The entries of a block may also slide together, along ``slide``, at no cost. So the Hessian is
+
+        x'Hx = min over alpha of  sum_i stiffness[i] * (x[i] - alpha[block[i]] * slide[i])**2
+
+    and the Jacobian of the proximal map is ``inv(I + diag(step) @ H)``.
+
+    Attributes
+    ----------
+    z, v, stiffness : (m,)
+    slide : (m,) 0 for an entry that is in no block
+    block : (m,) integers. Where ``slide`` is not 0, a number below m that the entries of one block share.
+    scale : (1,) the fitted scale, if there is one. It is also where the next search for it starts.
+    """
+
+    z: np.ndarray
+    v: np.ndarray
+    stiffness: np.ndarray
+    slide: np.ndarray
+    block: np.ndarray
+    scale: np.ndarray
+
+    @staticmethod
+    def empty(size: int) -> Prox:
+        z, v, stiffness, slide = np.zeros((4, size))
+        return Prox(z, v, stiffness, slide, np.zeros(size, np.int64), np.ones(1))
+
+
+class Function:
+    """A closed, convex function of a vector of `size` entries. It is immutable, and holds only numbers."""
+
+    fitted = False  # whether a scale is minimised out
+
+    @property
+    def size(self) -> int:
+        raise NotImplementedError
+
+    def value(self, z: np.ndarray) -> float:
+        """The function at z; infinite outside its domain."""
+        raise NotImplementedError
+
+    def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
+        """Split ``a`` into ``z + step * v``, with v a subgradient at z, and write the face there.
+
+        Steps are positive, and equal within each of the `bundles`. Zeros and ties in z are exact, and v
+        stays accurate however small the step. ``out`` is fresh, or holds this function's last answer.
+        """
+        raise NotImplementedError
+
+    @property
+    def bundles(self) -> np.ndarray | None:
+        """Labels from 0 up, equal for entries that `prox` needs to have one step; None if there are none."""
+        return None
+
+    def conjugate(self, at: Prox) -> float:
+        """The convex conjugate at ``at.v``, by Fenchel's equality."""
+        return float(at.v @ at.z) - self.value(at.z)
+
+    def plus(self, other: Function) -> Function | None:
+        """The sum with a function of the same vector, if it too has a proximal map in closed form."""
+        return None
+
+    def split(self, a: np.ndarray, step: np.ndarray | float) -> Prox:
+        """`prox`, into new arrays."""
+        out = Prox.empty(self.size)
+        self.prox(np.array(a, dtype=float), np.full(self.size, step, dtype=float), out)
+        return out
+
+
+class Term(NamedTuple):
+    """``function(matrix @ x + offset)``."""
+
+    function: Function
+    matrix: Any = None  # an array or a ``csr_array`` with a column for each entry of x; None for the identity
+    offset: np.ndarray | None = None
+
+    def argument(self, x: np.ndarray) -> np.ndarray:
+        z = x if self.matrix is None else self.matrix @ x
+        return z if self.offset is None else z + self.offset
+
+
+class Terms(NamedTuple):
+    """The function of z that is the least, over auxiliary variables, of ``constant + sum(terms)``.
+
+    The terms are functions of x, which is z followed by the ``auxiliaries``.
+    """
+
+    terms: tuple[Term, ...]
+    constant: float = 0.0
+    auxiliaries: int = 0
+
+    def value(self, x: np.ndarray) -> float:
+        return self.constant + sum(term.function.value(term.argument(x)) for term in self.terms)

@@ -1,0 +1,109 @@
+"""Total variation along a chain, and the fused lasso."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..compiled.compile import inner, kernel
+from .base import Function, Prox
+from .table import l1_weights
+
+
+@dataclass(frozen=True, eq=False)
+class Fused(Function):
+    """``sum_i weights[i] * abs(z[i + 1] - z[i]) + l1 * sum(abs(z))``."""
+
+    weights: np.ndarray  # (m - 1,)
+    l1: float = 0.0
+
+    @property
+    def size(self) -> int:
+        return len(self.weights) + 1
+
+    @property
+    def bundles(self) -> np.ndarray | None:
+        return np.zeros(self.size, np.int64) if self.l1 else None
+
+    def value(self, z: np.ndarray) -> float:
+        return float(self.weights @ np.abs(np.diff(z)) + self.l1 * np.abs(z).sum())
+
+    def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
+        _fuse(self.weights, self.l1, a, step, np.empty((2 * self.size, 3)), *out[:5])
+
+    def plus(self, other: Function) -> Function | None:
+        l1 = l1_weights(other)
+        return None if l1 is None or np.ptp(l1) else replace(self, l1=self.l1 + float(l1[0]))
+
+
+@inner
+def _limits(
+    weights: np.ndarray, a: np.ndarray, step: np.ndarray, knots: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> None:
+    """Write the range ``low[i]`` to ``high[i]`` within which z[i] follows z[i + 1] (Johnson, 2013).
+
+    The derivative of the least cost of entries 0 to i, as a function of z[i], is piecewise linear. Its
+    knots, each a position and the changes there in slope and height, are ``knots[first:last]``. The next
+    entry sees that derivative clipped to ``+-weights[i]``, which cuts knots off both ends.
+    """
+    first = last = len(a)
+    before = 0.0
+    for i in range(len(a)):
+        weight = weights[i] if i < len(weights) else 0.0
+        slope, height = 1 / step[i], -a[i] / step[i] - before
+        while first < last and slope * knots[first, 0] + height < -weight:
+            slope, height, first = slope + knots[first, 1], height + knots[first, 2], first + 1
+        if first == last:  # the right tail, free of what the sums have lost
+            slope, height = 1 / step[i], -a[i] / step[i] + before
+        low[i], first = (-weight - height) / slope, first - 1
+        knots[first, 0], knots[first, 1], knots[first, 2] = low[i], slope, height + weight
+        left_slope, left_height = slope, height
+        slope, height = 1 / step[i], -a[i] / step[i] + before
+        while first + 1 < last and slope * knots[last - 1, 0] + height > weight:
+            slope, height, last = slope - knots[last - 1, 1], height - knots[last - 1, 2], last - 1
+        if first + 1 == last:
+            slope, height = left_slope, left_height
+        high[i] = (weight - height) / slope
+        knots[last, 0], knots[last, 1], knots[last, 2] = high[i], -slope, weight - height
+        last, before = last + 1, weight
+
+
+@kernel
+def _fuse(
+    weights: np.ndarray,
+    l1: float,
+    a: np.ndarray,
+    step: np.ndarray,
+    knots: np.ndarray,
+    z: np.ndarray,
+    v: np.ndarray,
+    stiffness: np.ndarray,
+    slide: np.ndarray,
+    block: np.ndarray,
+) -> None:
+    """Find the runs from right to left, then balance the pulls on the ends of each and soft-threshold it."""
+    low, high = v, stiffness  # read at each entry before it is overwritten
+    _limits(weights, a, step, knots, low, high)
+    end, level, from_right = len(a), low[len(a) - 1], 0.0
+    for start in range(len(a) - 1, -1, -1):
+        if start and weights[start - 1] > 0 and low[start - 1] <= level <= high[start - 1]:
+            continue
+        from_left = 0.0
+        if start:
+            from_left = weights[start - 1] if level > high[start - 1] else -weights[start - 1]
+            level = min(max(level, low[start - 1]), high[start - 1])
+        mass = mean = 0.0
+        for i in range(start, end):
+            mass, mean = mass + 1 / step[i], mean + (a[i] - a[start]) / step[i]
+        mean, pull = mean / mass, from_left + from_right
+        height = a[start] + mean - pull / mass
+        for i in range(start, end):
+            if l1 > 0 and abs(height) <= step[i] * l1:
+                z[i], v[i], stiffness[i], slide[i] = 0.0, a[i] / step[i], np.inf, 0.0
+            else:
+                z[i] = height - np.sign(height) * step[start] * l1
+                v[i] = (a[i] - a[start] - mean) / step[i] + pull / (mass * step[i]) + np.sign(height) * l1
+                stiffness[i], slide[i] = (np.inf, 1.0) if end - start > 1 else (0.0, 0.0)
+            block[i] = start
+        end, from_right = start, -from_left

@@ -1,0 +1,64 @@
+"""Powers above 1, of either sign or of one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..compiled.compile import kernel
+from .base import Function, Prox
+
+
+@dataclass(frozen=True, eq=False)
+class Power(Function):
+    """``sum_i w_i * abs(z[i])**q``, with ``w = right`` where z is positive and ``left`` where negative."""
+
+    q: float
+    left: np.ndarray
+    right: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.left)
+
+    def value(self, z: np.ndarray) -> float:
+        weights = np.where(z > 0, self.right, self.left)
+        return float(weights @ np.abs(z * (weights > 0)) ** self.q)
+
+    def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
+        _solve(self.q, self.left, self.right, a, step, *out[:3])
+
+    def conjugate(self, at: Prox) -> float:
+        return float(at.v @ at.z) * (1 - 1 / self.q)
+
+
+@kernel
+def _solve(
+    q: float,
+    left: np.ndarray,
+    right: np.ndarray,
+    a: np.ndarray,
+    step: np.ndarray,
+    z: np.ndarray,
+    v: np.ndarray,
+    stiffness: np.ndarray,
+) -> None:
+    """Solve ``x + c * x**(q - 1) = |a|``. The left side is convex in log x, so Newton descends from above."""
+    for i in range(len(a)):
+        weight, size = right[i] if a[i] > 0 else left[i], abs(a[i])
+        if weight == 0 or size == 0:
+            z[i], v[i], stiffness[i] = a[i], 0.0, np.inf if weight > 0 and q < 2 else 0.0
+            continue
+        # With x = size * exp(t), the equation is exp(t) + exp(gain + (q - 1) * t) = 1.
+        gain = np.log(step[i] * weight * q) + (q - 2) * np.log(size)
+        t = min(0.0, -gain / (q - 1))
+        kept, spent = np.exp(t), np.exp(gain + (q - 1) * t)
+        for _ in range(100):
+            change = (kept + spent - 1) / (kept + (q - 1) * spent)
+            t -= change
+            if change * max(q, 2.0) < 1e-8:  # the next change would be under rounding
+                kept, spent = kept * (1 - change), spent * (1 - (q - 1) * change)
+                break
+            kept, spent = np.exp(t), np.exp(gain + (q - 1) * t)
+        z[i], v[i], stiffness[i] = a[i] * kept, a[i] * spent / step[i], (q - 1) * spent / (kept * step[i])

@@ -1,0 +1,86 @@
+"""Weights by rank: SLOPE, OSCAR, the maximum, and the sum of the k largest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..compiled.compile import kernel
+from .base import Function, Prox
+from .table import l1_weights
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked(Function):
+    """``sum_k weights[k] * (the k-th largest entry)``, of ``abs(z)`` if ``absolute`` and else of z.
+
+    The weights do not increase. If ``absolute`` they are not negative.
+    """
+
+    weights: np.ndarray
+    absolute: bool = True
+
+    @property
+    def size(self) -> int:
+        return len(self.weights)
+
+    @property
+    def bundles(self) -> np.ndarray:
+        return np.zeros(self.size, np.int64)
+
+    def value(self, z: np.ndarray) -> float:
+        return float(self.weights @ np.sort(np.abs(z) if self.absolute else z)[::-1])
+
+    def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
+        order = np.argsort(-np.abs(a) if self.absolute else -a)
+        _pool(self.weights, self.absolute, a, step[0], order, np.empty((self.size, 3)), *out[:5])
+
+    def plus(self, other: Function) -> Function | None:
+        if isinstance(other, Ranked) and other.absolute == self.absolute:
+            return replace(self, weights=self.weights + other.weights)
+        l1 = l1_weights(other)
+        return None if l1 is None or np.ptp(l1) or not self.absolute else Ranked(self.weights + l1[0])
+
+
+@kernel
+def _pool(
+    weights: np.ndarray,
+    absolute: bool,
+    a: np.ndarray,
+    step: float,
+    order: np.ndarray,
+    pools: np.ndarray,
+    z: np.ndarray,
+    v: np.ndarray,
+    stiffness: np.ndarray,
+    slide: np.ndarray,
+    block: np.ndarray,
+) -> None:
+    """Pool adjacent violators among the sorted ``a - step * weights``. Each pool is a cluster of ties.
+
+    A row of ``pools`` is its size, and its means of a and of the weights. They are kept apart so that a
+    tiny step is not lost beside a.
+    """
+    count = 0
+    for k in range(len(a)):
+        size, level, weight = 1.0, abs(a[order[k]]) if absolute else a[order[k]], weights[k]
+        while count and pools[count - 1, 1] - level < step * (pools[count - 1, 2] - weight):
+            count -= 1
+            size += pools[count, 0]
+            level += (pools[count, 1] - level) * (pools[count, 0] / size)
+            weight += (pools[count, 2] - weight) * (pools[count, 0] / size)
+        pools[count, 0], pools[count, 1], pools[count, 2] = size, level, weight
+        count += 1
+    start = 0
+    for c in range(count):
+        size, level, weight = pools[c, 0], pools[c, 1], pools[c, 2]
+        for i in order[start : start + int(size)]:
+            sign = -1.0 if absolute and a[i] < 0 else 1.0
+            if absolute and level <= step * weight and weight > 0:
+                z[i], v[i], stiffness[i], slide[i] = 0.0, a[i] / step, np.inf, 0.0
+            else:
+                z[i], v[i] = sign * (level - step * weight), sign * weight + (a[i] - sign * level) / step
+                stiffness[i], slide[i] = (np.inf, sign) if size > 1 else (0.0, 0.0)
+            block[i] = c
+        start += int(size)

@@ -1,0 +1,45 @@
+"""Any function, with each entry stretched and shifted first."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .base import Function, Prox
+
+
+@dataclass(frozen=True, eq=False)
+class Rescaled(Function):
+    """``function(gain * z + shift)``. No gain is 0, and gains are of one size within each bundle."""
+
+    function: Function
+    gain: np.ndarray
+    shift: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return self.function.size
+
+    @property
+    def fitted(self) -> bool:  # type: ignore[override]
+        return self.function.fitted
+
+    @property
+    def bundles(self) -> np.ndarray | None:
+        return self.function.bundles
+
+    def value(self, z: np.ndarray) -> float:
+        return self.function.value(self.gain * z + self.shift)
+
+    def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
+        inside = out._replace(slide=np.zeros(self.size))
+        self.function.prox(self.gain * a + self.shift, step * self.gain**2, inside)
+        out.z[:] = (inside.z - self.shift) / self.gain
+        out.v[:] = inside.v * self.gain
+        out.stiffness[:] = inside.stiffness * self.gain**2
+        out.slide[:] = inside.slide / self.gain
+
+    def conjugate(self, at: Prox) -> float:
+        inside = at._replace(z=self.gain * at.z + self.shift, v=at.v / self.gain)
+        return self.function.conjugate(inside) - float(inside.v @ self.shift)

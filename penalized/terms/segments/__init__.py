@@ -1,0 +1,1 @@
+"""Piecewise-quadratic functions as chains of segments: the compiled side of `Table`."""

@@ -1,0 +1,148 @@
+"""The contract that every numerical function keeps. A new function adds one line to CASES."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import penalized as pz
+from penalized.terms import Prox
+from penalized.terms.box import Box
+from penalized.terms.fitted import Fitted
+from penalized.terms.fused import Fused
+from penalized.terms.groups import Groups
+from penalized.terms.power import Power
+from penalized.terms.ranked import Ranked
+from penalized.terms.rescaled import Rescaled
+from penalized.terms.smooth import EXP, LOG_COSH, PSEUDO_HUBER, SOFTPLUS, Smooth
+
+M = 9
+W = np.array([1.0, 0.5, 2.0, 0.0, 1.0, 1.5, 0.7, 1.0, 3.0])
+ONES, RANKS = np.ones(M), np.array([3.0, 2.0, 2.0, 1.5, 1.0, 0.5, 0.5, 0.0, 0.0])
+LABELS, COSTS = np.array([0, 0, 1, 2, 1, 1, 3, 0, 3]), np.array([1.5, 1.0, 2.0, 0.0])
+LOWER, UPPER = np.array([-1.0, 0.0, -np.inf] * 3), np.array([1.0, 0.0, 0.5] * 3)
+
+
+def groups(z):
+    return sum(cost * cp.norm(z[g == LABELS]) for g, cost in enumerate(COSTS))
+
+
+def hypot(*parts):
+    return cp.norm(cp.vstack(parts), axis=0)
+
+
+def scaled(formula):
+    """A function of (z, s), with s minimised out."""
+    return lambda z: formula(z, cp.Variable(nonneg=True))
+
+
+# Each function, and the same typed in cvxpy: an expression, or a list of constraints.
+CASES = {
+    "squares": (pz.L2(weights=W).table(M), lambda z: W @ z**2),
+    "quantile": (pz.Quantile(0.2, weights=W).table(M), lambda z: W @ cp.maximum(0.2 * z, -0.8 * z)),
+    "root": (pz.L2(scale="fit").table(M), lambda z: 6 * cp.norm(z)),
+    "huber": (pz.Huber(2).table(M), scaled(lambda z, s: M * s + cp.sum(cp.huber(z, 2, s)))),
+    "berhu": (
+        pz.Berhu(1).table(M),
+        scaled(lambda z, s: M * s + cp.norm1(z) + cp.quad_over_lin(cp.pos(cp.abs(z) - s), s) / 2),
+    ),
+    "tube": (
+        pz.Piecewise([-1, 1], linear=[-1, 0, 1], scale="fit", scale_cost=0.4).table(M),
+        scaled(lambda z, s: 0.4 * M * s + cp.sum(cp.pos(cp.abs(z) - s))),
+    ),
+    "box": (Box(LOWER, UPPER), lambda z: [z >= np.maximum(LOWER, -1e3), z <= UPPER]),
+    "groups": (Groups(LABELS, COSTS, 0 * W), groups),
+    "sparse groups": (Groups(LABELS, COSTS, W), lambda z: groups(z) + W @ cp.abs(z)),
+    "slope": (Ranked(RANKS), lambda z: cp.dotsort(cp.abs(z), RANKS)),
+    "ranks": (Ranked(RANKS - 1, absolute=False), lambda z: cp.dotsort(z, RANKS - 1)),
+    "variation": (Fused(W[1:]), lambda z: W[1:] @ cp.abs(cp.diff(z))),
+    "fused lasso": (Fused(W[1:], 0.7), lambda z: W[1:] @ cp.abs(cp.diff(z)) + 0.7 * cp.norm1(z)),
+    "power 1.5": (Power(1.5, W, W), lambda z: W @ cp.abs(z) ** 1.5),
+    "positive cube": (Power(3.0, 0 * W, W), lambda z: W @ cp.pos(z) ** 3),
+    "softplus": (Smooth(SOFTPLUS, W), lambda z: W @ cp.logistic(z)),
+    "log-cosh": (Smooth(LOG_COSH, W), lambda z: W @ (cp.logistic(2 * z) - z - np.log(2))),
+    "pseudo-Huber": (Smooth(PSEUDO_HUBER, W), lambda z: W @ (hypot(z, ONES) - 1)),
+    "exp": (Smooth(EXP, W), lambda z: W @ cp.exp(z)),
+    "rescaled": (
+        Rescaled(Power(1.5, ONES, 2 * ONES), W - 1.2, W),
+        lambda z: cp.sum(cp.neg(x := cp.multiply(W - 1.2, z) + W) ** 1.5 + 2 * cp.pos(x) ** 1.5),
+    ),
+    "3-norm": (Fitted(Power(3.0, ONES / 3, ONES / 3), 2 / 3), lambda z: cp.norm(z, 3)),
+    "fitted pseudo-Huber": (
+        Fitted(Smooth(PSEUDO_HUBER, ONES), 0.3 * M),
+        scaled(lambda z, s: cp.sum(hypot(z, s * ONES)) - 0.7 * M * s),
+    ),
+}
+contract = pytest.mark.parametrize("name", CASES)
+
+
+def draws(function, count=12):
+    """Points, and steps from far too small to leave a mark to large enough to flatten them."""
+    rng = np.random.default_rng(0)
+    bundles = np.arange(M) if function.bundles is None else function.bundles
+    for size in np.geomspace(0.02, 8, count):
+        yield 2 * rng.standard_normal(M), size * rng.uniform(0.5, 2, M)[bundles]
+
+
+def minimise(formula, z, extra=0.0, constraints=()):
+    given = formula(z)
+    value, own = (0.0, given) if isinstance(given, list) else (given, [])
+    program = cp.Problem(cp.Minimize(value + extra), [*own, *constraints])
+    with np.errstate(all="ignore"):  # cvxpy cannot evaluate a scale of 0
+        program.solve("CLARABEL")
+    return program.solution.opt_val
+
+
+def hessian(at, rigid=1e9):
+    stiffness = np.minimum(at.stiffness, rigid)
+    slides = (at.block[:, None] == np.arange(M)) * at.slide[:, None]
+    pulls = stiffness[:, None] * slides
+    return np.diag(stiffness) - pulls @ np.linalg.pinv(slides.T @ pulls, rtol=0) @ pulls.T
+
+
+@contract
+def test_value_and_prox_agree_with_cvxpy(name):
+    function, formula = CASES[name]
+    for a, step in draws(function, 5):
+        at, z = function.split(a, step), cp.Variable(M)
+        least = minimise(formula, z, cp.square(z - a) @ (0.5 / step))
+        assert function.value(at.z) + (at.z - a) ** 2 @ (0.5 / step) == pytest.approx(least, 1e-6, 1e-6)
+        assert function.value(at.z) == pytest.approx(minimise(formula, z, 0, [z == at.z]), 1e-6, 1e-6)
+
+
+@contract
+def test_prox_splits_a_point_into_z_and_a_subgradient(name):
+    function, _ = CASES[name]
+    pairs = [(a, step, function.split(a, step)) for a, step in draws(function, 40)]
+    for a, step, at in pairs:
+        np.testing.assert_allclose(at.z + step * at.v, a, rtol=0, atol=1e-12)
+        assert function.value(at.z) + function.conjugate(at) == pytest.approx(at.v @ at.z, abs=1e-11)
+        for *_, other in pairs:
+            assert function.value(other.z) >= at.v @ other.z - function.conjugate(at) - 1e-11
+
+
+@contract
+def test_the_face_gives_the_jacobian(name):
+    function, _ = CASES[name]
+    for a, step in draws(function):
+        moves = [function.split(a + d, step).z - function.split(a - d, step).z for d in 1e-6 * np.eye(M)]
+        jacobian = np.linalg.inv(np.eye(M) + step[:, None] * hessian(function.split(a, step)))
+        np.testing.assert_allclose(jacobian, np.transpose(moves) / 2e-6, atol=2e-5)
+
+
+@contract
+def test_a_tiny_step_gives_the_subgradient(name):
+    function, _ = CASES[name]
+    for a, _ in draws(function):
+        z = function.split(a, 1e-7).z
+        if not np.isinf(function.split(z, 1e-7).stiffness).any():
+            np.testing.assert_allclose(function.split(z, 1e-30).v, function.split(a, 1e-7).v, atol=1e-9)
+        assert np.isfinite(function.split(z, 1e-30).v).all()
+
+
+@contract
+def test_the_last_answer_leaves_no_trace(name):
+    function, out = CASES[name][0], Prox.empty(M)
+    points = list(draws(function))
+    for a, step in points + points[::-1]:
+        function.prox(a, step, out)
+        np.testing.assert_allclose(out[:4], function.split(a, step)[:4], rtol=1e-9, atol=1e-12)
