@@ -12,6 +12,8 @@ from scipy.optimize import minimize_scalar
 from sklearn.base import clone
 
 import penalized as pz
+from penalized.atoms.algebra import Composition, Sum
+from penalized.data import Columns
 
 W = np.array([1.0, 0.0, 2.5, 1.0, 3.0, 0.5])
 D = np.diff(np.eye(6), axis=0)
@@ -136,11 +138,29 @@ def test_atoms_are_frozen_values_that_copy_and_show_themselves(atom, formula):
 
 
 @pytest.mark.parametrize(
-    "atom", [a for a, _ in CASES if a.table(6) and a.scale == 1 and a.weights is None], ids=repr
+    ("atom", "formula"),
+    [
+        (pz.L1(weights=W), lambda z: abs(z).sum()),
+        (pz.L2(scale=2), lambda z: z @ z),
+        (pz.Huber(), lambda z: huber(z).sum()),
+        (pz.Berhu(2, weights=W), lambda z: berhu(z, 2).sum()),
+        (pz.Quantile(0.2), lambda z: np.maximum(0.2 * z, -0.8 * z).sum()),
+        (pz.Piecewise([-2, 3], linear=[-1, 0, 1]), lambda z: ((-2 - z).clip(0) + (z - 3).clip(0)).sum()),
+    ],
 )
-def test_expression_is_the_plain_function(atom):
-    if dataclasses.fields(atom)[0].init:
-        assert atom.expression(cp.Constant(POINTS[0])).value == pytest.approx(atom(POINTS[0]))
+def test_expression_is_the_plain_function_before_scale_and_weights(atom, formula):
+    for z in POINTS:
+        assert atom.expression(cp.Constant(z)).value == pytest.approx(formula(z))
+
+
+@pytest.mark.parametrize(
+    ("atom", "formula"), [case for case in CASES if isinstance(case[0], Sum | Composition)]
+)
+def test_the_expression_of_a_combination_is_its_whole_value(atom, formula):
+    z = cp.Variable(6)
+    program = cp.Problem(cp.Minimize(atom.expression(z)), [z == POINTS[0]])
+    program.solve(solver="CLARABEL")
+    assert program.solution.opt_val == pytest.approx(formula(POINTS[0]), rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +179,7 @@ def test_an_infinite_weight_drops_the_entry_from_every_term():
 
 
 def test_names_and_factors_are_resolved():
-    names, groups, z = ["a", "b", "c"], np.array([0, 1, 1]), [1, 3, 4]
+    names, groups, z = Columns(3, ("a", "b", "c")), np.array([0, 1, 1]), [1, 3, 4]
     assert pz.L1(weights={"b": 2}).bind(names, groups)(z) == 11
     assert pz.GroupL2(weights={"b": 2}).bind(names, groups)(z) == 11
     assert pz.GroupL2([["b", "c"]]).bind(names, groups)(z) == 5
@@ -186,7 +206,7 @@ def test_nested_parameters_change_without_touching_the_original():
         (lambda: -1 * pz.L1(), "not convex"),
         (lambda: pz.L1(weights=[1, -1]), "non-negative"),
         (lambda: pz.L1(weights=[1, 1]).table(3), "2 weights"),
-        (lambda: pz.L1(weights={"x": 1}).bind(["a"], np.zeros(1)), "columns are"),
+        (lambda: pz.L1(weights={"x": 1}).bind(Columns(1, ("a",))), "columns are"),
         (lambda: pz.L1().of(D)([1, 2]), "one column"),
         (lambda: pz.Custom(lambda z: cp.sum(cp.sqrt(z)))([1, 2]), "not convex"),
         (lambda: pz.Custom(cp.abs)([1, 2]), "scalar"),

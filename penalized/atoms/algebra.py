@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from operator import is_
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..terms.table import Table, add_tables
 from .base import Atom, Evaluator, Form
+from .names import Names
 from .parameters import show
+
+MAX_ATOMS = 10_000  # in one combination, counting an atom each time that it is used
+MAX_DEPTH = 100  # of sums, multiples and maps inside one another
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +24,20 @@ class _Combination(Atom):
     scale: float | str = field(default=1.0, init=False)
     scale_cost: float = field(default=1.0, init=False)
     weights: Any = field(default=None, init=False)
+
+    def _limit(self, count: int, depth: int) -> None:
+        """Record how many atoms this is made of and how deeply they nest, if that is within the limits."""
+        if count > MAX_ATOMS:
+            raise ValueError(
+                f"This combination would have {count:,} atoms, and the limit is {MAX_ATOMS:,}. Write a + a "
+                "as 2 * a, and use weights, GroupL2 or of(D) in place of one term for each entry."
+            )
+        if depth > MAX_DEPTH:
+            raise ValueError(
+                f"These atoms would be nested {depth} deep, and the limit is {MAX_DEPTH}. Multiply the "
+                "factors and matrices together first."
+            )
+        self._set(_extent=(count, depth))
 
     def expression(self, z: Any) -> Any:
         from cvxpy import Minimize, Problem
@@ -44,6 +61,8 @@ class Sum(_Combination):
     terms: tuple[Atom, ...]
 
     def __post_init__(self) -> None:
+        depth = max(term._extent[1] + (not isinstance(term, Sum)) for term in self.terms)
+        self._limit(sum(term._extent[0] for term in self.terms), depth)
         self._set(terms=tuple(a for t in self.terms for a in (t.terms if isinstance(t, Sum) else [t])))
 
     @property
@@ -84,12 +103,14 @@ class Sum(_Combination):
     def dropped(self, size: int) -> np.ndarray:
         return np.logical_or.reduce([term.dropped(size) for term in self.terms])
 
-    def bind(self, names: Sequence[Hashable], groups: np.ndarray) -> Atom:
-        return Sum(tuple(term.bind(names, groups) for term in self.terms))
+    def bind(self, names: Names, groups: np.ndarray | None = None) -> Atom:
+        return self._with_terms([term.bind(names, groups) for term in self.terms])
 
     def snapshot(self) -> Atom:
-        terms = tuple(term.snapshot() for term in self.terms)
-        return self if all(map(is_, terms, self.terms)) else Sum(terms)
+        return self._with_terms([term.snapshot() for term in self.terms])
+
+    def _with_terms(self, terms: list[Atom]) -> Atom:
+        return self if all(map(is_, terms, self.terms)) else Sum(tuple(terms))
 
     def take(self, rows: np.ndarray) -> Atom:
         return Sum(tuple(term.take(rows) for term in self.terms))
@@ -118,6 +139,10 @@ class _Wrapper(_Combination):
 
     atom: Atom
 
+    def __post_init__(self) -> None:
+        self._limit(self.atom._extent[0], self.atom._extent[1] + 1)
+        self._set(scale=self.atom.scale, scale_cost=self.atom.scale_cost)
+
     @property
     def fitted(self) -> bool:
         return self.atom.fitted
@@ -140,7 +165,8 @@ class Multiple(_Wrapper):
                 f"An atom can only be multiplied by a finite number of at least 0, not {self.factor}: "
                 "a negative multiple is not convex."
             )
-        self._set(factor=float(self.factor), scale=self.atom.scale, scale_cost=self.atom.scale_cost)
+        self._set(factor=float(self.factor))
+        super().__post_init__()
 
     def best_scale(self, z: Any) -> float:
         return self.atom.best_scale(z)
@@ -166,7 +192,7 @@ class Multiple(_Wrapper):
     def dropped(self, size: int) -> np.ndarray:
         return self.atom.dropped(size)
 
-    def bind(self, names: Sequence[Hashable], groups: np.ndarray) -> Atom:
+    def bind(self, names: Names, groups: np.ndarray | None = None) -> Atom:
         return self._copy(atom=self.atom.bind(names, groups))
 
     def take(self, rows: np.ndarray) -> Atom:
@@ -192,7 +218,18 @@ class Composition(_Wrapper):
     atom: Atom
     matrix: Any
 
+    # The labels of a matrix that was given as a data frame, until `bind` has used them.
+    _columns: ClassVar[tuple[Any, ...]] = ()
+    _index: ClassVar[tuple[Any, ...]] = ()
+
     def __post_init__(self) -> None:
+        if hasattr(self.matrix, "columns"):
+            columns = (
+                self.matrix.column_names
+                if hasattr(type(self.matrix), "column_names")
+                else self.matrix.columns
+            )
+            self._set(_columns=tuple(columns), _index=tuple(getattr(self.matrix, "index", ())))
         is_sparse = hasattr(self.matrix, "tocsr")
         matrix = self.matrix.tocsr().astype(float) if is_sparse else np.array(self.matrix, dtype=float)
         if (
@@ -201,12 +238,34 @@ class Composition(_Wrapper):
             or not np.isfinite(matrix.data if is_sparse else matrix).all()
         ):
             raise ValueError("of() needs a non-empty matrix of finite numbers, with one column per entry.")
-        if self.atom.dropped(matrix.shape[0]).any():
+        self._set(matrix=matrix)
+        super().__post_init__()
+        if not self._index:
+            self._refuse_dropped()
+
+    def _refuse_dropped(self) -> None:
+        if self.atom.dropped(self.matrix.shape[0]).any():
             raise ValueError(
                 "An atom inside of() cannot have infinite weights. To hold entries of D @ coef at 0, "
                 "use constraints."
             )
-        self._set(matrix=matrix, scale=self.atom.scale, scale_cost=self.atom.scale_cost)
+
+    def bind(self, names: Names, groups: np.ndarray | None = None) -> Atom:
+        matrix = self.matrix
+        if self._columns and names.by_label(self._columns, optional=True):
+            which = names.assign(self._columns, "The matrix in of()")
+            matrix = np.where(which >= 0, matrix[:, which], 0.0)
+        atom = self.atom.bind(names.rows(self._index or None, matrix.shape[0]))
+        bound = Composition(atom, matrix) if self._columns or atom is not self.atom else self
+        bound._matrix(len(names))
+        return bound
+
+    def _rebuild(self, params: dict[str, Any]) -> Self:
+        if not self._columns or params["matrix"] is not self.matrix:
+            return super()._rebuild(params)
+        other = self._copy(atom=params["atom"])
+        other.__post_init__()
+        return other
 
     def _matrix(self, size: int) -> Any:
         if self.matrix.shape[1] != size:
@@ -232,6 +291,8 @@ class Composition(_Wrapper):
         return False
 
     def dropped(self, size: int) -> np.ndarray:
+        if self._index:  # left until the names of the rows could be used
+            self._refuse_dropped()
         return np.zeros(self._matrix(size).shape[1], bool)
 
     def take(self, rows: np.ndarray) -> Atom:

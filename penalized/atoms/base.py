@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -12,7 +12,8 @@ import numpy as np
 
 from ..terms.table import Table
 from .captured import hold
-from .parameters import positions, positive, read_weights, same, show
+from .names import Names, has_labels
+from .parameters import positive, read_weights, same, show
 
 Evaluator = Callable[[np.ndarray, float | None], float]
 
@@ -41,8 +42,9 @@ class Atom:
     scale : positive number or "fit"
     scale_cost : positive number
         The price of a fitted scale, per unit of weight.
-    weights : (m,) array, or dict or Series by column name, optional
-        In a penalty, 0 leaves a coefficient free and ``inf`` drops its column. Unnamed columns get 1.
+    weights : (m,) array, or dict or Series by name, optional
+        In a penalty, 0 leaves a coefficient free and ``inf`` drops its column. A factor's name stands for
+        its levels, and columns left out get 1. In a loss the names are row labels.
 
     Examples
     --------
@@ -60,6 +62,8 @@ class Atom:
 
     # Makes NumPy numbers leave `number * atom` to __rmul__.
     __array_ufunc__ = None
+    # How many atoms this one is made of, and how deeply they nest.
+    _extent = (1, 0)
 
     def __post_init__(self) -> None:
         if not isinstance(self.scale, str):
@@ -134,12 +138,10 @@ class Atom:
         """Which entries have infinite weight, and so are held at 0."""
         return np.zeros(size, bool) if self.weights is None else np.isinf(self._given_weights(size))
 
-    def bind(self, names: Sequence[Hashable], groups: np.ndarray) -> Atom:
-        """The atom for these columns, with names resolved. ``groups`` labels the columns of each factor."""
-        if isinstance(self.weights, dict):
-            weights = np.ones(len(names))
-            weights[positions(list(self.weights), names, self._name)] = list(self.weights.values())
-            return self._copy(weights=weights)
+    def bind(self, names: Names, groups: np.ndarray | None = None) -> Atom:
+        """The atom for these columns or rows, with names resolved. ``groups`` marks out the factors."""
+        if has_labels(self.weights):
+            return self._copy(weights=names.numbers(self.weights, f"weights in {self._name}", 1.0))
         self.dropped(len(names))
         return self
 
@@ -156,9 +158,9 @@ class Atom:
 
     def take(self, rows: np.ndarray) -> Atom:
         """The atom on some of its entries (repeats allowed)."""
-        if isinstance(self.weights, dict):
-            self._given_weights(len(rows))
-        atom = self if self.weights is None else self._copy(weights=self.weights[rows])
+        atom = (
+            self if self.weights is None else self._copy(weights=self._given_weights(len(self.weights))[rows])
+        )
         if atom.table(len(rows)) is None:
             try:
                 for size in (len(rows), len(rows) + 1):
@@ -197,7 +199,10 @@ class Atom:
         return self * (1 / divisor)
 
     def of(self, matrix: Any) -> Atom:
-        """The atom at ``matrix @ z``. With a matrix of differences, ``L1().of(D)`` is the fused lasso."""
+        """The atom at ``matrix @ z``. With a matrix of differences, ``L1().of(D)`` is the fused lasso.
+
+        The columns of a data frame are matched with the entries by name, and its index names its rows.
+        """
         from .algebra import Composition
 
         return Composition(self, matrix)
@@ -233,7 +238,7 @@ class Atom:
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return NotImplemented
-        mine, theirs = vars(self), vars(other)
+        mine, theirs = ({**vars(atom), "_extent": None} for atom in (self, other))  # old pickles have none
         return mine.keys() == theirs.keys() and all(same(mine[name], theirs[name]) for name in mine)
 
     def __hash__(self) -> int:
@@ -285,17 +290,19 @@ class Atom:
     def _given_weights(self, size: int) -> np.ndarray:
         if self.weights is None:
             return np.ones(size)
-        if isinstance(self.weights, dict):
+        if isinstance(self.weights, dict) or (
+            has_labels(self.weights) and list(self.weights.keys()) != list(range(len(self.weights)))
+        ):
             raise ValueError(
-                f"The weights of {self._name} are given by name, which only works in the penalty of a "
-                "Problem. Give a vector."
+                f"The weights of {self._name} are given by name, which only works where the entries have "
+                "names: in a Problem, and inside of(D) if D is a data frame. Give a vector."
             )
         if len(self.weights) != size:
             raise ValueError(
                 f"{self._name} has {len(self.weights)} weights but is applied to {size} entries. "
                 "A loss needs one weight per row, and a penalty one per coefficient."
             )
-        return self.weights
+        return np.asarray(self.weights)
 
     def _weights(self, size: int) -> np.ndarray:
         """The weights, with 0 in place of infinity."""

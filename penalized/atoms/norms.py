@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -11,7 +10,9 @@ import numpy as np
 
 from ..terms.table import Table
 from .base import Atom, Evaluator, Form
-from .parameters import positions, show
+from .groups import members_of, place_groups, place_weights, read_groups
+from .names import Names, has_labels
+from .parameters import show
 from .piecewise import L1
 
 
@@ -88,11 +89,12 @@ class GroupL2(Atom):
     Parameters
     ----------
     groups : optional
-        One label per entry, or a list of groups, each a list of positions or of column names. Listed
-        groups may overlap, and entries in none are free. By default the columns that code one factor of
-        a data frame form a group, and every other column is its own.
+        One label per entry: a list, or a dict or Series by column name. Or the members of each group, as
+        positions or names: a list of lists, or a dict of lists by label. Listed groups may overlap, and
+        entries in none are free. A factor's name stands for its levels. By default the columns that code
+        one factor, or one term of a formula, form a group, and every other column is its own.
     weights : one per group, optional
-        In the order of the list, or of the sorted labels; or a dict by the name of any member column.
+        In the order listed, or of the sorted labels; or a dict or Series by label or by any member's name.
     by_size : bool, default False
         Multiply each group's weight by the square root of its size.
 
@@ -108,49 +110,25 @@ class GroupL2(Atom):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._refuse_fitted_scale()
-        if self.groups is None:
-            return
-        if not np.iterable(self.groups) or isinstance(self.groups, str | dict) or not list(self.groups):
-            raise ValueError("groups in GroupL2 must be one label per entry, or a list of lists of entries.")
-        nested = [np.iterable(group) and not isinstance(group, str) for group in self.groups]
-        if any(nested) and not all(nest and len(g) for nest, g in zip(nested, self.groups, strict=True)):
-            raise ValueError("When GroupL2 is given a list of groups, each must be a non-empty list.")
-        self._set(groups=tuple(map(tuple, self.groups)) if nested[0] else tuple(self.groups))
+        if self.groups is not None:
+            self._set(groups=read_groups(self.groups))
 
     def _members(self, size: int) -> list[np.ndarray]:
-        """The positions in each group."""
-        if self.groups is None:
-            return list(np.arange(size)[:, None])
-        if not isinstance(self.groups[0], tuple):
-            if len(self.groups) != size:
-                raise ValueError(f"GroupL2 has {len(self.groups)} labels but is applied to {size} entries.")
-            labels = np.unique(self.groups, return_inverse=True)[1]
-            return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-        members = [np.array(group) for group in self.groups]
-        if any(g.dtype.kind not in "iu" or g.min() < 0 or g.max() >= size for g in members):
-            raise ValueError(
-                f"The groups of GroupL2 must hold positions from 0 to {size - 1} or, in a penalty, "
-                "column names."
-            )
-        return members
+        return members_of(self.groups, size)
 
     def _group_weights(self, members: list[np.ndarray]) -> np.ndarray:
         if isinstance(self.weights, np.ndarray) and len(self.weights) != len(members):
             raise ValueError(f"GroupL2 needs one weight per group: {len(members)}, not {len(self.weights)}.")
         return self._weights(len(members)) * (np.sqrt(list(map(len, members))) if self.by_size else 1.0)
 
-    def bind(self, names: Sequence[Hashable], groups: np.ndarray) -> Atom:
-        atom = self._copy(groups=tuple(groups.tolist())) if self.groups is None else self
-        if isinstance(atom.groups[0], tuple):
-            found = (positions(g, names, "GroupL2") if isinstance(g[0], str) else g for g in atom.groups)
-            atom = atom._copy(groups=tuple(map(tuple, found)))
-        members = atom._members(len(names))
-        if isinstance(self.weights, dict):
-            weights = np.ones(len(members))
-            named = positions(list(self.weights), names, "GroupL2")
-            for column, weight in zip(named, self.weights.values(), strict=True):
-                weights[[column in group for group in members]] = weight
-            atom = atom._copy(weights=weights)
+    def bind(self, names: Names, groups: np.ndarray | None = None) -> Atom:
+        if self.groups is None:
+            placed, labels = None if groups is None else tuple(groups.tolist()), list[Any]()
+        else:
+            placed, labels = place_groups(self.groups, names)
+        atom, members = self._copy(groups=placed), members_of(placed, len(names))
+        if has_labels(self.weights):
+            atom = atom._copy(weights=place_weights(self.weights, members, labels, names))
         atom._group_weights(members)
         return atom
 

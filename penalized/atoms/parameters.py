@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Mapping
+from itertools import islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from .names import has_labels
 
 
 def positive(value: Any, name: str) -> float:
@@ -18,14 +21,11 @@ def positive(value: Any, name: str) -> float:
 
 
 def read_weights(weights: Any, owner: str) -> Any:
-    """A private copy of the weights: a read-only vector, or a dict when they are given by name."""
+    """A private copy of the weights: a read-only vector, or a dict or Series, which `Atom.bind` reads."""
     if weights is None:
         return None
-    names = list(weights.keys()) if hasattr(weights, "keys") else None
-    if names is not None and not isinstance(weights, dict) and names == list(range(len(names))):
-        names = None  # a Series with the default index holds positions
     try:
-        values = np.array(weights if names is None else [weights[name] for name in names], dtype=float)
+        values = np.array(list(weights.values()) if isinstance(weights, Mapping) else weights, dtype=float)
     except (TypeError, ValueError):
         raise ValueError(f"The weights of {owner} must be numbers, in a vector or by name.") from None
     if values.ndim != 1:
@@ -37,16 +37,9 @@ def read_weights(weights: Any, owner: str) -> Any:
         bad = np.flatnonzero(~(values >= 0))[:5].tolist()
         raise ValueError(f"The weights of {owner} must be non-negative; entries {bad} are negative or NaN.")
     values.flags.writeable = False
-    return values if names is None else dict(zip(names, values.tolist(), strict=True))
-
-
-def positions(wanted: Sequence[Hashable], names: Sequence[Hashable], owner: str) -> list[int]:
-    """Where each wanted name stands among the columns."""
-    index = {str(name): j for j, name in enumerate(names)}
-    unknown = [name for name in wanted if str(name) not in index]
-    if unknown:
-        raise ValueError(f"{owner} names {unknown[:5]}, but the columns are {show(list(names))}.")
-    return [index[str(name)] for name in wanted]
+    if isinstance(weights, Mapping):
+        return dict(zip(weights, values.tolist(), strict=True))
+    return weights.astype(float).copy() if has_labels(weights) else values
 
 
 def show(value: Any) -> str:
@@ -57,10 +50,9 @@ def show(value: Any) -> str:
         return f"<{' x '.join(map(str, value.shape))} matrix>"
     if isinstance(value, np.ndarray | list | tuple):
         return "[" + ", ".join([*map(show, value[:6]), *["..."] * (len(value) > 6)]) + "]"
-    if isinstance(value, dict):
-        return (
-            "{" + show([f"{name}: {entry:g}" for name, entry in value.items()])[1:-1].replace("'", "") + "}"
-        )
+    if has_labels(value) and not callable(value):
+        shown = [f"{name}: {show(entry)}" for name, entry in islice(value.items(), 6)]
+        return "{" + ", ".join([*shown, *["..."] * (len(value) > 6)]) + "}"
     if isinstance(value, np.generic):
         return show(value.item())
     return getattr(value, "__name__", None) or repr(value)
@@ -72,6 +64,8 @@ def same(a: Any, b: Any) -> bool:
         return a is b
     if hasattr(a, "nnz") or hasattr(b, "nnz"):
         return type(a) is type(b) and a.shape == b.shape and (a != b).nnz == 0
+    if hasattr(a, "equals") or hasattr(b, "equals"):
+        return type(a) is type(b) and a.equals(b)
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         return np.array_equal(a, b)
     if isinstance(a, tuple) and isinstance(b, tuple):

@@ -2,11 +2,13 @@
 
 from .arrays import dense_columns, listing
 from .columns import Columns, per_column
+from .names import RowNames
 from .rows import Data, read_data, shared_index, weighted_median, written_out
 
 __all__ = [
     "Columns",
     "Data",
+    "RowNames",
     "dense_columns",
     "listing",
     "per_column",

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from .formulas import model_matrix
+
 LARGEST = 1e140  # sums of squares of anything larger can overflow
 
 
@@ -25,7 +27,8 @@ def is_pandas(value: Any, kind: str) -> bool:
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(type(X), "columns")
+    """Whether X has named columns: a data frame, or a model matrix of formulaic or patsy."""
+    return hasattr(type(X), "columns") or model_matrix(X) is not None
 
 
 def listing(items: Any, limit: int = 5) -> str:
@@ -38,10 +41,10 @@ def in_rows(rows: np.ndarray) -> str:
     return f"in row{'s' * (len(rows) > 1)} {listing(rows)} (counting from 0)"
 
 
-def refuse_duplicates(names: Any, what: str) -> None:
+def refuse_duplicates(names: Any, what: str, noun: str = "column") -> None:
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(f"{what} has duplicate names: {listing(repeated)}. Give each column its own name.")
+        raise ValueError(f"{what} has duplicate names: {listing(repeated)}. Give each {noun} its own name.")
 
 
 def allocate(n: int, p: int, order: Any = "C") -> np.ndarray:

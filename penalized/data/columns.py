@@ -1,4 +1,4 @@
-"""The names of a problem's columns, and the reading of anything that is aligned with them."""
+"""The names of a problem's columns, and the coding of new rows to match them."""
 
 from __future__ import annotations
 
@@ -19,11 +19,13 @@ from .arrays import (
     refuse_bad_values,
     refuse_duplicates,
 )
+from .formulas import Terms, model_matrix
 from .frames import encode_frame, read_frame
+from .names import Names
 
 
 @dataclass(frozen=True, eq=False)
-class Columns(Sequence[str]):
+class Columns(Names):
     """How the columns of users' X map to the p columns that are fitted.
 
     Attributes
@@ -31,11 +33,13 @@ class Columns(Sequence[str]):
     p : the number of fitted columns
     sources : the names of a data frame's columns; None for an array
     levels : the levels of each categorical source, which gets one indicator column for each
+    terms : the terms of the formula behind a model matrix, each with the names of its columns
     """
 
     p: int
     sources: tuple[str, ...] | None = None
     levels: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    terms: Terms = ()
 
     @property
     def named(self) -> bool:
@@ -61,18 +65,33 @@ class Columns(Sequence[str]):
         return tuple(
             name
             for source in self.sources
-            for name in (
-                [f"{source}[{v}]" for v in self.levels[source]] if source in self.levels else [source]
-            )
+            for name in (_level_names(source, self.levels[source]) if source in self.levels else [source])
         )
 
     @property
+    def _given(self) -> list[str]:
+        return list(self.sources or ())
+
+    @property
+    def factors(self) -> dict[str, Sequence[int]]:
+        """The fitted columns of each categorical column, and of each term of a formula."""
+        if not self.levels and not self.terms:
+            return {}
+        place = {name: j for j, name in enumerate(self._names)}
+        coded = [(source, _level_names(source, levels)) for source, levels in self.levels.items()]
+        return {
+            factor: [place[name] for name in names if name in place]
+            for factor, names in (*self.terms, *coded)
+            if factor not in place and any(name in place for name in names)
+        }
+
+    @property
     def groups(self) -> np.ndarray:
-        """For each fitted column, the position of the column of X that it came from."""
-        if self.sources is None:
-            return np.arange(self.p)
-        widths = [len(self.levels[source]) if source in self.levels else 1 for source in self.sources]
-        return np.repeat(np.arange(len(widths)), widths)
+        """A number for each fitted column, from 0 up, which the columns of one factor share."""
+        groups, factors = np.arange(self.p), self.factors
+        for places in factors.values():
+            groups[places] = places[0]
+        return np.unique(groups, return_inverse=True)[1] if factors else groups
 
     def encode(self, X: Any) -> Any:
         """New rows as a finite (m, p) matrix in the data's units, which may share memory with X.
@@ -84,6 +103,9 @@ class Columns(Sequence[str]):
             matrix = encode_frame(X, self.sources, self.levels)
         else:
             matrix = self._by_position(X)
+        matrix = (
+            matrix if isinstance(matrix, np.ndarray) or matrix.format in ("csr", "csc") else matrix.tocsr()
+        )
         with np.errstate(invalid="ignore", over="ignore"):
             totals = np.ones(matrix.shape[0], matrix.dtype) @ matrix if matrix.dtype.kind == "f" else 0.0
         if not np.isfinite(totals).all():
@@ -105,14 +127,19 @@ class Columns(Sequence[str]):
         if X.shape[1] != self.p:
             fix = "a data frame with the same columns" if self.named else "the same columns in the same order"
             raise ValueError(f"X has {X.shape[1]:,} columns but the model has {self.p:,}. Pass {fix}.")
-        return X if isinstance(X, np.ndarray) or X.format in ("csr", "csc") else X.tocsr()
+        return X
+
+
+def _level_names(source: str, levels: tuple[Any, ...]) -> list[str]:
+    return [f"{source}[{level}]" for level in levels]
 
 
 def read_columns(X: Any) -> tuple[Any, Columns]:
     """X as a numeric matrix, which may share memory with it, and the description of its columns."""
     if is_frame(X):
         matrix, sources, levels = read_frame(X)
-        columns = Columns(matrix.shape[1], sources, levels)
+        formula = model_matrix(X)
+        columns = Columns(matrix.shape[1], sources, levels, formula.terms if formula else ())
         if levels:
             refuse_duplicates(columns.names, "X, with its categorical columns coded,")
         return matrix, columns
@@ -126,47 +153,4 @@ def per_column(value: Any, columns: Columns, name: str, default: float) -> np.nd
     Columns that are not mentioned get ``default``. The name of a categorical column stands for all its
     levels, except those that are named themselves. Infinities are allowed and NaN is not.
     """
-    if value is None:
-        return np.full(columns.p, float(default))
-    by_label = is_pandas(value, "Series") and (
-        any(isinstance(key, str) for key in value.index)
-        or not value.index.equals(type(value)(range(len(value))).index)
-        or set(map(str, value.index)) == set(columns.sources or ())
-    )
-    if by_label or isinstance(value, Mapping):
-        result = _by_name(list(value.items()), columns, name, default)
-    else:
-        array = as_numbers(value, name)
-        if array.shape not in ((), (columns.p,)):
-            raise ValueError(
-                f"{name} has shape {array.shape} but there are {columns.p:,} coefficients. Pass one number, "
-                "one for each coefficient, or a dict by column name."
-            )
-        result = np.full(columns.p, array, dtype=float)
-    if np.isnan(result).any():
-        names = columns.names
-        missing = listing([names[j] for j in np.flatnonzero(np.isnan(result))])
-        raise ValueError(f"{name} is missing or NaN for column {missing}. Give a number for each.")
-    return result
-
-
-def _by_name(items: list[tuple[Any, Any]], columns: Columns, name: str, default: float) -> np.ndarray:
-    names, groups = columns.names, columns.groups
-    places: dict[str, Any] = {label: j for j, label in enumerate(names)}
-    if columns.sources is None:
-        places |= {str(j): j for j in range(columns.p)}
-    else:
-        places |= {s: groups == g for g, s in enumerate(columns.sources) if s in columns.levels}
-    keys = [str(key) for key, _ in items]
-    refuse_duplicates(keys, name)
-    if unknown := [key for key in keys if key not in places]:
-        raise ValueError(f"{name} names {listing(unknown)}, but the columns of X are {listing(names, 10)}.")
-    numbers = as_numbers([number for _, number in items], name)
-    if numbers.ndim != 1:
-        raise ValueError(f"{name} must give one number for each name.")
-    result = np.full(columns.p, float(default))
-    for key, number in sorted(
-        zip(keys, numbers, strict=True), key=lambda item: item[0] not in columns.levels
-    ):
-        result[places[key]] = number
-    return result
+    return np.full(columns.p, float(default)) if value is None else columns.numbers(value, name, default)

@@ -8,14 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import allocate, as_numbers, in_rows, is_frame, is_pandas, listing, refuse_duplicates
+from .arrays import (
+    allocate,
+    as_matrix,
+    as_numbers,
+    in_rows,
+    is_frame,
+    is_pandas,
+    is_sparse,
+    listing,
+    refuse_duplicates,
+)
+from .formulas import model_matrix
 
 Levels = Mapping[str, tuple[Any, ...]]
 
 
-def read_frame(X: Any) -> tuple[np.ndarray, tuple[str, ...], Levels]:
+def read_frame(X: Any) -> tuple[Any, tuple[str, ...], Levels]:
     """The matrix, the frame's column names, and the levels of its categorical columns."""
-    names = _names(X)
+    X, names = _open(X)
     refuse_duplicates(names, "X")
     if (matrix := _plain_matrix(X)) is not None:
         return matrix, names, {}
@@ -31,14 +42,14 @@ def read_frame(X: Any) -> tuple[np.ndarray, tuple[str, ...], Levels]:
     return _code(series, levels, len(X)), names, levels
 
 
-def encode_frame(X: Any, sources: tuple[str, ...], levels: Levels) -> np.ndarray:
+def encode_frame(X: Any, sources: tuple[str, ...], levels: Levels) -> Any:
     """The named columns of a frame, a dict or a pandas row, coded with the levels seen in fitting."""
     if not is_frame(X):
         import pandas as pd
 
         row = dict(X.items())
         X = pd.DataFrame(row if any(np.ndim(value) for value in row.values()) else [row])
-    names = _names(X)
+    X, names = _open(X)
     if names != sources:
         wanted, place = set(sources), {name: j for j, name in enumerate(names)}
         refuse_duplicates([name for name in names if name in wanted], "X")
@@ -46,7 +57,12 @@ def encode_frame(X: Any, sources: tuple[str, ...], levels: Levels) -> np.ndarray
             raise ValueError(
                 f"X lacks column {listing(absent)}, which the model was fitted with. It has {listing(names)}."
             )
-        X = X.iloc[:, [place[s] for s in sources]] if is_pandas(X, "DataFrame") else X.select(sources)
+        X = _select(X, [place[s] for s in sources], sources)
+    if levels and not is_frame(X):
+        raise TypeError(
+            f"Column {listing(list(levels))} was categorical in fitting, but X is a model matrix, which is "
+            "coded already. Pass a data frame."
+        )
     if not levels and (matrix := _plain_matrix(X)) is not None:
         return matrix
     return _code(_series(X, sources), levels, len(X))
@@ -62,8 +78,19 @@ def _wrap(X: Any) -> Any:
     return frame
 
 
-def _names(X: Any) -> tuple[str, ...]:
-    return tuple(map(str, X.columns.tolist() if is_pandas(X, "DataFrame") else _wrap(X).columns))
+def _open(X: Any) -> tuple[Any, tuple[str, ...]]:
+    """The frame, or the plain matrix inside a model matrix, and its column names."""
+    if formula := model_matrix(X):
+        X = formula.values
+        if isinstance(X, np.ndarray) or is_sparse(X):
+            return as_matrix(X), formula.names
+    return X, tuple(map(str, X.columns.tolist() if is_pandas(X, "DataFrame") else _wrap(X).columns))
+
+
+def _select(X: Any, places: list[int], names: Sequence[str]) -> Any:
+    if is_frame(X):
+        return X.iloc[:, places] if is_pandas(X, "DataFrame") else X.select(names)
+    return (X.tocsc() if is_sparse(X) else X)[:, places]
 
 
 def _series(X: Any, names: Sequence[str]) -> dict[str, Any]:
@@ -71,8 +98,10 @@ def _series(X: Any, names: Sequence[str]) -> dict[str, Any]:
     return dict(zip(names, frame.iter_columns(), strict=True))
 
 
-def _plain_matrix(X: Any) -> np.ndarray | None:
-    """A pandas frame of NumPy numbers in one call, which for a single type copies nothing."""
+def _plain_matrix(X: Any) -> Any:
+    """A matrix as it is, or a pandas frame of NumPy numbers, uncopied if they have one type; else None."""
+    if not is_frame(X):
+        return X
     if not is_pandas(X, "DataFrame"):
         return None
     types = set(X.dtypes.tolist())
@@ -111,7 +140,9 @@ def _levels(series: Any) -> tuple[Any, ...]:
     return tuple(sorted(found, key=lambda level: (isinstance(level, str), level)))
 
 
-def _code(series: Mapping[str, Any], levels: Levels, n: int) -> np.ndarray:
+def _code(series: Mapping[str, Any], levels: Levels, n: int) -> Any:
+    if any(_sparse_array(column) is not None for column in series.values()):
+        return _code_sparse(series, levels, n)
     widths = [len(levels[name]) if name in levels else 1 for name in series]
     matrix, start = allocate(n, sum(widths), "F"), 0
     for (name, column), width in zip(series.items(), widths, strict=True):
@@ -122,6 +153,55 @@ def _code(series: Mapping[str, Any], levels: Levels, n: int) -> np.ndarray:
             matrix[:, start] = _numbers(column, name)
         start += width
     return matrix
+
+
+def _sparse_array(series: Any) -> Any:
+    """The pandas SparseArray that holds a column, or None."""
+    native = series.to_native()
+    return native.array if is_pandas(native, "Series") and hasattr(native.array, "sp_index") else None
+
+
+def _code_sparse(series: Mapping[str, Any], levels: Levels, n: int) -> Any:
+    """As `_code`, in CSC form."""
+    from scipy.sparse import csc_array
+
+    rows, values, counts = [], [], [np.zeros(1, int)]
+    for name, column in series.items():
+        if name in levels:
+            codes = _codes(column, name, levels[name])
+            rows.append(np.argsort(codes, kind="stable"))
+            values.append(np.ones(n))
+            counts.append(np.bincount(codes, minlength=len(levels[name])))
+        else:
+            where, numbers = _nonzeros(column, name)
+            rows.append(where)
+            values.append(numbers)
+            counts.append(np.array([len(where)]))
+    starts = np.concatenate(counts).cumsum()
+    return csc_array(
+        (np.concatenate(values, dtype=float), np.concatenate(rows), starts), (n, len(starts) - 1)
+    )
+
+
+def _nonzeros(series: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and values that a sparse matrix must store for a numeric column."""
+    array, what = _sparse_array(series), f"Column {name!r} of X"
+    if array is None:
+        numbers = _numbers(series, name)
+    else:
+        rows, stored = array.sp_index.to_int_index().indices, as_numbers(array.sp_values, what)
+        fill = as_numbers([array.fill_value], what)[0] if len(rows) < len(array) else 0
+        if fill == 0:
+            return rows, stored
+        if np.isnan(fill):
+            gaps = in_rows(np.delete(np.arange(len(array)), rows))
+            raise ValueError(
+                f"X has missing values in column {name!r}, {gaps}: it is sparse and its fill value is NaN. "
+                "If those entries are zeros, pass X.fillna(0)."
+            )
+        numbers = np.full(len(array), float(fill))
+        numbers[rows] = stored
+    return np.flatnonzero(numbers), numbers[numbers != 0]
 
 
 def _codes(series: Any, name: str, levels: tuple[Any, ...]) -> np.ndarray:
