@@ -5,7 +5,19 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 import pytest
-from cases import BERHU, HUBER, L1, L2, assert_optimal, assert_same, build, every_model, sample, some_pairs
+from cases import (
+    BERHU,
+    HUBER,
+    L1,
+    L2,
+    assert_optimal,
+    assert_same,
+    atom,
+    build,
+    every_model,
+    sample,
+    some_pairs,
+)
 from numpy.testing import assert_allclose
 from random_problems import random_case
 from scipy import sparse
@@ -31,21 +43,38 @@ def test_rows_of_weight_zero_may_hold_anything(pair, layout):
     assert_same(build(wild, layout).path(path.lams, engine="cvxpy").coefs, path.coefs)
 
 
-@some_pairs((HUBER, BERHU), (L2, L1), (L1, L2))
-@pytest.mark.parametrize("size", [1e3, 1e6, 1e12])
-@pytest.mark.parametrize("shape", [(40, 6), (15, 30)])
-def test_a_row_that_dominates_every_column_gives_the_right_fit_or_none(pair, size, shape):
+def with_a_wild_row(pair, shape, size):
+    """A case whose last row is multiplied by ``size``, and an upper bound on its optimum at lam 1."""
     case = sample(pair, *shape)
+    row = case.X[-1].copy()
     case.X[-1] *= size
-    try:
-        fit = build(case).solve(1.0, engine="cvxpy")
-    except pz.CertificationError:
-        assert size > 1e3
-        return
-    # Any point bounds the optimum from above; this one ignores the wild row's response.
-    rest = pz.Problem(case.X[:-1], case.y[:-1], constraints=lambda coef: [case.X[-1] / size @ coef == 0])
-    other = rest.solve(1.0)
-    assert fit.objective <= case.objective(1.0, other.coef, other.intercept)
+    # Any point gives a bound; this one ignores the wild row's response.
+    atoms = atom(case.loss), atom(case.penalty)
+    other = pz.Problem(case.X[:-1], case.y[:-1], *atoms, constraints=lambda coef: [row @ coef == 0]).solve(
+        1.0
+    )
+    return case, case.objective(1.0, other.coef, other.intercept)
+
+
+@some_pairs((HUBER, BERHU), (L2, L1), (L1, L2))
+@pytest.mark.parametrize("size", [1e3, 1e6])
+@pytest.mark.parametrize("shape", [(40, 6), (15, 30)])
+def test_a_row_that_dominates_every_column_gives_the_right_fit(pair, size, shape):
+    case, ceiling = with_a_wild_row(pair, shape, size)
+    fit = build(case).solve(1.0, engine="cvxpy")
+    assert_optimal(case, fit)
+    assert fit.objective <= ceiling
+
+
+@some_pairs((HUBER, BERHU), (L2, L1), (L1, L2))
+@pytest.mark.parametrize("shape", [(40, 6), (15, 30)])
+def test_a_row_that_costs_twelve_digits_is_refused_rather_than_fitted_wrongly(pair, shape):
+    case, ceiling = with_a_wild_row(pair, shape, 1e12)
+    with pytest.raises(pz.CertificationError) as caught:
+        build(case).solve(1.0, engine="cvxpy")
+    best = caught.value.best
+    assert best.objective == pytest.approx(case.objective(1.0, best.coef, best.intercept), rel=1e-3)
+    assert best.objective <= ceiling or best.gap > 0.01  # a poor fit is not passed off as a near miss
 
 
 @pytest.mark.parametrize("apart", [1e-3, 1e-5])

@@ -9,6 +9,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from .memory import Census, refuse_beyond_limit
+
 
 class Cone(NamedTuple):
     """One cone. ``parameter`` holds the exponents of a power cone, or the side of a matrix."""
@@ -34,11 +36,15 @@ class Standard(NamedTuple):
 
 def standard_form(value: Any, constraints: list[Any], leading: Sequence[Any], quadratic: bool) -> Standard:
     """Compile a program. The entries of the plain variables in ``leading`` come first in x."""
+    census = Census([value, *constraints])
+    refuse_beyond_limit(census.bytes)
+    # cvxpy's default backend is the fastest, but takes memory of order n**3 for an n x n outer product.
+    backend = cp.SCIPY_CANON_BACKEND if census.outer else None
     # The zero terms keep variables that the program does not use, and the constraint a row in A.
     value = value + sum(0 * cp.sum(variable) for variable in leading)
     program = cp.Problem(cp.Minimize(value), [*constraints, 0 * cp.sum(leading[0]) >= -1])
     data, _, inverse = program.get_problem_data(
-        cp.CLARABEL, ignore_dpp=True, solver_opts={"use_quad_obj": quadratic}
+        cp.CLARABEL, ignore_dpp=True, canon_backend=backend, solver_opts={"use_quad_obj": quadratic}
     )
     starts, size, dims = data["param_prob"].var_id_to_col, len(data["c"]), data["dims"]
     first = np.concatenate([starts[variable.id] + np.arange(variable.size) for variable in leading])

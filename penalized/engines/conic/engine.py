@@ -12,7 +12,7 @@ import numpy as np
 from ...model import Model
 from .. import Points
 from .design import blank_idle_rows
-from .layout import refuse_huge
+from .layout import compile_model, refuse_huge
 from .limit import least_lam
 from .newton import CONVERGED
 from .objective import Objective
@@ -43,10 +43,11 @@ class ConicEngine:
 
     def __init__(self, model: Model, tol: float, solver: str | None = None) -> None:
         self.tol, self.solver = tol, read_solver(solver)
-        refuse_huge(model)
+        refuse_huge(model.data.design)
         self.model = replace(model, data=blank_idle_rows(model.data))
+        layout = compile_model(self.model, True)  # first, since even evaluating a huge model may not fit
         self.objective = Objective(self.model)
-        self.units = Units(self.model, self.objective)
+        self.units = Units(self.model, self.objective, layout)
         self._known: dict[float, Solution] = {}  # the latest few, as warm starts
         self._null: Solution | None = None  # a fit as near 0 as the bounds allow, by the penalty's measure
         self._misses = 0

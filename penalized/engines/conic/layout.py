@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -10,12 +11,11 @@ from scipy import sparse
 
 from ...atoms import Form
 from ...atoms.captured import COMPILING
-from ...atoms.standard import KINDS, standard_form
+from ...atoms.memory import ENTRY, FILL, ROW, SEMIDEFINITE, refuse_beyond_limit
+from ...atoms.standard import KINDS, Standard, standard_form
 from ...model import Model
 from .cones import Cones
 from .program import bound_constraints, user_constraints
-
-MEMORY_LIMIT = 8e9
 
 
 class Layout(NamedTuple):
@@ -37,23 +37,20 @@ class Layout(NamedTuple):
     tau: int | None
 
 
-def refuse_huge(model: Model) -> None:
-    """Raise if the program and its factorisations would not fit in memory."""
-    design = model.data.design
+def refuse_huge(design: Any, parts: Sequence[Standard] = ()) -> None:
+    """Raise if a program of the design and these parts, with its factorisations, would not fit in memory."""
     stored, fill = design.size, float(min(design.shape)) ** 2
     # Past a few entries per row, the factor of a sparse matrix is as good as dense.
     if sparse.issparse(design) and stored < 5 * max(design.shape):
         fill = min(fill, 100.0 * stored)
-    needed = 300.0 * stored + 24 * fill
-    if needed > MEMORY_LIMIT:
-        raise MemoryError(
-            f"The conic program would need about {needed / 1e9:.0f} GB, and the cvxpy engine's limit is "
-            f"{MEMORY_LIMIT / 1e9:.0f} GB. Use fewer rows or columns, or atoms that the native engine runs "
-            "(Piecewise in place of Custom, lower and upper in place of constraints)."
-        )
+    needed = ENTRY * stored + FILL * fill
+    for part in parts:
+        needed += ROW * part.A.shape[0] + ENTRY * (part.A.nnz + part.P.nnz)
+        needed += SEMIDEFINITE * sum(float(cone.size) ** 2 for cone in part.cones if cone.kind == "psd")
+    refuse_beyond_limit(needed)
 
 
-def _compile(form: Form, z: Any, constraints: list[Any]) -> Any:
+def _compile(form: Form, z: Any, constraints: list[Any]) -> Standard:
     leading = [z] if form.scale is None else [z, cp.Variable()]
     link = [] if form.scale is None else [leading[1] == form.scale]
     return standard_form(form.value, [*form.constraints, *constraints, *link], leading, quadratic=True)
@@ -80,6 +77,7 @@ def compile_model(model: Model, penalised: bool) -> Layout:
         penalty = model.penalty.form(theta[: data.p]) if penalised else Form(cp.Constant(0.0), [])
         first = _compile(penalty, theta, [*bound_constraints(theta, *model.box), *_constraints(model, theta)])
         second = _compile(loss, r, [])
+    refuse_huge(data.design, [first, second])
     cones = first.cones + second.cones
     ranks = [KINDS.index(cone.kind) for cone in cones]
     order = np.argsort(np.repeat(ranks, [cone.size for cone in cones]), kind="stable")

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import qdldl
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from .cones import Cones
 from .layout import Layout
@@ -72,8 +72,8 @@ class Rows:
         picks = sparse.eye_array(len(logs), format="csr")[columns][:, free]
         system = sparse.hstack([picks, -self.mix[rows]], format="csc")
         ridge = sparse.diags_array(np.where(np.arange(system.shape[1]) < len(free), 1e-5, 1e-11))
-        normal = sparse.csc_array(system.T @ system + ridge)
-        factor = splu(normal, diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+        # Not splu, whose ordering fills in the factor when many rows share their variables.
+        factor = qdldl.Solver(sparse.csc_matrix(system.T @ system + ridge))
         logs[free] -= factor.solve(system.T @ sizes)[: len(free)]
         return np.exp(logs[:-1])
 

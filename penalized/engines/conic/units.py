@@ -16,8 +16,8 @@ from .scaling import Rows, Scaled
 class Units:
     """Makes `Scaled` programs for one model. Each layout is compiled once."""
 
-    def __init__(self, model: Model, objective: Objective) -> None:
-        self.model, self.objective = model, objective
+    def __init__(self, model: Model, objective: Objective, penalised: Layout) -> None:
+        self.model, self.objective, self._penalised = model, objective, penalised
         self._layouts: dict[bool, tuple[Layout, Rows]] = {}
         self._last: dict[bool, tuple[Scaled, np.ndarray]] = {}
 
@@ -28,7 +28,7 @@ class Units:
 
     def layout(self, penalised: bool) -> tuple[Layout, Rows]:
         if penalised not in self._layouts:
-            layout = compile_model(self.model, penalised)
+            layout = self._penalised if penalised else compile_model(self.model, False)
             rows = sparse.csr_array(sparse.hstack([layout.A, sparse.csr_array(layout.b[:, None])]))
             self._layouts[penalised] = layout, Rows(rows, layout.cones, self.model.data.n)
         return self._layouts[penalised]
