@@ -41,7 +41,10 @@ def solve_bound(tracer: Tracer, bound: Any) -> Fit:
         raise TypeError(f"bound must be one number, not {bound!r:.60}.")
     if not float(bound) >= 0:
         raise ValueError(f"bound must be 0 or more, not {bound}. It limits the value of the penalty.")
-    return tracer.solve(0.0) if bound == np.inf else _Search(tracer, float(bound)).run()
+    fit = tracer.solve(0.0) if bound == np.inf else _Search(tracer, float(bound)).run()
+    thetas = fit.theta[None].copy()
+    tracer.ties.settle(thetas)  # a mixture of settled fits need not be settled
+    return replace(fit, theta=thetas[0])
 
 
 class _Search:
@@ -52,7 +55,7 @@ class _Search:
 
     def at(self, lam: float) -> _Point:
         fit = self.tracer.solve(lam)
-        return _Point(fit, float(self.penalty(fit.theta[: fit.model.data.p].copy(), None)))
+        return _Point(fit, float(self.penalty(fit.model.seen(fit.theta)[: fit.model.data.p], None)))
 
     def meets(self, point: _Point) -> bool:
         return abs(point.value - self.bound) <= ROUNDING * self.bound

@@ -10,6 +10,8 @@ import numpy as np
 from .atoms import Table
 from .data import Data, dense_columns, weighted_median
 from .model import Model
+from .response import two_sided
+from .spelling import square_weights
 
 KINDS = ("zero", "at bound", "unpenalised", "lasso-like", "ridge-like", "elastic", "non-zero")
 CUTOFF = 3.0  # in standard deviations; Gaussian noise passes it in 0.27% of rows
@@ -26,6 +28,7 @@ def classify(model: Model, theta: np.ndarray, lam: float, tau: float) -> np.ndar
     z, table = theta[: model.data.p], model.penalty_table
     lower, upper = (bound[: len(z)] for bound in model.box)
     tests = [z == 0, (z == lower) | (z == upper), np.full(len(z), lam == 0)]
+    tests[2][model.unseen] = True
     if table is not None:
         _, slope, curvature = table.coefficients(table.pieces(z, tau if table.fitted else 1.0))
         tests[2] |= (table.weights == 0) | ((slope == 0) & (curvature == 0))
@@ -36,7 +39,7 @@ def classify(model: Model, theta: np.ndarray, lam: float, tau: float) -> np.ndar
 class Noise(NamedTuple):
     """The spread of a fit's residuals. Those further than ``limit`` from ``centre`` are outliers."""
 
-    sd: float
+    sd: float  # NaN under a loss whose residuals are not noise
     centre: float
     limit: float
     estimable: bool  # False when the fit leaves no degree of freedom, and ``sd`` is that of y itself
@@ -50,7 +53,9 @@ def measure_noise(model: Model, theta: np.ndarray, residuals: np.ndarray, sigma:
     from scipy.special import stdtrit
 
     data, table = model.data, model.loss_table
-    squared = table is not None and not table.knots.size and not table.slopes.any()
+    squared = square_weights(model.loss, data.n) is not None
+    if not (squared or two_sided(model)):
+        return Noise(np.nan, 0.0, float(np.abs(residuals).max()), True)
     live = data.weight > 0
     r, weight = residuals[live], data.weight[live]
     weight = weight * (data.observations / weight.sum())

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .atoms import Atom, Table
+from .atoms import Atom, Table, snapshot_constraints
 from .data import Data
 
 
@@ -53,6 +53,26 @@ class Model:
         upper[: data.p] = np.where(dropped, 0.0, self.upper * data.unit)
         return lower, upper
 
+    @cached_property
+    def unseen(self) -> np.ndarray:
+        """The columns that standardising leaves at 0, whose ``coef * sd`` is 0 whatever their coefficient."""
+        data = self.data
+        return (data.norms[: data.p] == 0).nonzero()[0] if data.standardize else np.empty(0, int)
+
+    def seen(self, thetas: np.ndarray) -> np.ndarray:
+        """A copy of solutions as the penalty sees them: `unseen` entries hold the coefficient itself."""
+        thetas = thetas.copy()
+        thetas[..., self.unseen] = 0.0
+        return thetas
+
+    def snapshot(self) -> Model:
+        """The model with the user's cvxpy Parameters held at their present values; itself if it has none."""
+        loss, penalty = self.loss.snapshot(), self.penalty.snapshot()
+        constraints = snapshot_constraints(self.constraints, self.data.p)
+        if loss is self.loss and penalty is self.penalty and constraints is self.constraints:
+            return self
+        return replace(self, loss=loss, penalty=penalty, constraints=constraints)
+
     def check(self) -> None:
         """Refuse parts that do not fit together."""
         for role, size in (("loss", self.data.n), ("penalty", self.data.p)):
@@ -78,6 +98,11 @@ class Model:
     def adaptive_df(self, thetas: np.ndarray, lams: np.ndarray) -> np.ndarray:
         """The degrees of freedom spent on fitting the penalty itself to y, as the garotte does."""
         return np.zeros(len(lams))
+
+    @property
+    def df_caveat(self) -> str | None:
+        """What was fitted to y and is not counted in the degrees of freedom, if anything."""
+        return None
 
     def take(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Model:
         """The same model on some of the rows, as in `Data.take`."""

@@ -15,6 +15,7 @@ from .model import Model
 from .path import Tracer
 from .problem import Problem, read_atom
 from .results import Fit
+from .spelling import separate_weights, square_weights
 
 _SQUARES = L2()
 _Source = Fit | Callable[..., Any] | np.ndarray | None
@@ -62,8 +63,8 @@ def garotte(
     >>> round(float((fit.coef / problem.model.initial).sum()), 6)
     3.0
     """
-    loss = read_atom(loss, "loss")
-    data = read_data(X, y, sample_weight, fit_intercept, False, counts)
+    loss, own = separate_weights(read_atom(loss, "loss"))
+    data = read_data(X, y, sample_weight, fit_intercept, False, counts, own)
     if isinstance(initial, Fit):
         same_rows = np.array_equal(initial.model.data.user_y(), data.user_y())
         initial = initial if same_rows else _coefficients(initial, data)
@@ -93,23 +94,50 @@ class GarotteModel(Model):
             source = _refit(source, source.model.take(rows, own))
         return _build(data, self.loss.take(rows), source)
 
+    @property
+    def df_caveat(self) -> str | None:
+        fixed = isinstance(self.source, np.ndarray)
+        return None if fixed or self._by_least_squares else "with the initial fit taken as fixed"
+
+    @property
+    def _by_least_squares(self) -> bool:
+        return self.source is None and square_weights(self.loss, self.data.n) is not None
+
     def adaptive_df(self, thetas: np.ndarray, lams: np.ndarray) -> np.ndarray:
         """The degrees of freedom that the fits gain because the initial least-squares fit moves with y.
 
-        On the active columns A, ``G_A coef = X_A'y - lam / (2 b)`` with G the Gram matrix, so the
-        divergence gains ``lam / 2 * trace(inv(G_A) diag(1 / b**2) P_A)``, where ``P = pinv(G) G``.
+        Let the loss be g(RSS), G the Gram matrix and ``P = pinv(G) G``. On the active columns A,
+        ``X_A'r = k / b`` with ``k = lam / (2 g')``, so the divergence gains
+        ``k * trace(inv(H) diag(1 / b**2) P_A)``, where ``H = G_A + 2 g'' / g' * (k / b) (k / b)'``.
         """
-        extra = np.zeros(len(lams))
-        if self.source is not None or self.loss != _SQUARES:
+        from .freedom import residuals_of
+        from .selection import Loss
+
+        extra, data = np.zeros(len(lams)), self.data
+        if not self._by_least_squares:
             return extra
-        triangle = triangulate(self.data)
+        residuals = residuals_of(data.design, data.y, thetas)
+        rss = np.einsum("ki,ki,i->k", residuals, residuals, data.weight)
+        first, second = Loss(self.loss, data.weight, data.spread).stretched(residuals)
+        moving = (first > 0) & (rss > 0)
+        first, rss = np.where(moving, first, 1.0), np.where(moving, rss, 1.0)
+        k = moving * lams * rss / first
+        bend = (second / first - 1) / rss * k**2
+        triangle = triangulate(data)
         projection = np.linalg.pinv(triangle.X, DEPENDENT) @ triangle.X
-        supports, which = np.unique(thetas[:, : self.data.p] != 0, axis=0, return_inverse=True)
-        for k, active in enumerate(supports):
+        supports, which = np.unique(thetas[:, : data.p] != 0, axis=0, return_inverse=True)
+        for number, active in enumerate(supports):
             root = np.linalg.pinv(triangle.X[:, active], DEPENDENT)
-            b = self.initial[active] * triangle.norms[active]
-            extra[which.ravel() == k] = np.sum(root @ root.T / b**2 * projection[np.ix_(active, active)])
-        return lams / 2 * extra
+            b, inverse, here = (
+                self.initial[active] * triangle.norms[active],
+                root @ root.T,
+                which.ravel() == number,
+            )
+            pull, u = projection[np.ix_(active, active)] / b**2, inverse @ (1 / b)
+            # Sherman and Morrison's formula for inv(H).
+            shrink = bend[here] / np.maximum(1 + bend[here] * (u @ (1 / b)), DEPENDENT)
+            extra[here] = np.sum(inverse * pull) - shrink * (u @ pull @ u)
+        return k * extra
 
 
 def _build(data: Data, loss: Atom, source: _Source) -> GarotteModel:

@@ -19,7 +19,9 @@ from .limits import MOST_LAMS, require_at_most
 from .model import Model
 from .progress import Progress
 from .results import Fit, Path
+from .spelling import fixed_scale
 from .threads import threads_for
+from .ties import Ties
 
 
 class EngineChoice(NamedTuple):
@@ -89,8 +91,9 @@ class Tracer:
         self.progress: bool | None = progress
         self.name: str = choose_engine(model, engine, solver).name
         self.threads: AbstractContextManager[None] = threads_for(model.data.design)
+        self.ties: Ties = Ties(model)
         with self.threads:
-            self.engine: Engine = clipping(model, self._build)
+            self.engine: Engine = clipping(self.ties.posed, self._build)
 
     def _build(self, model: Model) -> Engine:
         if self.name == "native":
@@ -139,6 +142,7 @@ class Tracer:
                 for whole, part in zip(points, batch, strict=True):
                     whole[bar.done : bar.done + len(part)] = part
                 bar.update(len(batch.lams))
+            self.ties.settle(points.thetas)
         return self._to_path(points if ordered else points.take(np.searchsorted(-distinct, -lams)))
 
     def _require_certified(self, points: Points) -> None:
@@ -155,7 +159,7 @@ class Tracer:
 
     def _to_path(self, points: Points) -> Path:
         sigmas, taus = (
-            found if atom.fitted else np.full(len(found), float(atom.scale))
+            found if atom.fitted else np.full(len(found), fixed_scale(atom))
             for atom, found in ((self.model.loss, points.sigmas), (self.model.penalty, points.taus))
         )
         return Path(

@@ -13,6 +13,7 @@ from .data import per_column, read_data
 from .model import Model
 from .path import EngineChoice, Tracer, choose_engine
 from .results import Fit, Path
+from .spelling import separate_weights
 
 if TYPE_CHECKING:
     from .engines.conic import Program
@@ -35,14 +36,15 @@ class Problem:
     """Minimise ``loss(y - intercept - X @ coef) + lam * penalty(coef)``.
 
     Sums are plain, with no 1/n and no 1/2, and the intercept is never penalised. The problem keeps its own
-    copy of the data, never changes, and may be shared between threads.
+    copy of the data, never changes, and may be shared between threads. If an atom or ``constraints`` uses a
+    cvxpy Parameter, each call takes its value at that moment, and the results keep it.
 
     Parameters
     ----------
     X : (n, p) array, SciPy sparse matrix, or pandas or polars frame
     y : (n,) response
     loss, penalty : Atom
-        Owen's hybrid by default.
+        Owen's hybrid by default. The loss's own ``weights`` act as ``sample_weight``.
     sample_weight : (n,), optional
         Multiplies each row's loss. The sample size stays the number of rows of positive weight.
     counts : (n,) whole numbers, optional
@@ -87,7 +89,8 @@ class Problem:
             raise TypeError(
                 "constraints must be a function of coef, such as lambda coef: [coef[0] >= coef[1]]."
             )
-        data = read_data(X, y, sample_weight, fit_intercept, standardize, counts)
+        loss, own = separate_weights(loss)
+        data = read_data(X, y, sample_weight, fit_intercept, standardize, counts, own)
         columns = data.columns
         self.model = Model(
             data,
@@ -110,19 +113,24 @@ class Problem:
         model, data = self.model, self.model.data
         return f"Problem({data.n} x {data.p}, loss={model.loss!r}, penalty={model.penalty!r})"
 
-    @cached_property
+    @property
     def lam_max(self) -> float:
         """The least lam at which every penalised coefficient is zero, or as near zero as it is allowed.
 
         A penalty such as ridge never gets there. For those it is the top of the default grid, where about
         1% of the fit is left.
         """
+        model = self.model.snapshot()
+        return self._fixed_lam_max if model is self.model else Tracer(model).lam_max
+
+    @cached_property
+    def _fixed_lam_max(self) -> float:
         return Tracer(self.model).lam_max
 
     @property
     def engine(self) -> EngineChoice:
         """The engine that ``engine="auto"`` takes, as ``name``, and why, as ``reason``."""
-        return choose_engine(self.model, "auto", None)
+        return choose_engine(self.model.snapshot(), "auto", None)
 
     def solve(
         self,
@@ -153,7 +161,7 @@ class Problem:
         """
         if (lam is None) == (bound is None):
             raise TypeError('Give either lam or bound=. To have lam chosen for you, use select("cv").')
-        tracer = Tracer(self.model, engine, solver, tol, progress)
+        tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
         if bound is None:
             return tracer.solve(lam)
         from .bound import solve_bound
@@ -175,7 +183,7 @@ class Problem:
         By default there are ``n_lams`` of them, from `lam_max` down to where the fit stops changing, and
         closest together where it changes most.
         """
-        tracer = Tracer(self.model, engine, solver, tol, progress)
+        tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
         return tracer.path(tracer.grid(n_lams) if lams is None else lams)
 
     def select(
@@ -203,7 +211,8 @@ class Problem:
         - ``"stein"``: ``(RSS + 2 * s**2 * df) / n - s**2``;
         - ``"aic"``, ``"bic"``: ``n * log(2 * pi * s**2) + RSS / s**2 + c * df``, with c = 2 or log(n).
 
-        Any other loss takes the place of the squares, so that a robust fit is tuned robustly.
+        Any other loss takes the place of the squares, so that a robust fit is tuned robustly. All but
+        ``"cv"`` refuse a loss that does not stand for noise in each row, such as a one-sided one.
 
         Parameters
         ----------
@@ -235,7 +244,7 @@ class Problem:
         from .selection import read_rules, select
 
         rules = read_rules(self.model.data, method, rule, folds, groups, score, seed, noise_sd, n_jobs)
-        tracer = Tracer(self.model, engine, solver, tol, progress)
+        tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
         with tracer.threads:
             return select(tracer, rules, lams, n_lams)
 
@@ -266,7 +275,7 @@ class Problem:
         """
         from .selection import bootstrap
 
-        tracer = Tracer(self.model, engine, solver, tol, progress)
+        tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
         with tracer.threads:
             return bootstrap(tracer, lam, draws, seed, n_jobs)
 
@@ -274,4 +283,4 @@ class Problem:
         """A new cvxpy program for this problem, in the data's units, with lam as its only Parameter."""
         from .engines.conic import build_program
 
-        return build_program(self.model)
+        return build_program(self.model.snapshot())

@@ -61,7 +61,8 @@ class Fit(_Result):
     ----------
     lam, objective : float
     sigma, tau : float
-        The scales of the loss and of the penalty, fitted or fixed. sigma is not the noise sd: see `noise_sd`.
+        The scales of the loss and of the penalty, fitted or fixed; NaN for a sum whose terms have
+        no one scale. sigma is not the noise sd: see `noise_sd`.
     gap : float
         The relative duality gap, which bounds how far ``objective`` is above the minimum.
     engine : str
@@ -159,11 +160,12 @@ class Fit(_Result):
     def noise_sd(self) -> float:
         """The standard deviation of the noise, calibrated for Gaussian noise whatever the loss.
 
-        For squared loss it is ``sqrt(sum(r**2) / (n - df))``. For any other, the sum and n cover only the
-        residuals within 3 median-based standard deviations of their median, and the result is divided by
-        0.9866 to undo that trimming and by ``sqrt(1 + (1/e - 1) * df / n)``, where e is the loss's Gaussian
-        efficiency. A fit with df = n says nothing about the noise; it gives the spread of y itself, which
-        is an upper bound. Where `df` is not available, the number of non-zero parameters stands in.
+        For any function of the sum of squares it is ``sqrt(sum(r**2) / (n - df))``. For any other loss, the
+        sum and n cover only the residuals within 3 median-based standard deviations of their median, and the
+        result is divided by 0.9866 to undo that trimming and by ``sqrt(1 + (1/e - 1) * df / n)``, where e is
+        the loss's Gaussian efficiency. A fit with df = n says nothing about the noise; it gives the spread of
+        y itself, which is an upper bound. Where `df` is not available, the number of non-zero parameters
+        stands in. Under a one-sided loss, whose residuals are not noise, it is NaN.
         """
         return self._noise.sd
 

@@ -36,6 +36,7 @@ def summarize(fit: Any, df: float | None, noise_estimable: bool, max_rows: int) 
         title = f"{model.loss!r} + {fit.lam:.4g} * ({model.penalty!r})"
     if fit.engine == "subset":
         title = f"Best subset of size {np.count_nonzero(fit.coef)}, by least squares"
+    caveat = "not counting the search" if fit.engine == "subset" else model.df_caveat
     counts = ((np.count_nonzero(fit.kinds == kind), kind) for kind in KINDS)
     scales = [("sigma", fit.sigma, model.loss), ("tau", fit.tau, model.penalty)]
     facts = [
@@ -43,9 +44,8 @@ def summarize(fit: Any, df: float | None, noise_estimable: bool, max_rows: int) 
         ["coefficients", ", ".join(f"{count:,} {kind}" for count, kind in counts if count)],
         ["lam", f"{fit.lam:.6g}" + ", on standardised columns" * data.standardize],
         *([name, f"{value:.4g}"] for name, value, atom in scales if atom.fitted),
-        ["df", "not available; the noise sd counts the non-zero coefficients" if df is None else f"{df:.4g}"],
-        ["noise sd", f"{fit.noise_sd:.4g}" if noise_estimable else f"at most {fit.noise_sd:.4g}"],
-        ["outliers", _rows(data, fit.outliers, np.abs(fit.residuals))],
+        ["df", "not available" if df is None else f"{df:.4g}" + (f", {caveat}" if caveat else "")],
+        *_noise(fit, df, noise_estimable),
         ["high leverage", _rows(data, fit.high_leverage)],
         ["objective", f"{fit.objective:.8g}, gap {fit.gap:.1e}, {fit.engine} engine"],
     ]
@@ -58,13 +58,22 @@ def summarize(fit: Any, df: float | None, noise_estimable: bool, max_rows: int) 
     table = [["", "coef", "coef * sd", "kind"]]
     table += [["(intercept)", f"{fit.intercept:.5g}", "", ""]] * data.fit_intercept
     table += [[names[j], f"{fit.coef[j]:.5g}", f"{effects[j]:.4g}", str(fit.kinds[j])] for j in shown]
-    notes = _cautions(fit, noise_estimable)
+    notes = _cautions(fit, noise_estimable or df is None)
     if len(shown) < data.p:
         smaller = np.count_nonzero(fit.coef) - len(shown)
         left_out = (smaller, "smaller"), (data.p - len(shown) - smaller, "zero")
         what = " and ".join(f"{count:,} {kind}" for count, kind in left_out if count)
         notes.insert(0, f"Not shown: {what} coefficients. to_frame() has them all.")
     return _lay_out(title, facts, table, "<>><", notes)
+
+
+def _noise(fit: Any, df: float | None, estimable: bool) -> list[list[str]]:
+    """The noise sd and the outliers, as far as they are known."""
+    if np.isnan(fit.noise_sd):
+        return [["noise sd", "not available: the loss is one-sided"], ["outliers", "not available"]]
+    sd = "not available without df" if df is None else "at most " * (not estimable) + f"{fit.noise_sd:.4g}"
+    outliers = _rows(fit.model.data, fit.outliers, np.abs(fit.residuals))
+    return [["noise sd", sd], ["outliers", "not available" if df is None and not estimable else outliers]]
 
 
 def _sample(data: Data) -> str:

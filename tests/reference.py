@@ -163,7 +163,9 @@ class Case:
         x_shift, y_shift = centre * self.fit_intercept, np.median(y) * self.fit_intercept
         X = np.column_stack([(X - x_shift) / unit, np.full(len(y), float(self.fit_intercept))])
         omega = np.append(omega[kept], 0.0)
-        lower, upper = np.append(lower[kept] * unit, -np.inf), np.append(upper[kept] * unit, np.inf)
+        unit = sd if self.standardize else unit  # the penalty sees coef * sd, even where sd is 0
+        lower, upper = (np.where(unit > 0, bound[kept], 0.0) * unit for bound in (lower, upper))
+        lower, upper = np.append(lower, -np.inf), np.append(upper, np.inf)
         return Working(X, y - y_shift, w, omega, lower, upper, kept, unit, x_shift, y_shift)
 
     def theta(self, coef, intercept):

@@ -162,3 +162,30 @@ def test_a_fit_without_degrees_of_freedom_is_still_explained():
     held = replace(free, model=replace(free.model, constraints=lambda coef: [coef <= 100]))
     assert held.noise_sd == pytest.approx(np.sqrt(free.residuals @ free.residuals / 196))
     assert "not available" in held.summary()
+    assert fact(held, "noise sd") == "not available without df"
+
+
+def fact(fit, label):
+    return next(line for line in fit.summary().splitlines() if line.startswith(label + "  "))[15:]
+
+
+def test_a_summary_does_not_guess_that_a_fit_without_df_interpolates():
+    y = np.repeat([1.0, 4.0], 10) + 0.1 * np.random.default_rng(0).normal(size=20)
+    rising = pz.Problem(np.eye(20), y, pz.L2(), fit_intercept=False, constraints=lambda b: [b[1:] >= b[:-1]])
+    fit = rising.solve(0.0)
+    assert all(fact(fit, label).startswith("not available") for label in ("df", "noise sd", "outliers"))
+    assert "degrees of freedom" not in fit.summary()
+
+
+def test_a_one_sided_loss_has_no_noise_sd():
+    fit = pz.Problem(*gaussian(60, 3), pz.Piecewise([0.0], linear=[0, 1]), fit_intercept=False).solve(1.0)
+    assert np.isnan(fit.noise_sd) and not fit.outliers.any()
+    assert fact(fit, "noise sd").startswith("not available") and "nan" not in fit.summary()
+    assert np.isfinite(fit.plot().get_ylim()).all()
+
+
+def test_a_summary_says_what_df_leaves_out():
+    X, y = gaussian(60, 3)
+    assert fact(pz.best_subset(X, y)[2], "df") == "3, not counting the search"
+    assert fact(pz.garotte(X, y, loss=pz.Huber()).solve(1.0), "df").endswith("initial fit taken as fixed")
+    assert fact(pz.garotte(X, y, [1, 1, 1]).solve(1.0), "df") == "4"

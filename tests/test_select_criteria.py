@@ -103,3 +103,29 @@ def test_losses_that_rank_fits_as_squares_do_get_the_classical_criterion():
         choice = pz.Problem(X, y, loss, pz.L1()).select("stein", lams=[2.0, 0.5], noise_sd=1.0)
         squares = [fit.residuals @ fit.residuals for fit in choice.path]
         np.testing.assert_allclose(choice.scores, (squares + 2 * choice.df) / 40 - 1)
+
+
+@pytest.mark.parametrize("method", CRITERIA)
+@pytest.mark.parametrize(
+    ("loss", "reason"),
+    [
+        (pz.Custom(lambda r: cp.sum(cp.logistic(r))), "both sides"),
+        (pz.Piecewise([-1.0], linear=[0, 1]), "both sides"),
+        (pz.Piecewise([0.0], quadratic=[1, 0]), "both sides"),
+        (pz.Norm(np.inf), "largest residuals alone"),
+        (pz.Custom(lambda r: cp.sum_largest(cp.abs(r), 3)), "largest residuals alone"),
+        (pz.Norm(np.inf).of(sample(40, 4)[0].T), "ties particular rows"),
+        (pz.GroupL2(np.arange(40) // 4), "ties particular rows"),
+    ],
+    ids=repr,
+)
+def test_a_loss_with_no_noise_model_is_refused(loss, reason, method):
+    with pytest.raises(ValueError, match=f"'{method}' needs a model of the noise.*{reason}"):
+        pz.Problem(*sample(40, 4)[:2], loss, pz.L1()).select(method)
+
+
+@pytest.mark.parametrize("loss", [pz.Norm(3), pz.Piecewise([-0.5, 0.5], linear=[-1, 0, 1])], ids=repr)
+def test_an_unusual_loss_with_a_noise_model_finds_the_signal(loss):
+    X, y, coef = sample(80, 6)
+    found = pz.Problem(X, y, loss, pz.L1()).select("bic", n_lams=8).fit.coef
+    assert np.abs(found - coef).max() < 0.5

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,15 @@ from .arrays import LARGEST, as_vector, in_rows, is_pandas, listing, refuse_bad_
 from .columns import Columns, read_columns
 from .design import copy_dense, copy_sparse, scale_columns, standard_deviations
 
+NEARLY_CONSTANT = 1e-10  # an sd, relative to the column's values, that no penalty notices
 MOST_COPIED = 10**8  # numbers, when repeated rows are written out for a user's function
+
+
+class Frame(NamedTuple):
+    """What kind of data frame X was."""
+
+    library: str
+    dtypes: Any  # by column label, for pandas; else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +44,7 @@ class Data:
     columns : the names of the columns, and how to code new rows
     index : the row labels of pandas input, or None
     counts : (n,) how many times each row occurs, or None for once each
+    frame : what kind of frame X was, or None
     """
 
     design: Any
@@ -51,6 +60,7 @@ class Data:
     columns: Columns
     index: Any = None
     counts: np.ndarray | None = None
+    frame: Frame | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(upgrade_data(state))
@@ -152,9 +162,15 @@ def weighted_median(values: np.ndarray, weight: np.ndarray) -> float:
 
 
 def read_data(
-    X: Any, y: Any, sample_weight: Any, fit_intercept: bool, standardize: bool, counts: Any = None
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    fit_intercept: bool,
+    standardize: bool,
+    counts: Any = None,
+    loss_weight: np.ndarray | None = None,
 ) -> Data:
-    """Validate users' input and copy it."""
+    """Validate users' input and copy it. ``loss_weight`` holds the row weights that came with the loss."""
     for name, flag in ("fit_intercept", fit_intercept), ("standardize", standardize):
         if not isinstance(flag, bool | np.bool_):
             raise TypeError(f"{name} must be True or False, not {flag!r}.")
@@ -166,18 +182,32 @@ def read_data(
     weight = np.ones(n) if sample_weight is None else _read_weight(sample_weight, "sample_weight", n)
     repeats = None if counts is None else _read_counts(counts, n)
     index = shared_index(X=X, y=y, sample_weight=sample_weight, counts=counts)
+    if loss_weight is not None:
+        if len(loss_weight) != n:
+            raise ValueError(
+                f"The loss has {len(loss_weight):,} weights but X has {n:,} rows. Give one weight per row."
+            )
+        weight *= loss_weight
+        if not weight.any():
+            raise ValueError("The loss gives every row a weight of 0, so there is nothing to fit.")
     if repeats is not None:
         weight *= repeats
         if not weight.any():
             raise ValueError(
                 "No row has both a positive count and a positive weight, so none is left to fit."
             )
-    data = _build(
-        matrix, response, weight, repeats, bool(fit_intercept), bool(standardize), columns, index=index
-    )
+    options = bool(fit_intercept), bool(standardize), columns
+    data = _build(matrix, response, weight, repeats, *options, index=index, frame=_frame_of(X))
     if standardize and not data.sd.all():
         _refuse_unscalable(data)
     return data
+
+
+def _frame_of(X: Any) -> Frame | None:
+    if is_pandas(X, "DataFrame"):
+        return Frame("pandas", X.dtypes)
+    library = type(X).__module__.partition(".")[0]
+    return Frame(library, None) if library in ("polars", "pyarrow") else None
 
 
 def _read_weight(given: Any, name: str, n: int) -> np.ndarray:
@@ -232,6 +262,7 @@ def _build(
     parent: Data | None = None,
     rows: np.ndarray | None = None,
     index: Any = None,
+    frame: Frame | None = None,
 ) -> Data:
     """Shift and scale X and y, which are in the data's units or, given a parent, in the parent's."""
     copy = copy_dense if isinstance(X, np.ndarray) else copy_sparse
@@ -249,12 +280,29 @@ def _build(
     unit = np.ones(len(sd))
     if standardize:
         np.copyto(unit, sd, where=sd > 0)
+        if parent is not None and not fit_intercept:
+            # A column that is constant in a fold alone keeps its effect, so its sd can only be nearly 0.
+            level = np.sqrt(squares / weight.sum()) * parent.unit
+            np.copyto(unit, NEARLY_CONSTANT * level, where=(sd == 0) & (level > 0))
         factor = (1.0 if parent is None else parent.unit) / unit
         scale_columns(design, factor)
         squares = squares * factor * factor
     norms = np.concatenate([squares, [weight.sum()]]) if fit_intercept else squares
     return Data(
-        design, y, weight, shift, unit, y_shift, sd, norms, fit_intercept, standardize, columns, index, counts
+        design,
+        y,
+        weight,
+        shift,
+        unit,
+        y_shift,
+        sd,
+        norms,
+        fit_intercept,
+        standardize,
+        columns,
+        index,
+        counts,
+        frame,
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..model import Model
 from ..progress import Progress
+from ..response import shift_test
 from . import tables
 from .bends import Bend, bend, locate
 from .matrices import (
@@ -50,7 +51,10 @@ def degrees_of_freedom(
     data, thetas = model.data, np.atleast_2d(thetas)
     lams, sigmas, taus = (np.array(values, float, ndmin=1) for values in (lams, sigmas, taus))
     residuals = residuals_of(data.design, data.y, thetas) if residuals is None else residuals
+    thetas = model.seen(thetas) if model.unseen.size else thetas
     free = np.ones(thetas.shape, bool)
+    centred = shift_test(model) is not None  # then the intercept is a median, which adds exactly 1
+    free[:, data.p :] = not centred
     for bound in model.box:
         if np.isfinite(bound).any():
             free &= ~np.isclose(thetas, bound, rtol=1e-9, atol=0.0)
@@ -64,7 +68,7 @@ def degrees_of_freedom(
         for i in np.isnan(df).nonzero()[0]:
             df[i] = _from_bends(model, thetas[i], residuals[i], free[i], lams[i], sigmas[i], taus[i])
             bar.update()
-    df += model.adaptive_df(thetas, lams)
+    df += model.adaptive_df(thetas, lams) + centred
     return np.maximum(df, float(data.fit_intercept))
 
 

@@ -6,7 +6,7 @@
 from .choice import Selection
 from .criteria import criterion_curve
 from .folds import Fold, held_out_residuals, make_folds
-from .losses import lam_share
+from .losses import Loss, lam_share
 from .parallel import run
 from .resampling import Bootstrap, bootstrap
 from .rules import read_rules
@@ -16,6 +16,7 @@ from .validation import held_out_curve
 __all__ = [
     "Bootstrap",
     "Fold",
+    "Loss",
     "Selection",
     "bootstrap",
     "criterion_curve",

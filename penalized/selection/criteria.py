@@ -12,6 +12,7 @@ import numpy as np
 from ..data import weighted_median
 from ..diagnostics import measure_noise
 from ..model import Model
+from ..response import missing_noise_model
 from ..results import Fit
 from .choice import Curve
 from .losses import Loss
@@ -19,6 +20,15 @@ from .losses import Loss
 MOST_DF = 0.75  # the share of the rows that a fit may use up, where the path can interpolate them
 CAP = 6.0  # for GCV under a robust loss, in median absolute residuals
 NODES, BINS = 128, 16
+
+
+def require_noise_model(model: Model, method: str) -> None:
+    """Refuse a loss that the criteria cannot weigh against degrees of freedom."""
+    if reason := missing_noise_model(model):
+        raise ValueError(
+            f"{method!r} needs a model of the noise, and the loss {model.loss!r} gives none: {reason}. "
+            'Choose lam on held-out rows, with select("cv") or with path() and rows of your own.'
+        )
 
 
 def criterion_curve(
@@ -63,13 +73,16 @@ def criterion_curve(
     return Curve(scores, None, df, eligible, sd, source)
 
 
+def _mean_square(squares: Loss, residuals: np.ndarray) -> np.ndarray:
+    return squares(residuals)[0] / squares.weight.sum()
+
+
 def _gcv(loss: Loss, residuals: np.ndarray, df: np.ndarray, n: float) -> np.ndarray:
     """The mean loss of ``r / (1 - df / n)``, which stands in for the leave-one-out residuals."""
     left = df < n * (1 - 1e-9)
     growth = 1 / np.where(left, 1 - df / n, 1.0)[:, None]
-    if loss.squared and not loss.atom.fitted and loss.table is not None:
-        values = loss(residuals)[0] * growth[:, 0] ** 2
-        return np.where(left, values / loss.weight.sum(), np.inf)
+    if loss.squares is not None:
+        return np.where(left, _mean_square(loss.squares, residuals) * growth[:, 0] ** 2, np.inf)
     if loss.robust:
         # Uncapped, an outlier's large and constant loss would grow with df, and so favour the empty model.
         sizes = df.round(6)  # so that rounding does not choose among fits of one size
@@ -82,10 +95,8 @@ def _gcv(loss: Loss, residuals: np.ndarray, df: np.ndarray, n: float) -> np.ndar
 
 def _as_squares(loss: Loss, residuals: np.ndarray, sd: float, n: float) -> tuple[np.ndarray, float]:
     """What stands for the residual sum of squares and for the noise variance, under any loss."""
-    if loss.squared:
-        weight = loss.weight if loss.atom.weights is None else loss.weight * loss.atom.weights
-        weight = weight if loss.table is None else loss.table.weights * loss.table.curvatures[:, 0]
-        return np.einsum("ki,ki,i->k", residuals, residuals, weight * (n / weight.sum())), sd**2
+    if loss.squares is not None:
+        return n * _mean_square(loss.squares, residuals), sd**2
     weight = loss.weight if loss.table is None else loss.table.weights
     nodes = Loss(loss.atom.take(np.full(NODES, weight.argmax())), np.ones(NODES), loss.spread)
     gauss = _calibrate(nodes, sd)

@@ -10,6 +10,7 @@ import numpy as np
 from ..data import Data, shared_index
 from ..freedom import residuals_of
 from ..limits import MOST_FOLD_ROWS, MOST_FOLDS, require_at_most
+from .given import as_given
 
 MOST_SHUFFLED = 10**7  # repeated rows; beyond it each copy draws its fold independently
 
@@ -35,7 +36,7 @@ def make_folds(data: Data, folds: Any = 5, groups: Any = None, seed: Any = 0) ->
             f"folds must be a whole number, a scikit-learn splitter or (train, test) pairs, not {folds!r}."
         )
     if hasattr(folds, "split"):
-        arguments = data.design, data.user_y(), groups
+        arguments = as_given(data), data.user_y(), groups
         if hasattr(folds, "get_n_splits"):
             _require_few(data, folds.get_n_splits(*arguments) or 0)
         folds = folds.split(*arguments)

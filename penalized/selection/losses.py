@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..atoms import Atom, Norm, Table
+from ..atoms import L2, Atom, Table
 from ..model import Model
+from ..spelling import square_weights
+
+_SQUARES = L2()
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +33,16 @@ class Loss:
 
         return self.table and Shape.of(self.table)
 
-    @property
-    def squared(self) -> bool:
-        """Whether the loss ranks fits as a weighted sum of squares does."""
-        if self.table is None:
-            return isinstance(self.atom, Norm) and self.atom.q == 2
-        return not self.table.knots.size and not self.table.slopes.any()
+    @cached_property
+    def squares(self) -> Loss | None:
+        """The plain, weighted sum of squares that the loss is a function of, if there is one."""
+        own = square_weights(self.atom, len(self.weight))
+        return None if own is None else Loss(_SQUARES, self.weight * own, self.spread)
 
     @property
     def robust(self) -> bool:
         """Whether a far residual may cost as little as its size: true unless it is known not to."""
-        return not self.squared if self.table is None else not self.table.curvatures[:, [0, -1]].all()
+        return self.squares is None if self.table is None else not self.table.curvatures[:, [0, -1]].all()
 
     def __call__(self, residuals: np.ndarray, scale: float | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The value and scale for each row of ``residuals``. A given ``scale`` replaces a fitted one."""
@@ -61,16 +63,26 @@ class Loss:
             evaluate(self.shape, np.ascontiguousarray(residuals), start, search, values, scales)
         return values, scales
 
+    def stretched(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first two derivatives of ``loss(t * r)`` at t = 1, exact for squares and their root."""
+        less, here, more = (self(t * residuals)[0] for t in (0.5, 1.0, 1.5))
+        return more - less, 4 * (more + less - 2 * here)
+
     def size(self) -> float:
         """The loss of typical residuals, which tells how it grows with the rows."""
-        if self.table is not None:
-            return float(self.table.weights.sum())
-        values, _ = self(np.outer([1.0, -1.0, 0.0], np.full(len(self.weight), self.spread)))
-        size = values[0] + values[1] - 2 * values[2]
+        level = np.full(len(self.weight), self.spread)
+        uneven = np.resize([self.spread, -self.spread], len(level))
+        values, _ = self(np.array([level, -level, uneven, -uneven, 0 * level]))
+        size, by_signs = values[0] + values[1] - 2 * values[4], values[2] + values[3] - 2 * values[4]
+        if size <= 1e-9 * by_signs < np.inf:  # a loss of ranks does not see equal residuals
+            size = by_signs
         return float(size if 0 < size < np.inf else self.weight.sum())
 
 
 def lam_share(part: Model, whole: Model) -> float:
     """What lam is multiplied by on some of the rows: the loss shrinks with them and the penalty does not."""
+    some, every = part.loss_table, whole.loss_table
+    if some and every and len(every.slopes) == 1:  # all rows share one function
+        return float(some.weights.sum() / every.weights.sum())
     new, old = (Loss(model.loss, model.data.weight, whole.data.spread).size() for model in (part, whole))
     return new / old

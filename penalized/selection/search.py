@@ -14,7 +14,7 @@ from ..model import Model
 from ..path import Tracer, read_lams
 from ..results import Path
 from .choice import Curve, Selection
-from .criteria import criterion_curve
+from .criteria import criterion_curve, require_noise_model
 from .folds import Fold, held_out_residuals
 from .losses import lam_share
 from .parallel import fresh_tracers, run, shares_memory
@@ -28,6 +28,8 @@ WORTHWHILE = 1e-3  # the least gain that extends the grid, in standard errors or
 def select(tracer: Tracer, rules: Rules, lams: Any, n_lams: int) -> Selection:
     """Choose lam, as `Problem.select` describes."""
     model, method = tracer.model, rules.method
+    if method != "cv":
+        require_noise_model(model, method)
     unpenalised = cache(lambda: tracer.solve(0.0))
 
     def evaluate(grid: np.ndarray, before: tuple[Path, Curve] | None) -> tuple[Path, Curve]:
@@ -79,7 +81,11 @@ def _fold_residuals(
 def _beyond(tracer: Tracer, method: str, path: Path, curve: Curve) -> np.ndarray | None:
     """More lams, if the best score is at an end of the grid and is still falling there."""
     lams, best, data = path.lams, curve.pick(), path.model.data
-    if len(lams) < 2 or 0 < best < len(lams) - 1 or (best == 0 and not path.thetas[0, : data.p].any()):
+    if (
+        len(lams) < 2
+        or 0 < best < len(lams) - 1
+        or (best == 0 and not path.model.seen(path.thetas[0])[: data.p].any())
+    ):
         return None
     inner, score, n = best + (1 if best == 0 else -1), curve.scores[best], data.observations
     change = np.abs(data.design @ (path.thetas[best] - path.thetas[inner]))[data.weight > 0].max()

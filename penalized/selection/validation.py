@@ -80,10 +80,16 @@ def _by_loss(loss: Loss, residuals: np.ndarray, pool: _Pool) -> tuple[np.ndarray
     values, scales = loss(residuals)
     caps = np.full(len(residuals), np.inf)
     if loss.robust:
-        sigmas = scales if loss.atom == _HUBER else Loss(_HUBER, loss.weight, loss.spread)(residuals)[1]
+        huber = Loss(_HUBER, loss.weight, loss.spread)
+        known = loss.table is not None and all(map(np.array_equal, loss.shape, huber.shape))
+        sigmas = scales if known else huber(residuals)[1]
         caps = CAP * np.where(sigmas > 0, sigmas, loss.spread)
     if loss.table is not None:
         return values, _error_of_sum(loss, residuals, scales, caps, pool)
+    if loss.squares is not None:  # by the delta method, from the error of the sum of squares
+        sums, ones = loss.squares(residuals)
+        slopes = loss.stretched(residuals)[0] / (2 * np.where(sums > 0, sums, np.inf))
+        return values, slopes * _error_of_sum(loss.squares, residuals, ones, caps, pool)
     capped, size = np.clip(residuals, -caps[:, None], caps[:, None]), loss.size()
 
     def extrapolated(kept: np.ndarray, weight: np.ndarray, _: np.ndarray) -> np.ndarray:

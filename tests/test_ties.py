@@ -1,0 +1,126 @@
+"""Coefficients and intercepts that the criterion leaves open."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import penalized as pz
+
+D = np.diff(np.eye(4), axis=0)
+
+
+def sample(n=36):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(n, 4)) * [1, 1, 3, 0.5]
+    return X, 50 + X @ [2.0, 0.0, 1.0, -3.0] + rng.exponential(size=n)
+
+
+def with_constant():
+    X, y = sample()
+    X[:, 1] = 4.0
+    return X, y
+
+
+PENALTIES = {
+    "fused": (pz.L1().of(D), lambda z: cp.norm1(D @ z)),
+    "lasso": (pz.L1(), cp.norm1),
+    "norm": (pz.Norm(2), cp.norm2),
+    "off centre": (pz.Piecewise([], linear=-2, quadratic=1), lambda z: cp.sum_squares(z) - 2 * cp.sum(z)),
+}
+LIMITS = {
+    "none": (None, None, 0.0),
+    "bound": ([-9, 0.7, -9, -9], None, 0.7),
+    "slack constraint": (None, lambda coef: [coef[:3] >= 0], 0.0),
+    "forcing constraint": (None, lambda coef: [coef[1] <= -2, coef[0] <= 1], -2.0),
+    "shared constraint": ([-9, -0.5, -9, -9], lambda coef: [cp.sum(coef) == -4], -0.5),
+}
+
+
+@pytest.mark.parametrize("limits", LIMITS)
+@pytest.mark.parametrize("name", PENALTIES)
+def test_the_penalty_never_sees_a_standardised_constant_column(name, limits):
+    (X, y), (penalty, formula), (lower, constraints, value) = with_constant(), PENALTIES[name], LIMITS[limits]
+    coef, intercept = cp.Variable(4), cp.Variable()
+    objective = cp.sum_squares(y - intercept - X @ coef) + 8 * formula(cp.multiply(X.std(axis=0), coef))
+    rules = (constraints(coef) if constraints else []) + ([coef >= lower] if lower else [])
+    least = cp.Problem(cp.Minimize(objective), rules).solve(cp.CLARABEL)
+    problem = pz.Problem(X, y, pz.L2(), penalty, standardize=True, lower=lower, constraints=constraints)
+    fit = problem.solve(8.0)
+    coef.value, intercept.value = fit.coef, fit.intercept
+    assert [fit.objective, objective.value] == pytest.approx([least, least], rel=1e-7)
+    assert fit.coef[1] == value or (constraints and value and fit.coef[1] == pytest.approx(value))
+    assert all(np.max(rule.violation()) < 1e-7 for rule in rules)
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_a_bound_on_a_constant_column_moves_only_the_intercept(layout):
+    X, y = with_constant()
+    free, held = (pz.Problem(layout(X), y, standardize=True, lower=[-9, k, -9, -9]) for k in (-9, 3))
+    for options in {"lam": 5.0}, {"bound": 10.0}:
+        ours, theirs = held.solve(**options), free.solve(**options)
+        assert ours.coef[1] == 3 and ours.kinds[1] == "at bound"
+        assert_allclose(ours.predict(X), theirs.predict(X))
+        assert_allclose([ours.lam, ours.tau, ours.df], [theirs.lam, theirs.tau, theirs.df], rtol=1e-6)
+    assert_allclose(held.select(n_lams=5).scores, free.select(n_lams=5).scores)
+
+
+@pytest.mark.parametrize("engine", ["native", "cvxpy"])
+def test_without_an_intercept_a_column_constant_in_a_fold_is_not_penalised_there(engine):
+    X, y = with_constant()
+    X[35, 1], train, test = 5.0, np.arange(27), np.arange(27, 36)
+    problem = pz.Problem(X, y, pz.L2(), pz.L1(), standardize=True, fit_intercept=False)
+    fit = pz.Problem(X[train], y[train], pz.L2(), pz.L1(), standardize=True).solve(30.0)
+    errors = y[test] - X[test] @ (fit.coef + np.eye(4)[1] * fit.intercept / 4)
+    choice = problem.select(lams=[40.0], folds=[(train, test)], engine=engine)
+    assert choice.scores[0] == pytest.approx(np.mean(errors**2), rel=1e-6)
+
+
+def pairs(r):
+    i, j = np.triu_indices(r.size, 1)
+    return cp.norm1(r[i] - r[j])
+
+
+def blind_losses(X):
+    centred = (X - X.mean(axis=0)).T
+    return {
+        "ranks": pz.Custom(pairs),
+        "Dantzig": pz.Norm(np.inf).of(centred),
+        "Dantzig, custom": pz.Custom(lambda r: cp.norm_inf(centred @ r)),
+        "differences": pz.Huber().of(np.diff(np.eye(len(X)), axis=0)),
+    }
+
+
+@pytest.mark.parametrize("name", blind_losses(np.eye(2)))
+def test_a_loss_that_ignores_shifts_centres_its_residuals_on_their_median(name):
+    X, y = sample()
+    loss = blind_losses(X)[name]
+    problem = pz.Problem(X, y, loss, pz.L1())
+    for fit in *problem.path(n_lams=4), problem.solve(0.0), problem.solve(bound=2.0):
+        residuals = y - fit.predict(X)
+        assert abs(np.median(residuals)) < 1e-9
+        assert fit.objective == pytest.approx(loss(residuals) + fit.lam * pz.L1()(fit.coef), abs=1e-6)
+
+
+def test_folds_and_draws_are_centred_too_and_lam_shrinks_with_the_pairs():
+    X, y = sample()
+    problem, train, test = pz.Problem(X, y, pz.Custom(pairs), pz.L2()), np.arange(24), np.arange(24, 36)
+    coef = pz.Problem(X[train], y[train], pz.Custom(pairs), pz.L2()).solve(9.0 * (24 / 36) ** 2).coef
+    errors = y[test] - X[test] @ coef - np.median(y[train] - X[train] @ coef)
+    choice = problem.select(lams=[9.0], folds=[(train, test)], score="mse")
+    assert choice.scores[0] == pytest.approx(np.mean(errors**2), rel=1e-6)
+    assert_allclose(problem.bootstrap(1.0, draws=3).intercepts, 50.7, atol=0.7)
+
+
+def test_a_centred_intercept_is_one_degree_of_freedom():
+    X, y = sample()
+    variance = pz.L2().of(np.eye(36) - 1 / 36)
+    ours, theirs = (pz.Problem(X, y, loss, pz.L2()).solve(20.0) for loss in (variance, pz.L2()))
+    assert_allclose(ours.coef, theirs.coef, rtol=1e-7)
+    assert ours.df == pytest.approx(theirs.df)
+
+
+def test_a_loss_that_sees_the_level_keeps_its_own_intercept():
+    X, y = sample()
+    assert abs(pz.Problem(X, y, pz.Norm(2), pz.L1()).solve(1.0).residuals.mean()) < 1e-7
