@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-MOST_LAMS = 10**5
+MOST_LAMS = 10**6
 MOST_DRAWS = 10**6
 MOST_FOLDS = 10**5
 MOST_FOLD_ROWS = 10**9  # folds times rows, since each fold lists its rows

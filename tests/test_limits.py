@@ -28,7 +28,7 @@ for call in CALLS:
         print(error)
 """
 REFUSALS = {
-    "problem.path(n_lams=10**9)": "n_lams is 1,000,000,000, and the limit is 100,000",
+    "problem.path(n_lams=10**9)": "n_lams is 1,000,000,000, and the limit is 1,000,000",
     "problem.select(n_lams=10**400)": "n_lams is over 1e18",
     "problem.path(range(10**9))": "number of lams is 1,000,000,000",
     "problem.select('bic', lams=np.broadcast_to(1.0, 10**9))": "number of lams is 1,000,000,000",
