@@ -39,7 +39,7 @@ def fixed_scale(atom: Atom) -> float:
         fixed_scale(term.atom) if isinstance(term, Composition) else np.nan if term.fitted else term.scale
         for _, term in _summands(atom)
     }
-    return float(scales.pop()) if len(scales) == 1 else np.nan
+    return np.nan if len(scales) > 1 else float(next(iter(scales), 1.0))
 
 
 def separate_weights(loss: Atom) -> tuple[Atom, np.ndarray | None]:

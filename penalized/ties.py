@@ -12,10 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from .data import weighted_median
+from .atoms import L1
+from .data import read_data, weighted_median
 from .errors import CertificationError
 from .model import Model
 from .response import shift_test
+
+TOLERANCE = 1e-7  # the constraints hold only as well as the fit's other coefficients let them
 
 
 class Ties:
@@ -26,7 +29,7 @@ class Ties:
         if model.unseen.size:
             lower, upper = model.lower.copy(), model.upper.copy()
             lower[model.unseen] = upper[model.unseen] = 0.0
-            constraints = None if model.constraints is None else lambda coef: self._loosened(coef)[1]
+            constraints = None if model.constraints is None else self._loosened
             self.posed = replace(model, lower=lower, upper=upper, constraints=constraints)
 
     def settle(self, thetas: np.ndarray) -> None:
@@ -46,33 +49,33 @@ class Ties:
     def _is_free(self) -> Any:
         return shift_test(self.model)
 
-    def _loosened(self, coef: Any, size: float = 1.0) -> tuple[Any, list[Any]]:
-        """Variables for the unseen coefficients, which are 0 in ``coef``, and the constraints with them."""
+    def _loosened(self, coef: Any) -> list[Any]:
+        """The constraints, with new variables for the unseen coefficients, which are 0 in ``coef``."""
         import cvxpy as cp
         from scipy import sparse
 
         from .engines.conic.program import bound_constraints, user_constraints
 
         model, unseen = self.model, self.model.unseen
-        free, places = (
-            size * cp.Variable(len(unseen)),
-            sparse.eye_array(model.data.p, format="csc")[:, unseen],
-        )
+        free, places = cp.Variable(len(unseen)), sparse.eye_array(model.data.p, format="csc")[:, unseen]
         bounds = bound_constraints(free, *(bound[unseen] for bound in model.box))
-        return free, [*user_constraints(model, coef + places @ free), *bounds]
+        return [*user_constraints(model, coef + places @ free), *bounds]
 
     def _nearest_feasible(self, theta: np.ndarray) -> np.ndarray:
-        import cvxpy as cp
+        """The least unseen coefficients that meet the constraints: a lasso on no data, with the rest held."""
+        from .engines.conic import ConicEngine
 
         model, unseen = self.model, self.model.unseen
-        coef = model.data.to_user(model.seen(theta))[0]
-        size = float(np.abs(coef).max()) or 1.0
-        free, constraints = self._loosened(coef, size)
-        cp.Problem(cp.Minimize(cp.norm1(free) / size), constraints).solve(cp.CLARABEL)
-        if free.value is None:
+        coef = model.data.to_user(theta)[0]
+        lower, upper = coef.copy(), coef.copy()
+        lower[unseen], upper[unseen] = (bound[unseen] for bound in model.box)
+        # The one response only tells the engine how large a coefficient is.
+        data = read_data(np.zeros((1, len(coef))), [np.abs(coef).max() or 1.0], None, False, False)
+        engine = ConicEngine(Model(data, L1(), L1(), lower, upper, model.constraints), TOLERANCE)
+        found = next(engine.sweep(np.ones(1)))
+        if not found.gaps[0] <= TOLERANCE:
             raise CertificationError(
-                f"No value that meets the constraints was found for the constant column "
+                "No value that meets the constraints was found for the constant column "
                 f"{model.data.columns.names[unseen[0]]!r}. Drop it, or fix it with lower and upper."
             )
-        found = np.clip(free.value, *(bound[unseen] for bound in model.box))
-        return np.where(np.abs(found - theta[unseen]) <= 1e-7 * size, theta[unseen], found)
+        return found.thetas[0, unseen]

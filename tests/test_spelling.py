@@ -129,6 +129,7 @@ def test_bad_weights_on_a_loss_are_named(weights, message):
         (pz.Huber(scale=2) + pz.Berhu(scale=3), np.nan),
         (pz.Huber(scale=2) + pz.Berhu(scale=2), 2.0),
         (pz.L1() + 0.5 * pz.L2(), 1.0),
+        (pz.L2() + 0 * pz.Huber(scale=2), 1.0),
     ],
     ids=repr,
 )

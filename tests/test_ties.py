@@ -54,6 +54,16 @@ def test_the_penalty_never_sees_a_standardised_constant_column(name, limits):
     assert all(np.max(rule.violation()) < 1e-7 for rule in rules)
 
 
+@pytest.mark.parametrize("unit", [1e-7, 1.0, 1e7])
+def test_a_constant_column_takes_up_a_fixed_sum_in_any_units(unit):
+    X, y = with_constant()
+    rules = lambda coef: [cp.sum(coef) == 0, cp.norm(coef) <= 50 * unit]  # noqa: E731
+    options = {"loss": pz.L2(), "penalty": pz.L1(), "standardize": True}
+    free = pz.Problem(X, y, **options).solve(8.0).coef
+    fit = pz.Problem(X, unit * y, constraints=rules, **options).solve(8.0 * unit)
+    assert_allclose(fit.coef / unit, free - np.eye(4)[1] * free.sum(), rtol=1e-7)
+
+
 @pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
 def test_a_bound_on_a_constant_column_moves_only_the_intercept(layout):
     X, y = with_constant()

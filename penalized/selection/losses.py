@@ -70,6 +70,8 @@ class Loss:
 
     def size(self) -> float:
         """The loss of typical residuals, which tells how it grows with the rows."""
+        if self.table is not None and self.table.fitted:  # then all rows share one function
+            return float(self.table.weights.sum())
         level = np.full(len(self.weight), self.spread)
         uneven = np.resize([self.spread, -self.spread], len(level))
         values, _ = self(np.array([level, -level, uneven, -uneven, 0 * level]))
