@@ -8,10 +8,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 LARGE = 2e10  # multiplications in the Gram matrix of a dense X, from which more threads pay
+_SETTING = threading.Lock()
 
 
 @functools.cache
@@ -22,27 +24,41 @@ def blas_libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _OneThread:
-    """The setting belongs to the process: the first to enter makes it, and the last to leave restores it."""
+def _above(count: int) -> list[str]:
+    libraries = blas_libraries().lib_controllers
+    return [library.filepath for library in libraries if (library.num_threads or 1) > count]
+
+
+@contextlib.contextmanager
+def at_most(count: int) -> Iterator[None]:
+    """No more than ``count`` BLAS threads, unless another thread of the process is in charge of them.
+
+    OpenBLAS has one setting for the process, which threadpoolctl lends to one thread at a time. On leaving,
+    a limit writes back what it saw on entering, even if that was another thread's limit and has since been
+    lifted. So a limit is held only where it changed the setting.
+    """
+    with contextlib.ExitStack() as held:
+        with _SETTING:
+            if paths := _above(count):
+                held.enter_context(blas_libraries().select(filepath=paths).limit(limits=count))
+                if _above(count):
+                    held.close()
+        yield
+
+
+class _OneThread(threading.local):
+    """`at_most` one thread, in a form that any thread may enter any number of times."""
 
     def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.saved: list[tuple[Any, int]] = []
+        self.limits: list[AbstractContextManager[None]] = []
 
     def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                self.saved = [(library, library.num_threads) for library in blas_libraries().lib_controllers]
-                for library, _ in self.saved:
-                    library.set_num_threads(1)
-            self.users += 1
+        limit = at_most(1)
+        limit.__enter__()
+        self.limits.append(limit)
 
     def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                for library, count in self.saved:
-                    library.set_num_threads(count)
+        self.limits.pop().__exit__(None, None, None)
 
 
 one_thread = _OneThread()

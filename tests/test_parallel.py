@@ -1,7 +1,9 @@
 """Folds and draws give the same numbers on threads, on processes and on a Dask cluster."""
 
+import os
 import subprocess
 import sys
+import threading
 
 import cvxpy as cp
 import joblib
@@ -10,6 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import penalized as pz
+from penalized.data import Data
 from penalized.selection import run
 
 
@@ -38,20 +41,58 @@ def test_the_default_grid_does_not_depend_on_n_jobs():
     np.testing.assert_array_equal(one.path.coefs, two.path.coefs)
 
 
-def test_a_dask_cluster_runs_the_same_calls():
+@pytest.mark.parametrize("config", [{}, {"backend": "threading"}])
+def test_n_jobs_may_come_from_parallel_config(config):
+    meeting = threading.Barrier(2, timeout=60)  # which one job alone never passes
+    with joblib.parallel_config(n_jobs=2, **config):
+        assert sorted(run([meeting.wait] * 2, n_jobs=None, threads=True, label="", progress=False)) == [0, 1]
+        here = run([threading.get_ident] * 2, n_jobs=1, threads=True, label="", progress=False)
+    assert here == [threading.get_ident()] * 2
+
+
+def test_parallel_config_starts_processes_for_work_that_holds_the_gil():
+    with joblib.parallel_config(n_jobs=2):
+        assert os.getpid() not in run([os.getpid] * 2, n_jobs=None, threads=False, label="", progress=False)
+
+
+@pytest.fixture(scope="module")
+def client():
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
     local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    expected = results(problem(pz.Berhu()))
     with (
-        distributed.LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         distributed.Client(cluster) as client,
-        distributed.get_task_stream(client) as stream,
-        joblib.parallel_config(backend="dask"),
     ):
+        yield client
+
+
+def test_a_dask_cluster_runs_the_same_calls(client):
+    from distributed import get_task_stream
+
+    expected = results(problem(pz.Berhu()))
+    with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
         # Another process loads kernels that this one may have just compiled, and can round differently.
         np.testing.assert_allclose(results(problem(pz.Berhu())), expected, rtol=1e-11)
     assert stream.data
+
+
+@pytest.mark.parametrize("work", ["draws", "folds", "subsets"])
+def test_the_data_go_to_a_dask_cluster_once(client, monkeypatch, work):
+    hybrid, sent = problem(pz.Berhu()), []
+    subsets = pz.best_subset(hybrid.model.data.user_X(), hybrid.model.data.user_y())
+    monkeypatch.setattr(
+        Data,
+        "__reduce_ex__",
+        lambda data, protocol: sent.append(data) or object.__reduce_ex__(data, protocol),
+    )
+    with joblib.parallel_config(backend="dask"):
+        {
+            "draws": lambda: hybrid.bootstrap(5.0, draws=30),
+            "folds": lambda: hybrid.select(lams=[5.0, 1.0], folds=10),
+            "subsets": lambda: subsets.select(folds=10),
+        }[work]()
+    assert len(sent) == 1
 
 
 def test_threads_share_the_cores_and_give_them_back():

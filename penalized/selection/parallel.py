@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import numbers
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from ..data import Data
 from ..model import Model
 from ..path import Tracer
 from ..progress import Progress
-from ..threads import blas_libraries
+from ..threads import at_most
 
 
 def fresh_tracers(tracer: Tracer) -> Callable[[Model], Tracer]:
@@ -52,26 +53,56 @@ def run(
     progress: bool | None,
 ) -> list[Any]:
     """The results of the tasks, in order. ``threads`` says that they spend their time outside the GIL."""
-    results = []
+    workers = count_workers(n_jobs)
     with Progress(len(tasks), label, progress) as bar:
-        serial = count_workers(n_jobs) == 1
-        for result in (task() for task in tasks) if serial else _in_parallel(tasks, n_jobs, threads):
-            results.append(result)
-            bar.update()
-    return results
+        if workers == 1:
+            return _collect((task() for task in tasks), bar)
+        import joblib
 
-
-def _in_parallel(tasks: Sequence[Callable[[], Any]], n_jobs: int | None, threads: bool) -> Iterator[Any]:
-    import joblib
-
-    # joblib limits the BLAS threads of the processes that it starts, but not those of this one.
-    blas = blas_libraries()
-    allowed = min((library["num_threads"] for library in blas.info()), default=1)
-    with blas.limit(limits=max(min(allowed, joblib.cpu_count() // count_workers(n_jobs)), 1)):
         pool = joblib.Parallel(
-            n_jobs,
+            workers,  # not None: where it prefers threads, joblib overlooks the n_jobs of parallel_config
             prefer="threads" if threads else None,
             return_as="generator" if _backend(threads).supports_return_generator else "list",
             mmap_mode="c",  # compiled kernels take read-only arrays for another type
         )
-        yield from pool(joblib.delayed(task)() for task in tasks)
+        calls = list(_calls(tasks))  # Dask keeps a parcel on the cluster only while it is alive here
+        # joblib limits the BLAS threads of the processes that it starts, but not those of this one.
+        with at_most(max(joblib.cpu_count() // workers, 1)):
+            return _collect(pool(calls), bar)
+
+
+def _collect(results: Iterable[Any], bar: Progress) -> list[Any]:
+    collected = []
+    for result in results:
+        collected.append(result)
+        bar.update()
+    return collected
+
+
+class _Parcel:
+    """A model or its data, declaring their size.
+
+    joblib's Dask backend sends a large argument to the cluster once, and all else with every batch.
+    """
+
+    def __init__(self, content: Model | Data) -> None:
+        self.content = content
+
+    def __sizeof__(self) -> int:
+        data = self.content.data if isinstance(self.content, Model) else self.content
+        return 8 * (data.design.size + data.n)
+
+
+def _calls(tasks: Sequence[Callable[[], Any]]) -> Iterator[Any]:
+    """The tasks as joblib's calls, with each model that they hold as an argument, in one parcel for all."""
+    from joblib import delayed
+
+    parcel = functools.cache(_Parcel)
+    for task in map(functools.partial, tasks):
+        arguments = [parcel(value) if isinstance(value, Model | Data) else value for value in task.args]
+        yield delayed(_call)(task.func, *arguments, **task.keywords)
+
+
+def _call(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    unpacked = (value.content if isinstance(value, _Parcel) else value for value in arguments)
+    return function(*unpacked, **keywords)
