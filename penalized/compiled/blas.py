@@ -5,23 +5,45 @@ Matrices are C-ordered here, so Fortran sees their transposes: our lower triangl
 
 from __future__ import annotations
 
+import ctypes
+import functools
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from .compile import inner, kernel
+from .compile import BLAS_INT, INTERPRETED, inner, kernel
 
 _N, _T, _U = ord("N"), ord("T"), ord("U")
 
 
 def routine(module: str, name: str) -> Any:
-    """A call that passes a tuple by reference and returns its last item, where LAPACK puts ``info``."""
+    """A call that passes a tuple by reference and returns its last item, where LAPACK puts ``info``.
+
+    Arrays of integers in the tuple must be of type ``BLAS_INT``.
+    """
+    address = get_cython_function_address(f"scipy.linalg.cython_{module}", name)
+    return functools.partial(_call, address) if INTERPRETED else _linked(name, address)
+
+
+def _call(address: int, arguments: tuple[Any, ...]) -> Any:
+    """`routine` for kernels that run as Python."""
+    cells = [
+        value if np.ndim(value) else np.array(value, float if isinstance(value, float) else BLAS_INT)
+        for value in arguments
+    ]
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(cells))(address)(*(cell.ctypes.data for cell in cells))
+    return cells[-1][()]
+
+
+def _linked(name: str, address: int) -> Any:
+    """`routine` for compiled kernels."""
     symbol = f"penalized_{name}"  # linked by name at load time: an address would defeat the cache
-    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{module}", name))
+    binding.add_symbol(symbol, address)
+    integer = from_dtype(BLAS_INT)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointers = []
@@ -29,7 +51,7 @@ def routine(module: str, name: str) -> Any:
             if isinstance(kind, types.Array):
                 pointers.append(context.make_array(kind)(context, builder, value).data)
             else:
-                target = types.float64 if isinstance(kind, types.Float) else types.int32
+                target = types.float64 if isinstance(kind, types.Float) else integer
                 pointers.append(
                     cgutils.alloca_once_value(builder, context.cast(builder, value, kind, target))
                 )
@@ -39,7 +61,13 @@ def routine(module: str, name: str) -> Any:
         return builder.load(pointers[-1])
 
     def declare(context: Any, arguments: Any) -> Any:
-        return types.int32(arguments), generate
+        if any(
+            kind.dtype not in (types.float64, integer) for kind in arguments if isinstance(kind, types.Array)
+        ):
+            raise TypeError(
+                f"{name} takes arrays of float64 and, with this SciPy, of {integer}: use BLAS_INT."
+            )
+        return integer(arguments), generate
 
     return intrinsic(declare)
 

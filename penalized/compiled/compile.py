@@ -11,7 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+import numpy as np
+import scipy
+from numba.core import caching, event
+
+INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]  # NUMBA_DISABLE_JIT=1
+# The integers of SciPy's BLAS and LAPACK. Before 1.18 it had no such entry, and always 32 bits.
+_WIDE = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"].get("cython blas ilp64")
+BLAS_INT = np.dtype(np.int64 if _WIDE else np.int32)
 
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -35,12 +42,27 @@ def inline(function: Callable[..., Any]) -> Any:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls too, and keep it on disk."""
+    if INTERPRETED:
+        return np.errstate(all="ignore")(function)  # compiled code makes infinities without a warning
     # numba names the cache file after the function and watches only the function's own file for edits.
-    function.__qualname__ += _digest(Path(function.__code__.co_filename).parent)
-    compiled = numba.njit(function, **_OPTIONS)
+    function.__qualname__ += _digest(Path(function.__code__.co_filename).parent) + f"_{BLAS_INT}"
+    compiled: Any = numba.njit(function, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
+
+
+class _Cache(caching.FunctionCache):
+    """numba's disk cache, except that a full disk or another user's file costs a compilation, not the fit."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with contextlib.suppress(OSError):
+            return super().load_overload(*arguments)
+        return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(*arguments)
 
 
 @functools.cache
@@ -58,7 +80,8 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, event: Any) -> None:
-        if not self.given and str(event.data["dispatcher"].py_func.__module__).startswith("penalized."):
+        ours = str(event.data["dispatcher"].py_func.__module__).startswith("penalized.")
+        if ours and not self.given and sys.stderr is not None:
             self.given = True
             print("penalized: compiling the native engine. Later runs load it from disk.", file=sys.stderr)
 

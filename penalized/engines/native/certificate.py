@@ -144,7 +144,8 @@ def gauge(side: Side, z: np.ndarray, s: float, g: np.ndarray, force: float) -> f
     if not collapsed or largest == 0 or lam == np.inf:
         return lam
     # sum w f*(mu * g / w) = budget is convex in mu = 1 / lam: double past the root, then Newton comes back.
-    mu, past = min(1 / largest, 1 / lam), False
+    ceiling = 1 / lam if lam > 0 else np.inf
+    mu, past = min(1 / largest, ceiling), False
     for _ in range(300):
         excess, rate = -budget, 0.0
         for j in range(len(g)):
@@ -154,8 +155,8 @@ def gauge(side: Side, z: np.ndarray, s: float, g: np.ndarray, force: float) -> f
                 rate += t * g[j]
         if excess > 1e-15 * side.budget:
             mu, past = mu - excess / rate if rate > 0 else mu * (1 - 1e-14), True
-        elif past or mu >= 1 / lam:
+        elif past or mu >= ceiling:
             break
         else:
-            mu = min(2 * mu, 1 / lam)
+            mu = min(2 * mu, ceiling)
     return 1 / mu
