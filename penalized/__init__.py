@@ -9,6 +9,8 @@ from .problem import Problem
 from .results import Fit, Path
 from .subset import best_subset
 
+__version__ = "0.1.0"
+
 __all__ = [
     "L1",
     "L2",
