@@ -16,6 +16,7 @@ from .results import Fit
 __all__ = ["PenalizedRegressor", "PenalizedRegressorCV"]
 
 _DEFAULTS = {"loss": Huber(), "penalty": Berhu()}
+_SOLVING = "engine", "solver", "tol", "progress"
 _NUMBERS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": "numeric"}
 
 
@@ -24,6 +25,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
 
     loss: Atom | None
     penalty: Atom | None
+    progress: bool | None = None  # for an estimator that was pickled without it
 
     def _atom(self, role: str) -> Any:
         atom = getattr(self, role)
@@ -96,7 +98,7 @@ class PenalizedRegressor(_Regressor):
         ``Huber()`` and ``Berhu()`` by default. Their parameters are nested: ``loss__M``, ``penalty__M``.
     lam : float
     fit_intercept, standardize, lower, upper, constraints : see `Problem`
-    engine, solver, tol : see `Problem.solve`
+    engine, solver, tol, progress : see `Problem.solve`
 
     Attributes
     ----------
@@ -129,16 +131,17 @@ class PenalizedRegressor(_Regressor):
         engine: str = "auto",
         solver: str | None = None,
         tol: float = 1e-8,
+        progress: bool | None = None,
     ) -> None:
         self.loss, self.penalty, self.lam = loss, penalty, lam
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.lower, self.upper, self.constraints = lower, upper, constraints
-        self.engine, self.solver, self.tol = engine, solver, tol
+        self.engine, self.solver, self.tol, self.progress = engine, solver, tol, progress
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a data frame."""
         problem = self._problem(X, y, sample_weight)
-        return self._keep(problem.solve(self.lam, **self._options("engine", "solver", "tol")))
+        return self._keep(problem.solve(self.lam, **self._options(*_SOLVING)))
 
 
 class PenalizedRegressorCV(_Regressor):
@@ -154,7 +157,8 @@ class PenalizedRegressorCV(_Regressor):
         The ``score`` of `Problem.select`, for which lower is better. By default, the model's own loss.
     random_state : int, RandomState or None
     method, lams, n_lams, rule, noise_sd, n_jobs : see `Problem.select`
-    fit_intercept, standardize, lower, upper, constraints, engine, solver, tol : see `PenalizedRegressor`
+    fit_intercept, standardize, lower, upper, constraints : see `Problem`
+    engine, solver, tol, progress : see `Problem.solve`
 
     Attributes
     ----------
@@ -170,6 +174,9 @@ class PenalizedRegressorCV(_Regressor):
     >>> round(PenalizedRegressorCV(standardize=True).fit(X, y).score(X, y), 1)
     0.5
     """
+
+    # Under metadata routing it asks for groups unprompted, as scikit-learn's group splitters do.
+    __metadata_request__fit = {"groups": True}
 
     def __init__(
         self,
@@ -193,17 +200,18 @@ class PenalizedRegressorCV(_Regressor):
         engine: str = "auto",
         solver: str | None = None,
         tol: float = 1e-8,
+        progress: bool | None = None,
     ) -> None:
         self.loss, self.penalty, self.method, self.lams, self.n_lams = loss, penalty, method, lams, n_lams
         self.cv, self.rule, self.scoring, self.noise_sd = cv, rule, scoring, noise_sd
         self.random_state, self.n_jobs = random_state, n_jobs
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.lower, self.upper, self.constraints = lower, upper, constraints
-        self.engine, self.solver, self.tol = engine, solver, tol
+        self.engine, self.solver, self.tol, self.progress = engine, solver, tol, progress
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose lam and fit. Rows that share a label in ``groups`` stay in one fold."""
-        options = self._options("lams", "n_lams", "rule", "noise_sd", "n_jobs", "engine", "solver", "tol")
+        options = self._options("lams", "n_lams", "rule", "noise_sd", "n_jobs", *_SOLVING)
         folds = 5 if self.cv is None else self.cv
         self.selection_ = self._problem(X, y, sample_weight).select(
             self.method, folds=folds, groups=groups, score=self.scoring, seed=self.random_state, **options

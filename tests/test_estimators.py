@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import Lasso
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -76,6 +77,27 @@ def test_groups_reach_the_splitter():
     model = PenalizedRegressorCV(cv=GroupKFold(3)).fit(X, y, groups=groups)
     expected = pz.Problem(X, y).select(folds=list(GroupKFold(3).split(X, groups=groups)))
     np.testing.assert_array_equal(model.selection_.scores, expected.scores)
+
+
+@pytest.mark.parametrize("cv", [GroupKFold(3), 3])
+def test_metadata_routing_brings_each_training_set_its_groups(cv):
+    (X, y), groups = sample(), np.arange(60) % 9
+    pipeline = make_pipeline(StandardScaler(), PenalizedRegressorCV(cv=cv, n_lams=5))
+    with config_context(enable_metadata_routing=True):
+        options = {"params": {"groups": groups}, "return_estimator": True, "return_indices": True}
+        found = cross_validate(pipeline, X, y, cv=GroupKFold(2), error_score="raise", **options)
+    for fitted, rows in zip(found["estimator"], found["indices"]["train"], strict=True):
+        expected = pz.Problem(fitted[0].transform(X[rows]), y[rows]).select(
+            folds=cv, groups=groups[rows], n_lams=5
+        )
+        np.testing.assert_allclose(fitted[-1].selection_.scores, expected.scores, rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [PenalizedRegressor, PenalizedRegressorCV])
+@pytest.mark.parametrize("progress", [False, True])
+def test_progress_reaches_the_fit(kind, progress, capsys):
+    clone(kind(progress=progress)).fit(*sample())
+    assert ("path:" in capsys.readouterr().err) == progress
 
 
 def test_a_nested_parameter_of_something_that_is_no_atom_is_refused():
