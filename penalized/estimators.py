@@ -53,7 +53,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
                 setattr(self, role, atom)
         return self
 
-    def _problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+    def _problem(self, X: Any, y: Any, sample_weight: Any, counts: Any) -> Problem:
         if is_frame(X):  # kept whole, for its names, its categorical columns and its index
             validate_data(self, X, y, skip_check_array=True)
             if np.ndim(y) == 2:
@@ -62,7 +62,13 @@ class _Regressor(RegressorMixin, BaseEstimator):
             X, y = validate_data(self, X, y, y_numeric=True, **_NUMBERS)
         options = self._options("fit_intercept", "standardize", "lower", "upper", "constraints")
         return Problem(
-            X, y, self._atom("loss"), self._atom("penalty"), sample_weight=sample_weight, **options
+            X,
+            y,
+            self._atom("loss"),
+            self._atom("penalty"),
+            sample_weight=sample_weight,
+            counts=counts,
+            **options,
         )
 
     def _options(self, *names: str) -> dict[str, Any]:
@@ -138,9 +144,9 @@ class PenalizedRegressor(_Regressor):
         self.lower, self.upper, self.constraints = lower, upper, constraints
         self.engine, self.solver, self.tol, self.progress = engine, solver, tol, progress
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array, a sparse matrix or a data frame."""
-        problem = self._problem(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a data frame. The arguments are those of `Problem`."""
+        problem = self._problem(X, y, sample_weight, counts)
         return self._keep(problem.solve(self.lam, **self._options(*_SOLVING)))
 
 
@@ -209,11 +215,13 @@ class PenalizedRegressorCV(_Regressor):
         self.lower, self.upper, self.constraints = lower, upper, constraints
         self.engine, self.solver, self.tol, self.progress = engine, solver, tol, progress
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Choose lam and fit. Rows that share a label in ``groups`` stay in one fold."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, counts: Any = None
+    ) -> Self:
+        """Choose lam and fit. ``groups`` is that of `Problem.select`, and the rest are those of `Problem`."""
         options = self._options("lams", "n_lams", "rule", "noise_sd", "n_jobs", *_SOLVING)
         folds = 5 if self.cv is None else self.cv
-        self.selection_ = self._problem(X, y, sample_weight).select(
+        self.selection_ = self._problem(X, y, sample_weight, counts).select(
             self.method, folds=folds, groups=groups, score=self.scoring, seed=self.random_state, **options
         )
         self.lam_ = self.selection_.lam

@@ -72,6 +72,16 @@ def test_the_cv_estimator_is_select(options):
     assert PenalizedRegressorCV(**options).fit(X, y).lam_ == pz.Problem(X, y).select(**options).lam
 
 
+@pytest.mark.parametrize("estimator", [PenalizedRegressor(), PenalizedRegressorCV(method="bic", n_lams=10)])
+def test_counts_are_repeated_rows_and_weights_are_not(estimator):
+    (X, y), counts = sample(), np.resize([3, 0, 1, 6], 60)
+    counted = clone(estimator).fit(X, y, counts=counts)
+    repeated = clone(estimator).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(counted.coef_, repeated.coef_, atol=1e-6)
+    assert counted.fit_.noise_sd == pytest.approx(repeated.fit_.noise_sd)
+    assert clone(estimator).fit(X, y, sample_weight=counts).fit_.model.data.observations == 45
+
+
 def test_groups_reach_the_splitter():
     (X, y), groups = sample(), np.arange(60) % 7
     model = PenalizedRegressorCV(cv=GroupKFold(3)).fit(X, y, groups=groups)
