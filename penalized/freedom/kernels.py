@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiled.blas import add_gram, routine
-from ..compiled.compile import inner, kernel
+from ..compiled.compile import BLAS_INT, inner, kernel
 from .matrices import SINGULAR
 
 _dpstrf, _dtrtri = routine("lapack", "dpstrf"), routine("lapack", "dtrtri")
@@ -36,7 +36,7 @@ class Work(NamedTuple):
     @classmethod
     def of(cls, size: int) -> Work:
         numbers = np.empty((size, size)), np.empty(size), np.empty(2 * size)
-        return cls(*numbers, np.empty(size, np.intp), np.empty(size, np.int32), np.zeros(1, np.int32))
+        return cls(*numbers, np.empty(size, np.intp), np.empty(size, BLAS_INT), np.zeros(1, BLAS_INT))
 
 
 @kernel
