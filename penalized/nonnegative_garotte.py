@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from .atoms import L1, L2, Atom
-from .data import Data, per_column, read_data, written_out
+from .data import Data, per_column, read_rows, written_out
 from .least_squares import DEPENDENT, triangulate, varying
 from .model import Model
 from .path import Tracer
-from .problem import Problem, read_atom
+from .problem import Problem, read_atom, read_loss
 from .results import Fit
-from .spelling import separate_weights, square_weights
+from .spelling import square_weights
 
 _SQUARES = L2()
 _Source = Fit | Callable[..., Any] | np.ndarray | None
@@ -63,8 +63,9 @@ def garotte(
     >>> round(float((fit.coef / problem.model.initial).sum()), 6)
     3.0
     """
-    loss, own = separate_weights(read_atom(loss, "loss"))
-    data = read_data(X, y, sample_weight, fit_intercept, False, counts, own)
+    loss, data = read_loss(
+        read_atom(loss, "loss"), read_rows(X, y, sample_weight, counts), fit_intercept, False
+    )
     if isinstance(initial, Fit):
         same_rows = np.array_equal(initial.model.data.user_y(), data.user_y())
         initial = initial if same_rows else _coefficients(initial, data)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .atoms import Atom, Berhu, Huber
-from .data import per_column, read_data
+from .data import Data, RowNames, Rows, per_column, read_rows
 from .model import Model
 from .path import EngineChoice, Tracer, choose_engine
 from .results import Fit, Path
@@ -30,6 +30,16 @@ def read_atom(atom: Any, role: str) -> Atom:
             f"{atom!r:.60}. Wrap a cvxpy function in pz.Custom(function)."
         )
     return atom
+
+
+def read_loss(loss: Atom, rows: Rows, fit_intercept: bool, standardize: bool) -> tuple[Atom, Data]:
+    """The loss with its row labels resolved, and the data, which take over the loss's row weights."""
+    try:
+        loss = loss.bind(RowNames(rows.labels, len(rows.y)))
+    except ValueError as error:
+        raise ValueError(f"In the loss: {error}") from None
+    loss, own = separate_weights(loss)
+    return loss, rows.to_data(fit_intercept, standardize, own)
 
 
 class Problem:
@@ -89,8 +99,7 @@ class Problem:
             raise TypeError(
                 "constraints must be a function of coef, such as lambda coef: [coef[0] >= coef[1]]."
             )
-        loss, own = separate_weights(loss)
-        data = read_data(X, y, sample_weight, fit_intercept, standardize, counts, own)
+        loss, data = read_loss(loss, read_rows(X, y, sample_weight, counts), fit_intercept, standardize)
         columns = data.columns
         self.model = Model(
             data,
@@ -152,7 +161,7 @@ class Problem:
         tol : float
             The largest relative duality gap to accept.
         progress : bool, optional
-            Whether to show a bar. By default it appears on work longer than a second or two.
+            Whether to show a bar. By default it appears on slow work, in a terminal or notebook.
 
         Raises
         ------

@@ -145,6 +145,31 @@ def test_weights_of_a_loss_by_row_label():
         placed(w[1:])
 
 
+@pytest.mark.parametrize("labelled", ["X", "y"])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda X, y, w: pz.Problem(X, y, pz.Huber(weights=w)),
+        lambda X, y, w: pz.Problem(X, y, 2 * pz.L1(weights=w) + pz.L2(weights=w), standardize=True),
+        lambda X, y, w: pz.garotte(X, y, loss=pz.L2(weights=w)),
+    ],
+)
+def test_a_problem_aligns_the_weights_of_its_loss(build, labelled):
+    w = pd.Series(np.arange(30.0) % 4, X.index)
+    given = (pd.DataFrame(NUMBERS, X.index), y) if labelled == "X" else (NUMBERS, pd.Series(y, X.index))
+    found, expected = build(*given, w.sort_index()[::-1]), build(NUMBERS, y, w.to_numpy())
+    assert found.model.data.observations == np.count_nonzero(w)
+    assert_allclose(found.solve(1.0).coef, expected.solve(1.0).coef)
+    with pytest.raises(ValueError, match="In the loss: .* missing or NaN for row"):
+        build(*given, w[1:])
+
+
+def test_the_weights_of_a_score_are_aligned():
+    w, problem = pd.Series(np.arange(30.0) % 4, X.index), pz.Problem(X, y, pz.L2(), pz.L1())
+    found, expected = (problem.select(lams=[9, 1], score=pz.L1(weights=v)) for v in (w[::-1], w.to_numpy()))
+    assert_allclose(found.scores, expected.scores)
+
+
 @pytest.fixture(params=["pandas", "numpy", "sparse", "matrix", "dataframe"])
 def build(request):
     if request.param in ("matrix", "dataframe"):

@@ -114,7 +114,7 @@ def test_terms_with_different_weights_keep_their_value_and_drop_the_rows_that_no
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [(W[:5], "5 weights but X has 48 rows"), (0 * W, "every row a weight of 0"), (W + np.inf, "infinite")],
+    [(W[:5], "5 weights but is applied to 48"), (0 * W, "every row a weight of 0"), (W + np.inf, "infinite")],
 )
 def test_bad_weights_on_a_loss_are_named(weights, message):
     with pytest.raises(ValueError, match=message):

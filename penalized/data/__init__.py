@@ -3,16 +3,18 @@
 from .arrays import dense_columns, listing
 from .columns import Columns, per_column
 from .names import RowNames
-from .rows import Data, read_data, shared_index, weighted_median, written_out
+from .rows import Data, Rows, read_data, read_rows, shared_index, weighted_median, written_out
 
 __all__ = [
     "Columns",
     "Data",
     "RowNames",
+    "Rows",
     "dense_columns",
     "listing",
     "per_column",
     "read_data",
+    "read_rows",
     "shared_index",
     "weighted_median",
     "written_out",

@@ -161,19 +161,42 @@ def weighted_median(values: np.ndarray, weight: np.ndarray) -> float:
     return float(values[order[np.searchsorted(below, below[-1] / 2 * (1 - 1e-13))]])
 
 
-def read_data(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    fit_intercept: bool,
-    standardize: bool,
-    counts: Any = None,
-    loss_weight: np.ndarray | None = None,
-) -> Data:
-    """Validate users' input and copy it. ``loss_weight`` holds the row weights that came with the loss."""
-    for name, flag in ("fit_intercept", fit_intercept), ("standardize", standardize):
-        if not isinstance(flag, bool | np.bool_):
-            raise TypeError(f"{name} must be True or False, not {flag!r}.")
+class Rows(NamedTuple):
+    """Users' input once it is validated, and before it is copied. ``weight`` leaves out the counts."""
+
+    matrix: Any
+    y: np.ndarray
+    weight: np.ndarray
+    counts: np.ndarray | None
+    columns: Columns
+    labels: Any
+    frame: Frame | None
+
+    def to_data(self, fit_intercept: bool, standardize: bool, loss_weight: np.ndarray | None = None) -> Data:
+        """The problem's copy, which takes ``y`` over. ``loss_weight`` is the weights of the loss."""
+        for name, flag in ("fit_intercept", fit_intercept), ("standardize", standardize):
+            if not isinstance(flag, bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, not {flag!r}.")
+        weight = self.weight
+        if loss_weight is not None:
+            weight = weight * loss_weight
+            if not weight.any():
+                raise ValueError("The loss gives every row a weight of 0, so there is nothing to fit.")
+        if self.counts is not None:
+            weight = weight * self.counts
+            if not weight.any():
+                raise ValueError(
+                    "No row has both a positive count and a positive weight, so none is left to fit."
+                )
+        options = bool(fit_intercept), bool(standardize), self.columns
+        data = _build(self.matrix, self.y, weight, self.counts, *options, index=self.labels, frame=self.frame)
+        if standardize and not data.sd.all():
+            _refuse_unscalable(data)
+        return data
+
+
+def read_rows(X: Any, y: Any, sample_weight: Any, counts: Any) -> Rows:
+    """Validate users' input."""
     matrix, columns = read_columns(X)
     n, p = matrix.shape
     if not n or not p:
@@ -182,25 +205,14 @@ def read_data(
     weight = np.ones(n) if sample_weight is None else _read_weight(sample_weight, "sample_weight", n)
     repeats = None if counts is None else _read_counts(counts, n)
     index = shared_index(X=X, y=y, sample_weight=sample_weight, counts=counts)
-    if loss_weight is not None:
-        if len(loss_weight) != n:
-            raise ValueError(
-                f"The loss has {len(loss_weight):,} weights but X has {n:,} rows. Give one weight per row."
-            )
-        weight *= loss_weight
-        if not weight.any():
-            raise ValueError("The loss gives every row a weight of 0, so there is nothing to fit.")
-    if repeats is not None:
-        weight *= repeats
-        if not weight.any():
-            raise ValueError(
-                "No row has both a positive count and a positive weight, so none is left to fit."
-            )
-    options = bool(fit_intercept), bool(standardize), columns
-    data = _build(matrix, response, weight, repeats, *options, index=index, frame=_frame_of(X))
-    if standardize and not data.sd.all():
-        _refuse_unscalable(data)
-    return data
+    return Rows(matrix, response, weight, repeats, columns, index, _frame_of(X))
+
+
+def read_data(
+    X: Any, y: Any, sample_weight: Any, fit_intercept: bool, standardize: bool, counts: Any = None
+) -> Data:
+    """Validate users' input and copy it."""
+    return read_rows(X, y, sample_weight, counts).to_data(fit_intercept, standardize)
 
 
 def _frame_of(X: Any) -> Frame | None:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..atoms import L1, L2
-from ..data import Data
+from ..atoms import L1, L2, Atom
+from ..data import Data, RowNames
 from .choice import METHODS
 from .folds import Fold, make_folds, number_groups
 from .parallel import count_workers
@@ -55,10 +55,12 @@ def read_rules(
     numbers = None if groups is None else number_groups(data, groups)
     splits = make_folds(data, folds, groups, seed) if method == "cv" else []
     sd = None if noise_sd is None else float(noise_sd)
-    return Rules(method, rule, splits, numbers, _read_score(score), sd, n_jobs)
+    return Rules(method, rule, splits, numbers, _read_score(score, data), sd, n_jobs)
 
 
-def _read_score(score: Any) -> Any:
+def _read_score(score: Any, data: Data) -> Any:
+    if isinstance(score, Atom):
+        return score.bind(RowNames(data.index, data.n)).snapshot()
     if isinstance(score, str) and score in _NAMED:
         return _NAMED[score]
     # A scikit-learn scorer is called with an estimator, not with predictions.

@@ -45,7 +45,7 @@ def best_subset(
     max_size : int, optional
         The largest k. By default, the number of columns, or the number that interpolates the rows.
     progress : bool, optional
-        Whether to show a bar. By default it appears on work longer than a second or two.
+        Whether to show a bar. By default it appears on slow work, in a terminal or notebook.
 
     Returns
     -------
