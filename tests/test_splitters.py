@@ -55,6 +55,18 @@ def test_a_sparse_frame_arrives_sparse():
     pd.testing.assert_frame_equal(seen(frame), frame)
 
 
+@pytest.mark.parametrize("library", ["formulaic", "patsy"])
+def test_a_model_matrix_with_a_term_of_several_columns_arrives_whole(library):
+    frame, module = pd.DataFrame({"x": X[:, 1], "site": list("abc") * 10}), pytest.importorskip(library)
+    if library == "patsy":
+        matrix = module.dmatrix("site + x", frame, return_type="dataframe")
+    else:
+        matrix = module.model_matrix("site + x", frame)
+    found = seen(matrix)
+    assert list(found) == ["Intercept", "site[T.b]", "site[T.c]", "x"]
+    assert_array_equal(found, matrix.to_numpy())
+
+
 def test_other_frames_arrive_in_their_own_library():
     columns = dict(zip("abcd", X.T, strict=True))
     assert_frame_equal(seen(pl.DataFrame(columns)), pl.DataFrame(columns))

@@ -19,10 +19,11 @@ def as_given(data: Data) -> Any:
         X = _without_rounding(X, data.shift)
     if data.frame is None:
         return X
-    columns, groups = data.columns, data.columns.groups
+    columns, start = data.columns, 0
     values: dict[str, Any] = {}
     for g, name in enumerate(columns.sources or ()):
-        places = np.flatnonzero(groups == g)
+        places = start + np.arange(len(columns.levels[name]) if name in columns.levels else 1)
+        start += len(places)
         if name in columns.levels:
             codes = np.rint(X[:, places] @ np.arange(len(places))).astype(int)
             values[name] = [columns.levels[name][code] for code in codes]
