@@ -13,7 +13,7 @@ from .data import Data, RowNames, Rows, per_column, read_rows
 from .model import Model
 from .path import EngineChoice, Tracer, choose_engine
 from .results import Fit, Path
-from .spelling import separate_weights
+from .spelling import separate_weights, simplify
 
 if TYPE_CHECKING:
     from .engines.conic import Program
@@ -39,7 +39,7 @@ def read_loss(loss: Atom, rows: Rows, fit_intercept: bool, standardize: bool) ->
     except ValueError as error:
         raise ValueError(f"In the loss: {error}") from None
     loss, own = separate_weights(loss)
-    return loss, rows.to_data(fit_intercept, standardize, own)
+    return simplify(loss, len(rows.y)), rows.to_data(fit_intercept, standardize, own)
 
 
 class Problem:
@@ -104,7 +104,7 @@ class Problem:
         self.model = Model(
             data,
             loss,
-            penalty.bind(columns, columns.groups),
+            simplify(penalty.bind(columns, columns.groups), data.p),
             per_column(lower, columns, "lower", -np.inf),
             per_column(upper, columns, "upper", np.inf),
             constraints,

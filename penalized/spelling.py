@@ -17,6 +17,28 @@ def _summands(atom: Atom, factor: float = 1.0) -> list[tuple[float, Atom]]:
     return [(factor, atom)]
 
 
+def _added(parts: list[tuple[float, Atom]]) -> Atom:
+    terms = tuple(atom if factor == 1 else factor * atom for factor, atom in parts)
+    return Sum(terms) if len(terms) > 1 else terms[0]
+
+
+def _count(atom: Atom) -> int:
+    """How many summands are written, those with a factor of 0 included."""
+    if isinstance(atom, Sum):
+        return sum(map(_count, atom.terms))
+    return _count(atom.atom) if isinstance(atom, Multiple) else 1
+
+
+def simplify(atom: Atom, size: int) -> Atom:
+    """The same function of ``size`` entries, with no term that is 0 and no scale that is fitted twice."""
+    parts = _merge_scales(_summands(atom))
+    if len(parts) in (0, _count(atom)):
+        return atom
+    plain = _added(parts)
+    # An infinite weight drops its column even from a term that is multiplied by 0.
+    return plain if (plain.dropped(size) == atom.dropped(size)).all() else atom
+
+
 def square_weights(loss: Atom, size: int) -> np.ndarray | None:
     """A w for which the loss is an increasing function of ``w @ r**2``, or None if there is none."""
     if (table := loss.table(size)) is not None:
@@ -49,13 +71,9 @@ def separate_weights(loss: Atom) -> tuple[Atom, np.ndarray | None]:
     """
     parts = _summands(loss)
     own = _row_weights(loss, parts)
-    if own is not None:
-        parts = [(factor, _relative_to(own, atom)) for factor, atom in parts]
-    merged = _merge_scales(parts)
-    if own is None and len(merged) == len(parts):
+    if own is None:
         return loss, None
-    first, *rest = (atom if factor == 1 else factor * atom for factor, atom in merged)
-    return sum(rest, first), own
+    return _added([(factor, _relative_to(own, atom)) for factor, atom in parts]), own
 
 
 def _row_weights(loss: Atom, parts: list[tuple[float, Atom]]) -> np.ndarray | None:
@@ -84,7 +102,8 @@ def _merge_scales(parts: list[tuple[float, Atom]]) -> list[tuple[float, Atom]]:
     """Equal terms fit the same scale, so they are one term."""
     merged: list[tuple[float, Atom]] = []
     for factor, atom in parts:
-        k = next((k for k, (_, other) in enumerate(merged) if atom.fitted and atom == other), None)
+        equal = (k for k, (_, other) in enumerate(merged) if atom == other)
+        k = next(equal, None) if atom.fitted else None
         if k is None:
             merged.append((factor, atom))
         else:

@@ -54,7 +54,9 @@ def test_equal_losses_give_equal_figures(loss, plain, factor, build):
     assert_allclose(ours, theirs, rtol=1e-5, atol=1e-7)
 
 
-@pytest.mark.parametrize("loss", [1.0 * pz.Huber(), 0.5 * pz.Huber() + 0.5 * pz.Huber()], ids=repr)
+@pytest.mark.parametrize(
+    "loss", [1.0 * pz.Huber(), 0.5 * pz.Huber() + 0.5 * pz.Huber(), pz.Huber() + 0 * pz.L1()], ids=repr
+)
 def test_equal_robust_losses_give_equal_figures(loss):
     ours, theirs = (pz.Problem(*sample(), atom) for atom in (loss, pz.Huber()))
     assert_allclose(figures(ours, LAMS), figures(theirs, LAMS), rtol=1e-7)
@@ -130,6 +132,7 @@ def test_bad_weights_on_a_loss_are_named(weights, message):
         (pz.Huber(scale=2) + pz.Berhu(scale=2), 2.0),
         (pz.L1() + 0.5 * pz.L2(), 1.0),
         (pz.L2() + 0 * pz.Huber(scale=2), 1.0),
+        (pz.L2() + 0 * pz.Huber(), 1.0),
     ],
     ids=repr,
 )
@@ -137,3 +140,17 @@ def test_a_scale_is_reported_only_if_there_is_one(atom, scale):
     fit = pz.Problem(*sample(), atom, atom).solve(1.0)
     assert_array_equal([fit.sigma, fit.tau], scale)
     assert 1 < fit.df < 7 and "nan" not in fit.summary()
+
+
+@pytest.mark.parametrize(
+    "penalty", [pz.Berhu() + pz.Berhu(), 2 * (pz.Berhu() + 0 * pz.L2(scale="fit"))], ids=repr
+)
+def test_equal_penalties_report_the_same_scale_and_kinds(penalty):
+    ours, theirs = (pz.Problem(*sample(), pz.L2(), atom).solve(20.0) for atom in (penalty, 2 * pz.Berhu()))
+    assert ours.tau == pytest.approx(theirs.tau)
+    assert_array_equal(ours.kinds, theirs.kinds)
+
+
+def test_a_term_of_factor_zero_still_drops_its_columns():
+    penalty = pz.L2() + 0 * pz.L1(weights={"x0": np.inf})
+    assert_array_equal(pz.Problem(*sample(), pz.L2(), penalty).solve(1.0).coef == 0, [1, 0, 0, 0, 0])
