@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -220,6 +221,8 @@ class PenalizedRegressorCV(_Regressor):
     ) -> Self:
         """Choose lam and fit. ``groups`` is that of `Problem.select`, and the rest are those of `Problem`."""
         options = self._options("lams", "n_lams", "rule", "noise_sd", "n_jobs", *_SOLVING)
+        if self.method != "cv" and get_config()["enable_metadata_routing"]:
+            groups = None  # they were asked for unprompted, and are meant for an outer splitter
         folds = 5 if self.cv is None else self.cv
         self.selection_ = self._problem(X, y, sample_weight, counts).select(
             self.method, folds=folds, groups=groups, score=self.scoring, seed=self.random_state, **options

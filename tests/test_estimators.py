@@ -103,6 +103,16 @@ def test_metadata_routing_brings_each_training_set_its_groups(cv):
         np.testing.assert_allclose(fitted[-1].selection_.scores, expected.scores, rtol=1e-9)
 
 
+def test_routed_groups_do_not_stop_a_criterion():
+    (X, y), groups = sample(), np.arange(60) % 9
+    options = {"X": X, "y": y, "cv": GroupKFold(2), "error_score": "raise"}
+    model = PenalizedRegressorCV(method="bic", n_lams=5)
+    with config_context(enable_metadata_routing=True):
+        routed = cross_validate(model, params={"groups": groups}, **options)
+    plain = cross_validate(model, groups=groups, **options)
+    np.testing.assert_allclose(routed["test_score"], plain["test_score"])
+
+
 @pytest.mark.parametrize("kind", [PenalizedRegressor, PenalizedRegressorCV])
 @pytest.mark.parametrize("progress", [False, True])
 def test_progress_reaches_the_fit(kind, progress, capsys):
