@@ -159,3 +159,13 @@ def test_a_pickle_from_before_counts_keeps_its_sample_size(weight, size, monkeyp
     old = pickle.loads(pickle.dumps(fit))
     squares = weight @ fit.residuals**2 * size / weight.sum()
     assert old.noise_sd == pytest.approx(np.sqrt(squares / (size - 5)))
+
+
+@pytest.mark.parametrize("score", [None, pz.Norm(3), lambda y, predicted: np.abs(y - predicted).mean()])
+def test_one_held_out_group_has_no_standard_error(score):
+    problem = pz.Problem(*sample(), pz.L2(), pz.L1())
+    options = {"folds": [(np.arange(30), np.arange(30, 40))], "groups": np.arange(40) // 10, "score": score}
+    choice = problem.select(n_lams=5, **options)
+    assert np.isnan(choice.stderr).all() and choice.index == choice.scores.argmin()
+    with pytest.raises(ValueError, match="only one group"):
+        problem.select(lams=LAMS, rule="1se", **options)

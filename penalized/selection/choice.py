@@ -57,7 +57,7 @@ class Selection:
     scores : (k,) array
         Lower is better.
     stderr : (k,) array or None
-        Standard errors of cross-validated scores.
+        Standard errors of cross-validated scores; NaN if only one row or group is held out.
     df : (k,) array or None
         Degrees of freedom, for the methods that use them.
     eligible : (k,) boolean array

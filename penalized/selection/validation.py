@@ -59,6 +59,11 @@ def held_out_curve(model: Model, rules: Rules, residuals: Sequence[np.ndarray]) 
     """
     data, score = model.data, rules.score
     pool, pooled = _Pool.of(data, rules), np.concatenate(residuals, axis=1)
+    if pool.units == 1 and rules.rule == "1se":
+        raise ValueError(
+            f"rule='1se' needs a standard error, and the folds hold out only one "
+            f"{'row' if pool.groups is None else 'group'}. Hold out more, or use rule='min'."
+        )
     if score is None or isinstance(score, Atom):
         loss = Loss((model.loss if score is None else score).take(pool.rows), pool.weight, data.spread)
         scores, stderr = (total / pool.weight.sum() for total in _by_loss(loss, pooled, pool))
@@ -112,7 +117,7 @@ def _error_of_sum(
         units = Units(pool.groups, np.bincount(pool.groups, shares), np.ones(number), np.empty(number))
     squares = np.empty(len(residuals))
     scatter(loss.shape, residuals, scales, caps, units, squares)
-    return np.sqrt(squares * number / max(number - 1, 1))
+    return np.sqrt(squares * (number / (number - 1) if number > 1 else np.nan))
 
 
 def _by_function(
@@ -145,6 +150,6 @@ def _differ(weight: np.ndarray) -> bool:
 def _jackknife(statistic: Callable[..., np.ndarray], pool: _Pool, candidates: int) -> np.ndarray:
     """The standard error of a score that is not a sum over rows, by leaving out blocks of them."""
     if pool.units == 1:
-        return np.zeros(candidates)
+        return np.full(candidates, np.nan)
     values = [statistic(*part) for part in pool.without_blocks()]
     return np.sqrt(len(values) - 1) * np.std(values, axis=0)
