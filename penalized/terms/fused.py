@@ -8,11 +8,12 @@ import numpy as np
 
 from ..compiled.compile import inner, kernel
 from .base import Function, Prox
+from .rewritable import Rewritable, uniform
 from .table import l1_weights
 
 
 @dataclass(frozen=True, eq=False)
-class Fused(Function):
+class Fused(Rewritable):
     """``sum_i weights[i] * abs(z[i + 1] - z[i]) + l1 * sum(abs(z))``."""
 
     weights: np.ndarray  # (m - 1,)
@@ -33,8 +34,25 @@ class Fused(Function):
         _fuse(self.weights, self.l1, a, step, np.empty((2 * self.size, 3)), *out[:5])
 
     def plus(self, other: Function) -> Function | None:
+        if isinstance(other, Fused):
+            return Fused(self.weights + other.weights, self.l1 + other.l1)
         l1 = l1_weights(other)
         return None if l1 is None or np.ptp(l1) else replace(self, l1=self.l1 + float(l1[0]))
+
+    def times(self, factor: float) -> Fused:
+        return Fused(factor * self.weights, factor * self.l1)
+
+    def stretched(self, gain: np.ndarray, shift: np.ndarray) -> Fused | None:
+        return self.times(abs(float(gain[0]))) if uniform(gain) and not shift.any() else None
+
+    def idle(self, zero: np.ndarray) -> np.ndarray:
+        return np.full(self.size, not (self.l1 or self.weights.any()))
+
+    def gathered(self, positions: np.ndarray, size: int) -> Fused | None:
+        moves, linked = np.diff(positions), self.weights > 0
+        if (moves <= 0).any() or (moves[linked] > 1).any() or (self.l1 and size > self.size):
+            return None
+        return Fused(np.bincount(positions[:-1], self.weights, size - 1), self.l1)
 
 
 @inner

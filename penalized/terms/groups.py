@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..compiled.compile import kernel
 from .base import Function, Prox
-from .table import l1_weights
+from .rewritable import Rewritable, common_size, end_to_end, repeats
+from .table import ABS, SQUARE, l1_weights, tabulate
 
 
 @dataclass(frozen=True, eq=False)
-class Groups(Function):
+class Groups(Rewritable):
     """``sum_g weights[g] * norm(z[labels == g]) + sum_i l1[i] * abs(z[i])``. Groups do not overlap."""
 
     labels: np.ndarray  # (m,) int64; each of 0 to len(weights) - 1 occurs
@@ -34,8 +36,57 @@ class Groups(Function):
         _shrink(self.labels, self.weights, self.l1, a, step, np.zeros(len(self.weights)), *out[:5])
 
     def plus(self, other: Function) -> Function | None:
+        if isinstance(other, Groups) and np.array_equal(self.labels, other.labels):
+            return Groups(self.labels, self.weights + other.weights, self.l1 + other.l1)
         l1 = l1_weights(other)
         return None if l1 is None else replace(self, l1=self.l1 + l1)
+
+    def times(self, factor: float) -> Groups:
+        return Groups(self.labels, factor * self.weights, factor * self.l1)
+
+    def stretched(self, gain: np.ndarray, shift: np.ndarray) -> Rewritable | None:
+        if shift.any():
+            return None
+        if (sizes := common_size(gain, self.labels)) is not None:
+            return Groups(self.labels, self.weights * sizes, self.l1 * np.abs(gain))
+        if len(self.weights) > 1 or self.l1.any():
+            return None
+        # A weighted 2-norm is a sum of squares with a fitted scale, whose prox takes unequal weights.
+        half = float(self.weights[0]) / 2
+        return tabulate(SQUARE, half * gain**2).with_fitted_scale(half)
+
+    def idle(self, zero: np.ndarray) -> np.ndarray:
+        return zero | (self.weights[self.labels] + self.l1 == 0)
+
+    def take(self, entries: np.ndarray) -> Groups:
+        kept, labels = np.unique(self.labels[entries], return_inverse=True)
+        return Groups(labels, self.weights[kept], self.l1[entries])
+
+    def gathered(self, positions: np.ndarray, size: int) -> Groups | None:
+        if repeats(positions):
+            return None
+        labels, free = np.full(size, -1), np.arange(size - self.size)
+        labels[positions] = self.labels
+        labels[labels < 0] = len(self.weights) + free
+        return Groups(labels, np.append(self.weights, 0.0 * free), np.bincount(positions, self.l1, size))
+
+    @property
+    def kind(self) -> Hashable:
+        return Groups
+
+    def joined(self, others: Sequence[Groups]) -> Groups:
+        parts = [self, *others]
+        firsts = np.cumsum([0, *(len(part.weights) for part in parts[:-1])])
+        labels = end_to_end(parts, "labels") + np.repeat(firsts, [part.size for part in parts])
+        return Groups(labels, end_to_end(parts, "weights"), end_to_end(parts, "l1"))
+
+
+def group_norms(lengths: np.ndarray, weights: np.ndarray) -> Rewritable:
+    """The weighted sum of the 2-norms of consecutive stretches of these lengths."""
+    labels = np.repeat(np.arange(len(lengths)), lengths)
+    if len(labels) == len(lengths):
+        return tabulate(ABS, weights)
+    return Groups(labels, weights, np.zeros(len(labels)))
 
 
 @kernel

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..compiled.compile import kernel
-from .base import Function, Prox
+from .base import Prox
+from .rewritable import Weighted
 
 
 @dataclass(frozen=True, eq=False)
-class Power(Function):
+class Power(Weighted):
     """``sum_i w_i * abs(z[i])**q``, with ``w = right`` where z is positive and ``left`` where negative."""
 
     q: float
     left: np.ndarray
     right: np.ndarray
+    weight_fields = ("left", "right")
 
     @property
     def size(self) -> int:
@@ -31,6 +34,18 @@ class Power(Function):
 
     def conjugate(self, at: Prox) -> float:
         return float(at.v @ at.z) * (1 - 1 / self.q)
+
+    def stretched(self, gain: np.ndarray, shift: np.ndarray) -> Power | None:
+        with np.errstate(over="ignore"):
+            factors = np.abs(gain) ** self.q
+        if shift.any() or not (np.isfinite(factors) & (factors > 0)).all():
+            return None
+        left, right = np.where(gain > 0, (self.left, self.right), (self.right, self.left))
+        return Power(self.q, factors * left, factors * right)
+
+    @property
+    def kind(self) -> Hashable:
+        return Power, self.q
 
 
 @kernel
@@ -48,7 +63,7 @@ def _solve(
     for i in range(len(a)):
         weight, size = right[i] if a[i] > 0 else left[i], abs(a[i])
         if weight == 0 or size == 0:
-            z[i], v[i], stiffness[i] = a[i], 0.0, np.inf if weight > 0 and q < 2 else 0.0
+            z[i], v[i], stiffness[i] = a[i], 0.0, np.inf if weight > 0 and q < 2 else 2 * weight * (q == 2)
             continue
         # With x = size * exp(t), the equation is exp(t) + exp(gain + (q - 1) * t) = 1.
         gain = np.log(step[i] * weight * q) + (q - 2) * np.log(size)

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..compiled.compile import kernel
 from .base import Function, Prox
+from .rewritable import Rewritable, repeats, uniform
 from .table import l1_weights
 
 
 @dataclass(frozen=True, eq=False)
-class Ranked(Function):
+class Ranked(Rewritable):
     """``sum_k weights[k] * (the k-th largest entry)``, of ``abs(z)`` if ``absolute`` and else of z.
 
     The weights do not increase. If ``absolute`` they are not negative.
@@ -41,6 +42,24 @@ class Ranked(Function):
             return replace(self, weights=self.weights + other.weights)
         l1 = l1_weights(other)
         return None if l1 is None or np.ptp(l1) or not self.absolute else Ranked(self.weights + l1[0])
+
+    def times(self, factor: float) -> Ranked:
+        return replace(self, weights=factor * self.weights)
+
+    def stretched(self, gain: np.ndarray, shift: np.ndarray) -> Ranked | None:
+        gain = np.abs(gain) if self.absolute else gain
+        if shift.any() or not uniform(gain):
+            return None
+        return replace(self, weights=gain[0] * (self.weights if gain[0] > 0 else self.weights[::-1]))
+
+    def idle(self, zero: np.ndarray) -> np.ndarray:
+        return (zero & self.absolute) | (not self.weights.any())
+
+    def take(self, entries: np.ndarray) -> Ranked:
+        return replace(self, weights=self.weights[: np.count_nonzero(entries)])
+
+    def gathered(self, positions: np.ndarray, size: int) -> Ranked | None:
+        return self if size == self.size and not repeats(positions) else None
 
 
 @kernel

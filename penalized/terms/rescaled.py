@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .base import Function, Prox
+from .base import Prox
+from .rewritable import Rewritable
 
 
 @dataclass(frozen=True, eq=False)
-class Rescaled(Function):
+class Rescaled(Rewritable):
     """``function(gain * z + shift)``. No gain is 0, and gains are of one size within each bundle."""
 
-    function: Function
+    function: Rewritable
     gain: np.ndarray
     shift: np.ndarray
 
@@ -43,3 +44,10 @@ class Rescaled(Function):
     def conjugate(self, at: Prox) -> float:
         inside = at._replace(z=self.gain * at.z + self.shift, v=at.v / self.gain)
         return self.function.conjugate(inside) - float(inside.v @ self.shift)
+
+    @property
+    def precedence(self) -> int:
+        return self.function.precedence
+
+    def times(self, factor: float) -> Rescaled:
+        return Rescaled(self.function.times(factor), self.gain, self.shift)

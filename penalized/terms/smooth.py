@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..compiled.compile import inner, kernel
-from .base import Function, Prox
+from .base import Prox
+from .rewritable import Weighted
 
 SOFTPLUS, LOG_COSH, PSEUDO_HUBER, EXP = range(4)
 
 
 @dataclass(frozen=True, eq=False)
-class Smooth(Function):
+class Smooth(Weighted):
     """``sum_i weights[i] * f(z[i])``, where ``shape`` names f.
 
     SOFTPLUS is ``log(1 + exp(z))``, LOG_COSH is ``log(cosh(z))``, PSEUDO_HUBER is ``sqrt(1 + z**2) - 1``,
@@ -22,6 +24,7 @@ class Smooth(Function):
 
     shape: int
     weights: np.ndarray
+    weight_fields = ("weights",)
 
     @property
     def size(self) -> int:
@@ -35,6 +38,14 @@ class Smooth(Function):
 
     def conjugate(self, at: Prox) -> float:
         return _totals(self.shape, self.weights, at.z)[1]
+
+    def stretched(self, gain: np.ndarray, shift: np.ndarray) -> Smooth | None:
+        even = self.shape in (LOG_COSH, PSEUDO_HUBER)
+        return self if even and (np.abs(gain) == 1).all() and not shift.any() else None
+
+    @property
+    def kind(self) -> Hashable:
+        return Smooth, self.shape
 
 
 @inner

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .base import Function, Prox
+from .pieces import Pieces, close
+from .rewritable import FITTED, KINKED, SMOOTH, Rewritable, end_to_end, uniform
+
+ABS = Pieces.shared([0], (0, -1, 0), (0, 1, 0))
+SQUARE = Pieces.shared([], (0, 0, 1))
+MOST_EXTRA_KNOTS = 4  # entries share their knots, so each pays for those that only others need
+MOST_SHIFT = 100.0  # multiplying out (z - shift)**2 loses the digits of shift**2
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Function):
+class Table(Rewritable):
     """A separable, convex, piecewise-quadratic function of a vector of m entries.
 
     Between ``knots[k - 1]`` and ``knots[k]`` entry i has
@@ -95,15 +102,106 @@ class Table(Function):
 
     @cached_property
     def _compiled(self) -> tuple[np.ndarray, np.ndarray, float]:
-        from .segments.chain import read_table
+        from .segments.face import read_from_zero
 
-        segments, budget, _ = read_table(self)
-        return segments, np.array(self.weights), budget
+        return read_from_zero(self)
 
     def plus(self, other: Function) -> Function | None:
         if isinstance(other, Table) and not (self.fitted or other.fitted):
             return add_tables([self, other])
         return None
+
+    @property
+    def precedence(self) -> int:
+        return FITTED if self.fitted else KINKED if kinks(self).any() else SMOOTH
+
+    @property
+    def separable(self) -> bool:
+        return not self.fitted
+
+    def times(self, factor: float) -> Table:
+        return replace(self, weights=factor * self.weights)
+
+    def with_fitted_scale(self, cost: float) -> Table:
+        """``min over s >= 0 of cost * s + s * f(z / s)``."""
+        return replace(self, fitted=True, scale_cost=cost / float(self.weights.sum()))
+
+    def stretched(self, gain: np.ndarray, shift: np.ndarray) -> Table | None:
+        if np.abs(shift).max() > (0.0 if self.fitted else MOST_SHIFT if self.curvatures.any() else np.inf):
+            return None
+        knots = np.broadcast_to(self.knots, (len(self.slopes), len(self.knots)))
+        pieces = Pieces(knots, np.array([self.constants, self.slopes, self.curvatures / 2]))
+        shared = share_knots(pieces.stretched(gain, shift))
+        if shared is None:
+            return None
+        table = tabulate(shared, self.weights)
+        if self.fitted:
+            total = float(self.weights.sum())
+            return table.with_fitted_scale(self.scale_cost * total) if total else self
+        return table
+
+    def idle(self, zero: np.ndarray) -> np.ndarray:
+        flat = ~self.rows.any(axis=(0, 2)) & (not self.fitted)
+        return flat | (self.weights == 0)
+
+    def take(self, entries: np.ndarray) -> Table:
+        return self._with(
+            self.rows if len(self.slopes) == 1 else self.rows[:, entries], self.weights[entries]
+        )
+
+    def gathered(self, positions: np.ndarray, size: int) -> Table:
+        rows, weights = self.rows, np.bincount(positions, self.weights, size)
+        if len(self.slopes) > 1:
+            shares = self.weights / np.where(weights > 0, weights, 1.0)[positions]
+            rows = np.zeros((3, size, rows.shape[2]))
+            np.add.at(rows.swapaxes(0, 1), positions, (self.rows * shares[:, None]).swapaxes(0, 1))
+        return self._with(rows, weights)
+
+    @property
+    def kind(self) -> Hashable:
+        return None if self.fitted else (Table, *self.knots.tolist())
+
+    def joined(self, others: Sequence[Table]) -> Table:
+        tables = [self, *others]
+        rows = np.hstack([table.rows for table in tables])
+        if uniform(rows.swapaxes(0, 1)):
+            return self._with(rows[:, :1], end_to_end(tables, "weights"))
+        copies = np.concatenate([np.full(len(t.slopes), t.size // len(t.slopes)) for t in tables])
+        return self._with(np.repeat(rows, copies, axis=1), end_to_end(tables, "weights"))
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The constants, slopes and curvatures in one array."""
+        return np.array([self.constants, self.slopes, self.curvatures])
+
+    def _with(self, rows: np.ndarray, weights: np.ndarray) -> Table:
+        """The table with other pieces and weights. Rows that are multiples of one row become weights."""
+        if rows.shape[1] > 1 and not self.fitted:
+            sizes = np.abs(rows).max(axis=(0, 2))
+            units = rows[:, sizes > 0] / sizes[sizes > 0, None]
+            if units.size and close(units, units[:, :1]).all():
+                rows, weights = units[:, :1], weights * sizes
+        constants, slopes, curvatures = np.array(rows, order="C")
+        return Table(self.knots, constants, slopes, curvatures, weights, self.fitted, self.scale_cost)
+
+
+def share_knots(pieces: Pieces) -> Pieces | None:
+    """The same functions with one set of knots for all entries, unless that takes too many."""
+    if len(pieces.knots) == 1:
+        return pieces
+    knots = np.unique(pieces.knots)
+    knots = knots[np.append(True, ~close(knots[1:], knots[:-1]))[: len(knots)]]
+    if len(knots) > pieces.knots.shape[1] + MOST_EXTRA_KNOTS:
+        return None
+    snapped = knots[np.searchsorted(knots, pieces.knots, "right") - 1]
+    return Pieces(snapped, pieces.coefficients).on(knots[None])
+
+
+def tabulate(pieces: Pieces, weights: np.ndarray) -> Table:
+    """The weighted sum of convex pieces whose entries share their knots."""
+    c, b, a = pieces.coefficients
+    table = Table(pieces.knots[0] + 0.0, c + 0.0, b + 0.0, 2 * a, weights)
+    return table if len(c) == 1 else table._with(table.rows, weights)
 
 
 def l1_weights(function: Function) -> np.ndarray | None:
@@ -125,7 +223,8 @@ def add_tables(tables: Sequence[Table]) -> Table:
         weights = np.max([table.weights for table in tables], axis=0)
     total = [np.zeros((1, len(starts)))] * 3
     for table in tables:
-        share = 1.0 if shared else (table.weights / np.where(weights > 0, weights, 1.0))[:, None]
+        share = np.ones((1, 1)) if shared else (table.weights / np.where(weights > 0, weights, 1.0))[:, None]
+        share = share[:1] if uniform(share) else share
         pieces = np.searchsorted(table.knots, starts, "right")
         parts = table.constants, table.slopes, table.curvatures
         total = [so_far + share * part[:, pieces] for so_far, part in zip(total, parts, strict=True)]
