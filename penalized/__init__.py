@@ -1,6 +1,6 @@
 """Robust penalized regression: composable losses and penalties, and fast, certified paths."""
 
-from .atoms import L1, L2, Atom, Berhu, Custom, GroupL2, Huber, Norm, Piecewise, Quantile
+from .atoms import L1, L2, Atom, Berhu, Custom, GroupL2, Huber, Norm, Piecewise, Quantile, SortedL1
 from .datasets import load_diabetes
 from .errors import CertificationError
 from .nonnegative_garotte import garotte
@@ -26,6 +26,7 @@ __all__ = [
     "Piecewise",
     "Problem",
     "Quantile",
+    "SortedL1",
     "best_subset",
     "garotte",
     "load_diabetes",

@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
+from scipy.stats import norm
 from sklearn.base import clone
 
 import penalized as pz
@@ -48,6 +49,16 @@ def log_cosh(z):
     return cp.sum(cp.logistic(2 * z) - z - np.log(2))
 
 
+def infimal_huber(z):
+    inlying = cp.Variable(z.size)
+    return cp.sum_squares(inlying) + 2.7 * cp.norm1(z - inlying)
+
+
+def epigraph_of_norm(z):
+    bound = cp.Variable()
+    return bound, [cp.norm(z) <= bound]
+
+
 class Quartic(pz.Atom):
     def expression(self, z):
         return cp.sum(z**4)
@@ -85,6 +96,15 @@ CASES = [
     (pz.GroupL2([[0, 1], [1, 2]], by_size=True), lambda z: 2**0.5 * (np.hypot(*z[:2]) + np.hypot(*z[1:3]))),
     (pz.L1(weights=W) + 0.5 * pz.Huber(scale=1), lambda z: W @ abs(z) + huber(z).sum() / 2),
     (pz.L1() + 2 * pz.Berhu(), lambda z: abs(z).sum() + 2 * fitted(berhu)(z)),
+    (pz.SortedL1([3, 2, 2, 1, 0, 0]), lambda z: np.sort(abs(z)) @ [0, 0, 1, 2, 2, 3]),
+    (pz.SortedL1(fdr=0.2), lambda z: np.sort(abs(z)) @ norm.ppf(1 - np.arange(6, 0, -1) * 0.2 / 12)),
+    (pz.SortedL1([3, 2, 1, 1, 1, 1], weights=[0, 1, 0, 0, 1, 0]), lambda z: np.sort(abs(z[[1, 4]])) @ [2, 3]),
+    (pz.L1(weights=W[1:]).diff(), lambda z: W[1:] @ abs(np.diff(z))),
+    (pz.Huber().diff(2), lambda z: fitted(huber)(np.diff(z, 2))),
+    ((pz.L2() + pz.Norm(2)).diff(5), lambda z: np.diff(z, 5)[0] ** 2 + abs(np.diff(z, 5)[0])),
+    (pz.Custom(infimal_huber, scale=2), lambda z: 2 * huber(z / 2).sum()),
+    (pz.Custom(epigraph_of_norm, weights=[1, 0, 2, 1, 3, 1]), lambda z: np.sqrt([1, 0, 2, 1, 3, 1] @ z**2)),
+    (pz.Custom(infimal_huber, scale="fit", scale_cost=0.5), fitted(huber, cost=0.5)),
     (pz.Berhu().of(D), lambda z: fitted(berhu)(np.diff(z))),
     (pz.Custom(lambda z: cp.sum(cp.abs(z) ** 1.5), scale="fit"), fitted(lambda z: abs(z) ** 1.5)),
     (
@@ -164,7 +184,8 @@ def test_the_expression_of_a_combination_is_its_whole_value(atom, formula):
 
 
 @pytest.mark.parametrize(
-    "atom", [pz.Huber(), pz.Norm(3), pz.L1() + pz.Berhu(), Quartic(scale="fit"), pz.Custom(cp.norm2)]
+    "atom",
+    [pz.Huber(), pz.Norm(3), pz.L1() + pz.Berhu(), Quartic(scale="fit"), pz.Custom(cp.norm2), pz.SortedL1()],
 )
 def test_integer_weights_repeat_entries(atom):
     counts = np.array([2, 0, 1, 3, 1, 1])
@@ -176,6 +197,7 @@ def test_an_infinite_weight_drops_the_entry_from_every_term():
     atom = pz.L1(weights=[1, 1, 1, np.inf, 1, 1]) + pz.Berhu()
     assert atom(z) == pytest.approx((pz.L1() + pz.Berhu())(np.delete(z, 3)))
     assert atom(z + 1) == np.inf
+    assert (atom + pz.SortedL1())(z) == pytest.approx((pz.L1() + pz.Berhu() + pz.SortedL1())(np.delete(z, 3)))
 
 
 def test_names_and_factors_are_resolved():
@@ -185,10 +207,19 @@ def test_names_and_factors_are_resolved():
     assert pz.GroupL2([["b", "c"]]).bind(names, groups)(z) == 5
 
 
+def test_a_vector_too_short_for_differences_costs_nothing():
+    assert (pz.L2() + pz.Norm(2)).diff(2)([1, 5]) == 0 and pz.L1().diff().lower(1).terms == ()
+
+
 def test_nested_parameters_change_without_touching_the_original():
     atom = pz.L1() + 0.5 * pz.Berhu()
     assert atom.with_params(term1__factor=2, term1__atom__M=3) == pz.L1() + 2 * pz.Berhu(3)
     assert atom == pz.L1() + 0.5 * pz.Berhu()
+    assert pz.SortedL1().diff().with_params(order=2, atom__fdr=0.2) == pz.SortedL1(fdr=0.2).diff(2)
+    assert (
+        repr((2 * pz.L1()).diff(2) + pz.SortedL1([2, 1]).diff())
+        == "(2 * L1()).diff(2) + SortedL1(sequence=[2, 1]).diff()"
+    )
 
 
 @pytest.mark.parametrize(
@@ -202,6 +233,17 @@ def test_nested_parameters_change_without_touching_the_original():
         (lambda: pz.Piecewise([0], linear=[1, -1]), "not convex"),
         (lambda: pz.Piecewise([0], linear=[1]), "per piece"),
         (lambda: pz.Norm(0.5), "not convex"),
+        (lambda: pz.SortedL1([1, 2]), "must not increase"),
+        (lambda: pz.SortedL1(0.1), "fdr= by name"),
+        (lambda: pz.SortedL1(fdr=2), "at most 1"),
+        (lambda: pz.SortedL1([2, 1])([1, 2, 3]), "2 numbers but ranks 3"),
+        (lambda: pz.SortedL1(weights=[0.5, 1])([1, 2]), "whole numbers"),
+        (lambda: pz.SortedL1([2, 1]).take(np.arange(2)), "one number of rows"),
+        (lambda: pz.L1().diff(0), "whole number from 1"),
+        (lambda: pz.L1(weights=[np.inf]).diff()([1, 2]), "infinite weights"),
+        (lambda: pz.Custom(lambda z: (cp.norm(z), [cp.norm(z) >= 1]))([1, 2]), "not convex"),
+        (lambda: pz.Custom(lambda z: cp.norm(z - cp.Variable(integer=True)))([1, 2]), "integer"),
+        (lambda: pz.Custom(lambda z: infimal_huber(z) - 3, scale="fit")([1, 2]), "without bound"),
         (lambda: pz.Quantile(1), "between 0 and 1"),
         (lambda: -1 * pz.L1(), "not convex"),
         (lambda: pz.L1(weights=[1, -1]), "non-negative"),

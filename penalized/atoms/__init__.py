@@ -4,8 +4,10 @@ from ..terms.table import Table
 from .base import Atom, Form
 from .captured import snapshot_constraints
 from .custom import Custom
+from .lowering import Unlowered, constraint_duals, lower_constraints
 from .norms import GroupL2, Norm
 from .piecewise import L1, L2, Berhu, Huber, Piecewise, Quantile
+from .sorted import SortedL1
 
 __all__ = [
     "L1",
@@ -19,6 +21,10 @@ __all__ = [
     "Norm",
     "Piecewise",
     "Quantile",
+    "SortedL1",
     "Table",
+    "Unlowered",
+    "constraint_duals",
+    "lower_constraints",
     "snapshot_constraints",
 ]

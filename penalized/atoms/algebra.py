@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..terms import Terms
+from ..terms.parts import add, compose, multiply
 from ..terms.table import Table, add_tables
 from .base import Atom, Evaluator, Form
 from .names import Names
@@ -84,6 +86,10 @@ class Sum(_Combination):
         tables = [term.table(size) for term in self._terms(size)]
         fixed = [table for table in tables if table and not table.fitted]
         return add_tables(fixed) if len(fixed) == len(tables) else None
+
+    def _lower(self, size: int) -> Terms:
+        fitted_first = sorted(self._terms(size), key=lambda term: not term.fitted)
+        return add([term._lower(size) for term in fitted_first], size)
 
     def form(self, z: Any) -> Form:
         forms = [term.form(z) for term in self._terms(z.size)]
@@ -173,7 +179,10 @@ class Multiple(_Wrapper):
 
     def table(self, size: int) -> Table | None:
         table = self.atom.table(size)
-        return table and replace(table, weights=self.factor * table.weights)
+        return table and table.times(self.factor)
+
+    def _lower(self, size: int) -> Terms:
+        return multiply(self.atom._lower(size), self.factor)
 
     def form(self, z: Any) -> Form:
         form = self.atom.form(z)
@@ -241,13 +250,13 @@ class Composition(_Wrapper):
         self._set(matrix=matrix)
         super().__post_init__()
         if not self._index:
-            self._refuse_dropped()
+            self._refuse_dropped(matrix.shape[0])
 
-    def _refuse_dropped(self) -> None:
-        if self.atom.dropped(self.matrix.shape[0]).any():
+    def _refuse_dropped(self, rows: int) -> None:
+        if self.atom.dropped(rows).any():
             raise ValueError(
-                "An atom inside of() cannot have infinite weights. To hold entries of D @ coef at 0, "
-                "use constraints."
+                "An atom inside of() or diff() cannot have infinite weights. To hold entries of D @ coef at "
+                "0, use constraints."
             )
 
     def bind(self, names: Names, groups: np.ndarray | None = None) -> Atom:
@@ -276,6 +285,13 @@ class Composition(_Wrapper):
         z = self._vector(z)
         return self.atom.best_scale(self._matrix(len(z)) @ z)
 
+    def table(self, size: int) -> None:
+        return None
+
+    def _lower(self, size: int) -> Terms:
+        matrix = self._matrix(size)
+        return compose(self.atom._lower(matrix.shape[0]), matrix)
+
     def form(self, z: Any) -> Form:
         return self.atom.form(self._matrix(z.size) @ z)
 
@@ -285,14 +301,14 @@ class Composition(_Wrapper):
         return lambda z, scale: value(matrix @ z, scale)
 
     def nonnegative(self, size: int) -> bool:
-        return self.atom.nonnegative(self.matrix.shape[0])
+        return self.atom.nonnegative(self._matrix(size).shape[0])
 
     def axis_aligned(self, size: int) -> bool:
         return False
 
     def dropped(self, size: int) -> np.ndarray:
         if self._index:  # left until the names of the rows could be used
-            self._refuse_dropped()
+            self._refuse_dropped(self.matrix.shape[0])
         return np.zeros(self._matrix(size).shape[1], bool)
 
     def take(self, rows: np.ndarray) -> Atom:
@@ -310,8 +326,11 @@ class Composition(_Wrapper):
         return self
 
     def __repr__(self) -> str:
-        inner = f"({self.atom!r})" if isinstance(self.atom, Sum | Multiple) else repr(self.atom)
-        return f"{inner}.of({show(self.matrix)})"
+        return f"{self._inner_repr}.of({show(self.matrix)})"
+
+    @property
+    def _inner_repr(self) -> str:
+        return f"({self.atom!r})" if isinstance(self.atom, Sum | Multiple) else repr(self.atom)
 
     def _latex(self, z: str) -> str:
         return self.atom._latex(f"(D{z})")

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..terms.table import Table
+from ..terms import Table, Terms
+from ..terms.rules import simplify
 from .captured import hold
 from .names import Names, has_labels
 from .parameters import positive, read_weights, same, show
@@ -35,7 +36,7 @@ class Atom:
         min over s >= 0 of  scale_cost * s * sum_i w_i + sum_i w_i * s * f(z_i / s)
 
     with ``scale="fit"``, the concomitant scale of Owen (2007). To add an atom, subclass this and
-    write `expression`. Atoms combine as ``a + b``, ``0.5 * a`` and ``a.of(D)``.
+    write `expression`. Atoms combine as ``a + b``, ``0.5 * a``, ``a.of(D)`` and ``a.diff()``.
 
     Parameters
     ----------
@@ -78,7 +79,10 @@ class Atom:
     # The function
 
     def expression(self, z: Any) -> Any:
-        """f(z) as a scalar, convex cvxpy expression, before any scale or weights."""
+        """f(z) as a scalar, convex cvxpy expression, before any scale or weights.
+
+        It may hold variables of its own, and may be a pair ``(value, constraints)``; see `Custom`.
+        """
         raise NotImplementedError(f"{self._name} must define expression(z), its formula in cvxpy.")
 
     def __call__(self, z: Any) -> float:
@@ -100,9 +104,26 @@ class Atom:
 
     # What engines read
 
+    def lower(self, size: int) -> Terms:
+        """The atom on ``size`` entries as terms, with its scale and weights. An infinite weight counts as 0.
+
+        If the atom is `fitted`, its scale is that of the first term whose function is ``fitted``.
+
+        Raises
+        ------
+        Unlowered
+            If some part of it has no such form.
+        """
+        return simplify(self._lower(size))
+
     def table(self, size: int) -> Table | None:
-        """The atom on ``size`` entries as plain numbers, if it is separable and piecewise quadratic."""
-        return None
+        """The atom on ``size`` entries as plain numbers, if it is separable and piecewise quadratic.
+
+        Each entry's function is 0 at 0, and to multiply the table's weights is to call `weighted`.
+        """
+        from .tabulation import table_of
+
+        return table_of(self, size)
 
     def form(self, z: Any) -> Form:
         """The atom at a cvxpy vector, with its scale and weights."""
@@ -121,14 +142,15 @@ class Atom:
         It returns the value at z. Given a scale, it may skip the search for the best one and return
         the value at that scale, which is an upper bound.
         """
-        table = self.table(size)
-        return self._numeric(size).value if table is None else lambda z, scale: table.value(z)
+        return self._numeric(size).value
 
     def nonnegative(self, size: int) -> bool:
         """Whether the value is known never to be negative."""
         import cvxpy as cp
 
-        return bool(self.expression(cp.Variable(size)).is_nonneg())
+        from .checks import checked_form
+
+        return bool(checked_form(self, cp.Variable(size)).value.is_nonneg())
 
     def axis_aligned(self, size: int) -> bool:
         """Whether it is known that entries cannot offset each other's cost, as they do in differences."""
@@ -161,15 +183,11 @@ class Atom:
         atom = (
             self if self.weights is None else self._copy(weights=self._given_weights(len(self.weights))[rows])
         )
-        if atom.table(len(rows)) is None:
-            try:
-                for size in (len(rows), len(rows) + 1):
-                    atom._copy(weights=None)._numeric(size)
-            except ValueError as error:
-                raise ValueError(
-                    f"{self!r} works for one number of rows only, so it cannot be fitted to a subset of "
-                    "them. Give per-row numbers as weights= or sample_weight=, not inside the function."
-                ) from error
+        if not self._any_length(len(rows)):
+            raise ValueError(
+                f"{self!r} works for one number of rows only, so it cannot be fitted to a subset of "
+                "them. Give per-row numbers as weights= or sample_weight=, not inside the function."
+            )
         return atom
 
     def weighted(self, weights: np.ndarray) -> Atom:
@@ -206,6 +224,21 @@ class Atom:
         from .algebra import Composition
 
         return Composition(self, matrix)
+
+    def diff(self, order: int = 1) -> Atom:
+        """The atom at the differences of this order, for a vector of any length.
+
+        ``L1().diff()`` is total variation, and ``L1().diff(2)`` the penalty of linear trend filtering.
+
+        Examples
+        --------
+        >>> from penalized import L1
+        >>> L1().diff()([1, 4, 2]), L1().diff(2)([1, 4, 2])
+        (5.0, 5.0)
+        """
+        from .differences import Differences
+
+        return Differences(self, order)
 
     # Parameters
 
@@ -274,6 +307,19 @@ class Atom:
 
     # For subclasses
 
+    def _lower(self, size: int) -> Terms:
+        """`lower`, before it is simplified. If the atom is `fitted`, that term is the first."""
+        return self._numeric(size).lower()
+
+    def _any_length(self, size: int) -> bool:
+        """Whether the function takes vectors of this length and of others."""
+        try:
+            for length in (size, size + 1):
+                self._copy(weights=None)._numeric(length)
+        except ValueError:
+            return False
+        return True
+
     def _perspective(self, z: Any, scale: Any, weights: np.ndarray) -> Form:
         """``sum_i weights[i] * scale * f(z[i] / scale)``, where the scale is a number or a variable."""
         return self._numeric(z.size).perspective(z, scale)
@@ -333,10 +379,33 @@ class Atom:
 
     def _without(self, dropped: np.ndarray) -> Atom:
         """The atom as if these entries, which are held at 0, were not there."""
-        return self.weighted(1.0 - dropped) if self.fitted or self.table(len(dropped)) else self
+        return self.weighted(1.0 - dropped) if self.fitted else self
 
     def _params(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.init}
 
     def _rebuild(self, params: dict[str, Any]) -> Self:
         return replace(self, **params)
+
+
+class Direct(Atom):
+    """An atom that writes its own terms, in `_lower`, so that only `form` needs cvxpy.
+
+    It is 0 at 0, and its entries cannot offset each other's cost.
+    """
+
+    def table(self, size: int) -> Table | None:
+        return None
+
+    def evaluator(self, size: int) -> Evaluator:
+        terms = self.lower(size)
+        return lambda z, scale: terms.value(z)
+
+    def axis_aligned(self, size: int) -> bool:
+        return True
+
+    def _any_length(self, size: int) -> bool:
+        return True
+
+    def _without(self, dropped: np.ndarray) -> Atom:
+        return self.weighted(1.0 - dropped)

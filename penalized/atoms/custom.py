@@ -12,7 +12,7 @@ from .captured import hold
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Custom(Atom):
-    """Any convex function that cvxpy can express. It runs on the cvxpy engine.
+    """Any convex function that cvxpy can express. Most are lowered to the terms of the built-in atoms.
 
     Its value is ``s * function(z / s)`` at a fixed scale s, and with ``scale="fit"`` the minimum over
     s >= 0 of that plus ``scale_cost * s * len(z)``.
@@ -20,7 +20,8 @@ class Custom(Atom):
     Parameters
     ----------
     function : callable
-        Takes a cvxpy vector and returns a scalar, convex expression.
+        Takes a cvxpy vector and returns a scalar, convex expression, or a pair of one and a list of
+        constraints. It may make variables of its own: the function is then the least value over them.
     scale, scale_cost : see `Atom`
     weights : see `Atom`
         They must be integers unless the function is a sum over entries.
@@ -30,6 +31,11 @@ class Custom(Atom):
     >>> import cvxpy as cp
     >>> Custom(lambda z: cp.sum(cp.abs(z) ** 1.5))([4, -9])
     35.0
+    >>> def two_largest(z):
+    ...     level = cp.Variable()
+    ...     return 2 * level + cp.sum(cp.pos(z - level))
+    >>> round(Custom(two_largest)([4, -9, 1]), 9)
+    5.0
     """
 
     function: Callable[[Any], Any]

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..terms.table import Table
-from .base import Atom, Evaluator, Form
+from ..terms import Table, Terms
+from ..terms.affine import Affine
+from ..terms.parts import Part, assemble
+from .base import Atom, Direct, Form
 from .groups import members_of, place_groups, place_weights, read_groups
 from .names import Names, has_labels
 from .parameters import show
@@ -17,7 +19,7 @@ from .piecewise import L1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Norm(Atom):
+class Norm(Direct):
     """The q-norm, ``(sum_i w_i * |z_i|**q) ** (1 / q)``.
 
     Weights count entries, so for ``q=inf`` only those of weight 0 matter: they are left out. For
@@ -60,17 +62,24 @@ class Norm(Atom):
         weights = self._weights(size)
         return np.where(weights > 0, weights ** (1 / self.q), 0.0)
 
-    def axis_aligned(self, size: int) -> bool:
-        return True
+    def _lower(self, size: int) -> Terms:
+        weights = self._weights(size)
+        if self.q == 1 or not weights.any():
+            return L1(weights=weights)._lower(size)
+        from ..terms.fitted import q_norm
+        from ..terms.groups import group_norms
+        from ..terms.power import Power
+        from ..terms.ranked import Ranked
 
-    def evaluator(self, size: int) -> Evaluator:
-        factors = self._factors(size)
-
-        def value(z: np.ndarray, scale: float | None) -> float:
-            largest = np.abs(factors * z).max(initial=0.0)
-            return float(largest and largest * np.linalg.norm(factors * z / largest, self.q))
-
-        return value
+        kept = np.flatnonzero(weights)
+        weights, entries = weights[kept], Affine.picks(kept)
+        if self.q == 2:
+            part = Part(group_norms(np.array([len(kept)]), np.ones(1)), entries.times(np.sqrt(weights)))
+        elif self.q == np.inf:
+            part = Part(Ranked(np.append(1.0, np.zeros(len(kept) - 1))), entries)
+        else:
+            part = Part(q_norm(Power(self.q, weights, weights)), entries)
+        return assemble([part], 0.0, size, 0)
 
     def form(self, z: Any) -> Form:
         import cvxpy as cp
@@ -83,7 +92,7 @@ class Norm(Atom):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupL2(Atom):
+class GroupL2(Direct):
     """The group lasso, ``sum_g w_g * norm(z[g])``, which keeps or drops each group whole.
 
     Parameters
@@ -154,14 +163,15 @@ class GroupL2(Atom):
         finite = self._copy(weights=self._weights(len(members)) * np.sqrt(counts), by_size=False)
         return finite.of(sparse.diags_array(np.sqrt(weights)))
 
-    def axis_aligned(self, size: int) -> bool:
-        return True
+    def _without(self, dropped: np.ndarray) -> Atom:
+        return self
 
-    def evaluator(self, size: int) -> Evaluator:
+    def _lower(self, size: int) -> Terms:
+        from ..terms.groups import group_norms
+
         members = self._members(size)
-        weights, entries = self._group_weights(members), np.concatenate(members)
-        starts = np.cumsum([0, *map(len, members[:-1])])
-        return lambda z, scale: float(weights @ np.sqrt(np.add.reduceat(z[entries] ** 2, starts)))
+        norms = group_norms(np.array(list(map(len, members))), np.array(self._group_weights(members)))
+        return assemble([Part(norms, Affine.picks(np.concatenate(members).astype(np.int64)))], 0.0, size, 0)
 
     def expression(self, z: Any) -> Any:
         return self._copy(weights=None).form(z).value

@@ -42,6 +42,13 @@ def read_weights(weights: Any, owner: str) -> Any:
     return weights.astype(float).copy() if has_labels(weights) else values
 
 
+def repeat_entries(weights: np.ndarray) -> np.ndarray | None:
+    """Each position as often as its weight says, if the weights are whole and their total is not huge."""
+    if (weights % 1).any() or weights.sum() > max(1e6, 100 * len(weights)):
+        return None
+    return np.repeat(np.arange(len(weights)), weights.astype(int))
+
+
 def show(value: Any) -> str:
     """A short form of a parameter that never prints much data."""
     if isinstance(value, float):

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..terms.table import Table
-from .base import Atom, Form
+from ..terms import Table, Term, Terms
+from .base import Direct, Form
 from .parameters import positive, show
 
 Numbers = tuple[float, ...]
@@ -38,7 +38,7 @@ def _squares(weights: np.ndarray, entries: Any, scale: Any) -> Any:
     return cp.quad_over_lin(entries if (weights == 1).all() else cp.multiply(weights**0.5, entries), scale)
 
 
-class PiecewiseQuadratic(Atom):
+class PiecewiseQuadratic(Direct):
     """An atom whose value, scale equation and cvxpy form all follow from `_shape`."""
 
     def _shape(self) -> Shape:
@@ -63,6 +63,9 @@ class PiecewiseQuadratic(Atom):
         parts = _coefficients(self._shape(), 1.0 if self.fitted else self.scale)
         knots, constants, slopes, curvatures = (part.copy() for part in parts)
         return Table(knots, constants, slopes, curvatures, self._weights(size), self.fitted, self.scale_cost)
+
+    def _lower(self, size: int) -> Terms:
+        return Terms((Term(self.table(size)),))
 
     def expression(self, z: Any) -> Any:
         import cvxpy as cp

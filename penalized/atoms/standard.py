@@ -63,6 +63,30 @@ def standard_form(value: Any, constraints: list[Any], leading: Sequence[Any], qu
     return Standard(P, data["c"][order], float(inverse[-1]["offset"]), A, data["b"], cones)
 
 
+def clarabel_solver(program: Standard, accuracy: float) -> Any:
+    """Clarabel, set up to solve the program quietly on one thread."""
+    import clarabel
+
+    makers = {
+        "zero": lambda cone: clarabel.ZeroConeT(cone.size),
+        "nonneg": lambda cone: clarabel.NonnegativeConeT(cone.size),
+        "soc": lambda cone: clarabel.SecondOrderConeT(cone.size),
+        "psd": lambda cone: clarabel.PSDTriangleConeT(cone.parameter),
+        "exp": lambda cone: clarabel.ExponentialConeT(),
+        "pow": lambda cone: clarabel.PowerConeT(cone.parameter),
+        "genpow": lambda cone: clarabel.GenPowerConeT(list(cone.parameter), 1),
+    }
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.max_threads = 1
+    # A first, rough run only has to bring the Newton steps within reach.
+    settings.iterative_refinement_enable = accuracy < 1e-8
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = accuracy
+    P, c, _, A, b, cones = program
+    layout = [makers[cone.kind](cone) for cone in cones]
+    return clarabel.DefaultSolver(sparse.triu(P, format="csc"), c, A, b, layout, settings)
+
+
 def membership(entries: Any, cones: list[Cone]) -> list[Any]:
     """cvxpy constraints that put ``entries`` in the cones, one for all cones that are alike."""
     starts: dict[Cone, list[int]] = {}

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ...atoms.captured import call
+from ...atoms.checks import checked_constraints
 from ...model import Model
 
 
@@ -37,26 +37,7 @@ class Program:
 
 def user_constraints(model: Model, coef: Any) -> list[Any]:
     """The result of the model's ``constraints`` function at ``coef``, checked."""
-    if model.constraints is None:
-        return []
-    given = call(model.constraints, coef)
-    constraints = given if isinstance(given, list) else [given]
-    for k, constraint in enumerate(constraints):
-        if not isinstance(constraint, cp.Constraint):
-            raise ValueError(
-                f"constraints must return cvxpy constraints, such as [cp.sum(coef) == 1]; item {k} is a "
-                f"{type(constraint).__name__}."
-            )
-        if unset := constraint.parameters():
-            raise ValueError(
-                f"Constraint {k} uses the Parameter {unset[0].name()}, which has no value. Set one."
-            )
-        if not constraint.is_dcp() or cp.Problem(cp.Minimize(0), [constraint]).is_mixed_integer():
-            raise ValueError(
-                f"Constraint {k} is not convex by cvxpy's DCP rules. Use convex <= concave, or "
-                "affine == affine, with no integer variables."
-            )
-    return constraints
+    return [] if model.constraints is None else checked_constraints(model.constraints, coef)
 
 
 def bound_constraints(x: Any, lower: np.ndarray, upper: np.ndarray) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ...atoms.standard import Cone, Standard, clarabel_solver
 from .cones import Cones
 
 
@@ -59,25 +60,9 @@ def solve(solver: str, program: Conic, accuracy: float, start: Pair | None = Non
 
 
 def _clarabel(program: Conic, accuracy: float, start: Pair | None) -> Answer:
-    import clarabel
-
     P, c, A, b, cones = program
-    makers = {
-        "soc": lambda cone: clarabel.SecondOrderConeT(cone.size),
-        "psd": lambda cone: clarabel.PSDTriangleConeT(cone.parameter),
-        "exp": lambda cone: clarabel.ExponentialConeT(),
-        "pow": lambda cone: clarabel.PowerConeT(cone.parameter),
-        "genpow": lambda cone: clarabel.GenPowerConeT(list(cone.parameter), 1),
-    }
-    layout = [clarabel.ZeroConeT(cones.zero), clarabel.NonnegativeConeT(cones.nonneg)]
-    layout += [makers[cone.kind](cone) for cone in cones.curved]
-    settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.max_threads = 1
-    # A first, rough run only has to bring the Newton steps within reach.
-    settings.iterative_refinement_enable = accuracy < 1e-8
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = accuracy
-    solver = clarabel.DefaultSolver(sparse.triu(P, format="csc"), c, A, b, layout, settings)
+    layout = [Cone("zero", cones.zero), Cone("nonneg", cones.nonneg), *cones.curved]
+    solver = clarabel_solver(Standard(P, c, 0.0, A, b, layout), accuracy)
     with _Interrupts() as interrupts:
         solver.set_termination_callback(lambda info: interrupts.seen)
         result = solver.solve()
