@@ -7,7 +7,7 @@ import pytest
 import penalized as pz
 from penalized.terms import Prox
 from penalized.terms.box import Box
-from penalized.terms.fitted import Fitted
+from penalized.terms.fitted import Fitted, q_norm
 from penalized.terms.fused import Fused
 from penalized.terms.groups import Groups
 from penalized.terms.power import Power
@@ -48,6 +48,10 @@ CASES = {
     "tube": (
         pz.Piecewise([-1, 1], linear=[-1, 0, 1], scale="fit", scale_cost=0.4).table(M),
         scaled(lambda z, s: 0.4 * M * s + cp.sum(cp.pos(cp.abs(z) - s))),
+    ),
+    "off centre": (
+        pz.Piecewise([], linear=-5, quadratic=1, scale="fit").table(M),
+        lambda z: 6 * cp.norm(z) - 5 * cp.sum(z),
     ),
     "box": (Box(LOWER, UPPER), lambda z: [z >= np.maximum(LOWER, -1e3), z <= UPPER]),
     "groups": (Groups(LABELS, COSTS, 0 * W), groups),
@@ -146,3 +150,37 @@ def test_the_last_answer_leaves_no_trace(name):
     for a, step in points + points[::-1]:
         function.prox(a, step, out)
         np.testing.assert_allclose(out[:4], function.split(a, step)[:4], rtol=1e-9, atol=1e-12)
+
+
+@contract
+@pytest.mark.parametrize("step", [1e-30, 1e-12, 1e12])
+def test_extreme_steps_and_ties_still_give_subgradients(name, step):
+    function, rng = CASES[name][0], np.random.default_rng(0)
+    for a in (rng.standard_normal(M), 1.0 * rng.integers(-1, 2, M), np.eye(M)[1]):
+        at = function.split(a, step)
+        for z in (0 * a, a, 0.99 * at.z, 1.01 * at.z, at.z + 0.1 * rng.standard_normal(M)):
+            rounding = 1e-11 * (1 + np.abs(at.v) @ (np.abs(z) + np.abs(at.z)))
+            assert function.value(z) >= function.value(at.z) + at.v @ (z - at.z) - rounding
+
+
+@pytest.mark.parametrize("q", [1.001, 3000.0, 1e6])
+@pytest.mark.filterwarnings("error")
+def test_a_norm_is_accurate_for_extreme_exponents(q):
+    z = np.random.default_rng(0).uniform(-1, 1, M)
+    z[0] = 1.0
+    for unit in (1e-12, 1e12):
+        expected = unit * (W @ np.abs(z) ** q) ** (1 / q)
+        assert q_norm(Power(q, W, W)).value(unit * z) == pytest.approx(expected, rel=1e-14, abs=0)
+
+
+def test_a_square_keeps_its_curvature_at_zero():
+    np.testing.assert_array_equal(Power(2.0, W, W).split(np.zeros(M), 1.0).stiffness, 2 * W)
+
+
+@contract
+def test_a_multiple_multiplies_the_value(name):
+    function = CASES[name][0]
+    for a, step in draws(function, 3):
+        z = function.split(a, step).z
+        assert function.times(2.5).value(z) == pytest.approx(2.5 * function.value(z), rel=1e-12)
+        assert function.times(0.0).value(z) == 0
