@@ -10,6 +10,7 @@ from catalogue import catalogue
 from numpy.testing import assert_allclose
 from random_expressions import Maker
 from scipy import sparse
+from test_atom_limits import under_a_memory_cap
 
 import penalized as pz
 from penalized.atoms import Unlowered
@@ -235,6 +236,8 @@ def test_the_first_fitted_term_carries_the_scale(atom):
         (pz.L1() + pz.Custom(cp.log_sum_exp).diff(), "log_sum_exp(z) has no"),
         (pz.Custom(lambda z: cp.sum(cp.exp(cp.abs(z)))), "exp(abs(z)) has no"),
         (pz.Custom(lambda z: cp.sum(z**3)), "power(z, 3) has no"),  # which confines z to positive numbers
+        (pz.Custom(lambda z: -cp.pnorm(z, 0.5)), "norm(z, 0.5) has no"),
+        (pz.Custom(lambda z: -cp.sum(cp.sqrt(z))), "power(z, 0.5) has no"),
         (pz.Custom(lambda z: -cp.sum(cp.log(z))), "log(z) has no"),
         (pz.Custom(lambda z: cp.sum(cp.maximum(z, -np.inf))), "not a finite"),
         (pz.Custom(lambda z: (2 * pz.Huber()).expression(z)), "has no"),
@@ -271,6 +274,24 @@ def test_there_is_no_table_where_weights_would_not_multiply_it():
     assert pz.Custom(lambda z: cp.mean(z**2)).table(P) is None
     assert pz.Custom(lambda z: cp.norm1(z) + 3).table(P) is None
     assert pz.Custom(lambda z: W @ cp.huber(z, 2), scale="fit").table(P) is None
+
+
+def test_a_custom_table_reaches_the_optimum_of_its_own_program():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((30, 6)), rng.standard_normal(30)
+    for function in (cp.norm1, lambda z: cp.sum(cp.huber(z)), lambda z: cp.sum(z**2 - 2.2 * z)):
+        problem = pz.Problem(X, y, pz.Custom(function, scale="fit"), pz.L1(), fit_intercept=False)
+        program = problem.to_cvxpy()
+        program.lam.value = 2.0
+        assert problem.solve(2.0).objective == pytest.approx(program.problem.solve("CLARABEL"), rel=1e-6)
+
+
+def test_the_conic_form_of_a_long_sorted_norm_is_refused():
+    code = (
+        "try: pz.Problem(np.eye(2000)[:9], np.arange(9), pz.L2(), pz.SortedL1()).solve(1.0, engine='cvxpy')"
+    )
+    (line,) = under_a_memory_cap(code + "\nexcept MemoryError as error: print(error)")
+    assert line.startswith("The conic program would need about")
 
 
 def test_a_table_follows_its_parameters():

@@ -11,7 +11,7 @@ from .base import Form
 from .captured import COMPILING
 from .standard import Cone, Standard, clarabel_solver, standard_form
 
-ACCURACY = 1e-12  # well under any gap that the value is used to certify
+ACCURACIES = (1e-12, 1e-8)  # well under any gap that the value is used to certify; then Clarabel's usual
 
 
 class Least:
@@ -40,8 +40,19 @@ class Least:
         if not np.isfinite(size):
             return np.nan, np.inf
         program = self.program._replace(b=np.append(side / size + self.slack, 0.0))
-        result = clarabel_solver(program, ACCURACY).solve()
+        result = _solve(program)
         if "Infeasible" in str(result.status):
             return np.nan, np.inf if "Primal" in str(result.status) else -np.inf
         least, scale = size * np.array([result.obj_val, max(result.x[-1], 0.0)]) * side.any()
         return fixed or float(scale), float(least + self.slopes @ z + fixed * self.offset)
+
+
+def _solve(program: Standard) -> Any:
+    for accuracy in ACCURACIES:
+        result = clarabel_solver(program, accuracy).solve()
+        if str(result.status).endswith(("Solved", "Infeasible")):
+            return result
+    raise ValueError(
+        f"The least value over a function's own variables could not be found ({result.status}). "
+        "Rescale the data, or write the function without them."
+    )

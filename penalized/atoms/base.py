@@ -386,26 +386,3 @@ class Atom:
 
     def _rebuild(self, params: dict[str, Any]) -> Self:
         return replace(self, **params)
-
-
-class Direct(Atom):
-    """An atom that writes its own terms, in `_lower`, so that only `form` needs cvxpy.
-
-    It is 0 at 0, and its entries cannot offset each other's cost.
-    """
-
-    def table(self, size: int) -> Table | None:
-        return None
-
-    def evaluator(self, size: int) -> Evaluator:
-        terms = self.lower(size)
-        return lambda z, scale: terms.value(z)
-
-    def axis_aligned(self, size: int) -> bool:
-        return True
-
-    def _any_length(self, size: int) -> bool:
-        return True
-
-    def _without(self, dropped: np.ndarray) -> Atom:
-        return self.weighted(1.0 - dropped)

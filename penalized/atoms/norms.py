@@ -11,7 +11,8 @@ import numpy as np
 from ..terms import Table, Terms
 from ..terms.affine import Affine
 from ..terms.parts import Part, assemble
-from .base import Atom, Direct, Form
+from .base import Atom, Form
+from .direct import Direct
 from .groups import members_of, place_groups, place_weights, read_groups
 from .names import Names, has_labels
 from .parameters import show

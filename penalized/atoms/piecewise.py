@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..terms import Table, Term, Terms
-from .base import Direct, Form
+from .base import Form
+from .direct import Direct
 from .parameters import positive, show
 
 Numbers = tuple[float, ...]

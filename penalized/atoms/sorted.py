@@ -10,7 +10,8 @@ import numpy as np
 from ..terms import Terms
 from ..terms.affine import Affine
 from ..terms.parts import Part, assemble
-from .base import Direct, Form
+from .base import Form
+from .direct import Direct
 from .parameters import positive, repeat_entries, show
 
 

@@ -19,8 +19,7 @@ def table_of(atom: Atom, size: int) -> Table | None:
     if table is None or table.fitted != atom.fitted:
         return None
     weights = atom._weights(size)
-    # A fitted scale is priced by the table's weights, which must then follow the atom's own.
-    if table.fitted and not _proportional(table, weights):
+    if table.fitted and not (_proportional(table, weights) and _least_at_zero(table)):
         return None
     return table if _keeps_its_shape(atom, table, weights) else None
 
@@ -33,8 +32,15 @@ def _sole_table(terms: Terms) -> Table | None:
 
 
 def _proportional(table: Table, weights: np.ndarray) -> bool:
+    """Whether the table's weights, which price its scale, follow the atom's own."""
     alike = close(table.weights * weights.max(), weights * table.weights.max())
     return len(table.slopes) == 1 and bool(alike.all())
+
+
+def _least_at_zero(table: Table) -> bool:
+    """Those who read a fitted table take its function not to be negative."""
+    left, right = (table.slopes[:, np.searchsorted(table.knots, 0.0, side)] for side in ("left", "right"))
+    return bool(left.max() <= 0 <= right.min())
 
 
 def _keeps_its_shape(atom: Atom, table: Table, weights: np.ndarray) -> bool:

@@ -14,7 +14,7 @@ ROUNDING = 1e-14  # numbers that agree to this share are one number, reached by 
 
 def close(a: Any, b: Any) -> Any:
     """Where two finite arrays differ by rounding alone."""
-    return np.abs(a - b) <= ROUNDING * np.maximum(np.abs(a), np.abs(b))
+    return np.abs(a - b) <= ROUNDING * np.abs(a)
 
 
 def _column(numbers: Any) -> np.ndarray:
@@ -34,9 +34,10 @@ def _pick(array: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _side_by_side(*blocks: Any) -> np.ndarray:
-    blocks = tuple(map(np.atleast_2d, blocks))
+    """Blocks of columns, where a number or a single row stands for all rows."""
+    blocks = tuple(np.array(block, ndmin=2) for block in blocks)
     rows = max(map(len, blocks))
-    return np.hstack([np.broadcast_to(block, (rows, block.shape[1])) for block in blocks])
+    return np.concatenate([block if len(block) == rows else block.repeat(rows, 0) for block in blocks], 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +64,10 @@ class Pieces:
 
     @staticmethod
     def _of(knots: np.ndarray, *coefficients: np.ndarray) -> Pieces:
-        stacked = np.array(np.broadcast_arrays(*coefficients, np.empty((len(knots), 1)))[:3])
-        return Pieces(np.broadcast_to(knots, (stacked.shape[1], knots.shape[1])), stacked)
+        rows = max(map(len, (knots, *coefficients)))
+        stacked = np.empty((3, rows, knots.shape[1] + 1))
+        stacked[0], stacked[1], stacked[2] = coefficients
+        return Pieces(knots if len(knots) == rows else knots.repeat(rows, 0), stacked)
 
     def take(self, entries: np.ndarray) -> Pieces:
         return self if len(self.knots) == 1 else Pieces(self.knots[entries], self.coefficients[:, entries])
@@ -81,16 +84,21 @@ class Pieces:
 
     def on(self, knots: np.ndarray) -> Pieces:
         """The same function, with these sorted knots, which include its own."""
+        if knots.shape == self.knots.shape and (knots == self.knots).all():
+            return self
         passed = (self.knots[:, None, :] <= _side_by_side(-np.inf, knots)[:, :, None]).sum(axis=2)
         return Pieces._of(knots, *_pick(self.coefficients, passed))
 
     def plus(self, other: Pieces) -> Pieces:
+        return self._plus(other, 1.0).tidy()
+
+    def _plus(self, other: Pieces, sign: float) -> Pieces:
         knots = np.sort(_side_by_side(self.knots, other.knots))
-        return Pieces._of(knots, *_add(self.on(knots).coefficients, other.on(knots).coefficients)).tidy()
+        return Pieces._of(knots, *_add(self.on(knots).coefficients, sign * other.on(knots).coefficients))
 
     def maximum(self, other: Pieces) -> Pieces:
-        lead = self.plus(other.times(-1.0))
-        knots = np.sort(_side_by_side(self.knots, other.knots, lead.knots, lead._crossings(0.0)))
+        lead = self._plus(other, -1.0)
+        knots = np.sort(_side_by_side(lead.knots, lead._crossings(0.0)))
         ahead = lead.on(knots)._inside() > 0
         larger = np.where(ahead, self.on(knots).coefficients, other.on(knots).coefficients)
         return Pieces._of(knots, *larger).tidy()
@@ -122,6 +130,8 @@ class Pieces:
 
     def _keep(self, kept: np.ndarray) -> Pieces:
         """Only these knots, each with the piece on its right. A short row repeats its last."""
+        if kept.all():
+            return self
         counts = kept.sum(axis=1, keepdims=True)
         places = _pick(np.argsort(~kept, kind="stable"), np.minimum(np.arange(counts.max()), counts - 1))
         pieces = _side_by_side(0, (places + 1) * (counts > 0))

@@ -57,14 +57,14 @@ def bounds_of(variable: Any) -> Box | None:
         raise Unlowered(f"a variable that is {min(strange)} has no native form")
     if not given:
         return None
-    ends = (end.value if isinstance(end, cp.Expression) else end for end in given.get("bounds", (None, None)))
+    ends = given.get("bounds", (None, None))
     lower, upper = (
-        np.full(variable.shape, default if end is None else end, dtype=float).ravel()
+        np.full(variable.shape, default if end is None else getattr(end, "value", end), dtype=float).ravel()
         for end, default in zip(ends, (-np.inf, np.inf), strict=True)
     )
     lower = np.maximum(lower, 0.0) if given.get("nonneg") else lower
     upper = np.minimum(upper, 0.0) if given.get("nonpos") else upper
-    if not (lower <= upper).all():
+    if not (lower <= upper).all():  # or a bound has no value
         raise Unlowered("a variable has bounds that no value meets")
     return Box(lower, upper)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -19,6 +19,8 @@ from .linear import Space, lanes, numbers
 from .refusal import NoRule, exponent, require
 
 IDENTITY = Pieces.line(0, 1)
+POSITIVE_PART = Pieces.shared([0], (0, 0, 0), (0, 1, 0))
+PARTS = {cp.maximum: POSITIVE_PART, cp.minimum: Pieces.shared([0], (0, 1, 0), (0, 0, 0))}
 MOST_OPERANDS = 16  # a maximum of more is not tried as a function of one number
 
 
@@ -70,18 +72,10 @@ class Wedge(NamedTuple):
 
 def curve(space: Space, affine: Affine) -> Curve:
     """Entries of an expression as a curve, if each is a function of one linear form."""
-    summands = []
+    summands: list[Curve] = []
     for node, rows, entries, factors in space.nonlinear_parts(affine):
         require(type(node) in RULES)
-        source = node_curve(space, node)
-        while len(rows):  # a row may read several entries, and takes one in each round
-            which, gain = np.zeros(affine.size, np.int64), np.zeros(affine.size)
-            first = np.unique(rows, return_index=True)[1]
-            which[rows[first]], gain[rows[first]] = entries[first], factors[first]
-            pieces, argument = source.take(which).times(gain)
-            summands.append(Curve(pieces, argument.times(1.0 * (gain != 0))))
-            require(np.bincount(rows).max() <= MOST_OPERANDS)
-            rows, entries, factors = (np.delete(part, first) for part in (rows, entries, factors))
+        summands += _readings(node_curve(space, node), affine.size, rows, entries, factors)
     linear = space.linear_part(affine)
     if not summands or linear.values.size or linear.offset.any():
         varies = linear.counts > 0
@@ -89,6 +83,23 @@ def curve(space: Space, affine: Affine) -> Curve:
             Curve(IDENTITY if varies.all() else Pieces.line(linear.offset * ~varies, varies), linear)
         )
     return _combine(Pieces.plus, summands)
+
+
+def _readings(
+    source: Curve, size: int, rows: np.ndarray, entries: np.ndarray, factors: np.ndarray
+) -> Iterator[Curve]:
+    """Curves that add up to ``factors * source[entries]`` in these rows. A row reads one entry in each."""
+    if len(rows) == size and (rows == np.arange(size)).all():
+        yield source.take(entries) if (factors == 1).all() else source.take(entries).times(factors)
+        return
+    require(np.bincount(rows).max() <= MOST_OPERANDS)
+    while len(rows):
+        which, gain = np.zeros(size, np.int64), np.zeros(size)
+        first = np.unique(rows, return_index=True)[1]
+        which[rows[first]], gain[rows[first]] = entries[first], factors[first]
+        pieces, argument = source.take(which).times(gain)
+        yield Curve(pieces, argument.times(1.0 * (gain != 0)))
+        rows, entries, factors = (np.delete(part, first) for part in (rows, entries, factors))
 
 
 def wedge(space: Space, affine: Affine) -> Wedge:
@@ -160,7 +171,18 @@ def _power(space: Space, node: Any) -> Curve:
     return _first(space, node) if exponent(node) == 1 else _first(space, node).inside(SQUARE)
 
 
+def _is_zero(node: Any) -> bool:
+    return node.is_constant() and not numbers(node).any()
+
+
 def _extreme(space: Space, node: Any) -> Curve:
+    if (
+        type(node) in PARTS
+        and len(node.args) == 2
+        and node.args[0].shape == node.shape
+        and _is_zero(node.args[1])
+    ):
+        return _first(space, node).inside(PARTS[type(node)])
     stack, positions = operands(space, node)
     require(positions.shape[1] <= MOST_OPERANDS)
     curves = [curve(space, stack.take(column)) for column in positions.T]

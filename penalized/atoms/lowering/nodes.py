@@ -21,18 +21,17 @@ from ...terms.affine import Affine
 from ...terms.fitted import q_norm
 from ...terms.groups import group_norms
 from ...terms.parts import Part
-from ...terms.pieces import Pieces, close
+from ...terms.pieces import close
 from ...terms.power import Power
 from ...terms.ranked import Ranked
 from ...terms.smooth import EXP, PSEUDO_HUBER, SOFTPLUS, Smooth
 from ...terms.table import ABS, SQUARE, tabulate
-from .curves import Wedge, curve, node_curve, operands, wedge
+from .curves import POSITIVE_PART, Wedge, curve, node_curve, operands, wedge
 from .linear import Space, lanes, numbers, spread
 from .quadratic import square_root
 from .refusal import NoRule, exponent, require
 
 POWERS, NORMS = (cvxpy_power.Power, cvxpy_power.PowerApprox), (Pnorm, PnormApprox)
-POSITIVE_PART = Pieces.shared([0], (0, 0, 0), (0, 1, 0))
 MOST_TERMS = 1000  # from one node; a solver calls each in turn
 
 
@@ -124,6 +123,7 @@ def _each_lane(positions: np.ndarray, weights: np.ndarray) -> list[tuple[np.ndar
 
 def _norm(space: Space, node: Any, weights: np.ndarray) -> Found:
     q, positions, inner = exponent(node), lanes(node), space.affine(node.args[0])
+    require(q > 1)
     if q == 2 and space.is_linear(inner):
         return _two_norms(inner.take(positions.ravel()), weights)
     left, right, argument = sides = wedge(space, inner)
