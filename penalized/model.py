@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .atoms import Atom, Table, snapshot_constraints
+from .atoms import Atom, Table, lower_constraints, snapshot_constraints
 from .data import Data
+from .terms import Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,12 @@ class Model:
     def penalty_table(self) -> Table | None:
         """The penalty on the p coefficients, if it is piecewise quadratic."""
         return self.penalty.table(self.data.p)
+
+    @cached_property
+    def terms(self) -> tuple[Terms, Terms, Terms]:
+        """The loss, row weights included, the penalty and the constraints as terms; or `Unlowered`."""
+        loss = self.loss.weighted(self.data.weight).lower(self.data.n)
+        return loss, self.penalty.lower(self.data.p), lower_constraints(self.constraints, self.data.p)
 
     @cached_property
     def box(self) -> tuple[np.ndarray, np.ndarray]:
