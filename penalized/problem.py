@@ -289,7 +289,7 @@ class Problem:
             return bootstrap(tracer, lam, draws, seed, n_jobs)
 
     def to_cvxpy(self) -> Program:
-        """A new cvxpy program for this problem, in the data's units, with lam as its only Parameter."""
+        """A new cvxpy program for this problem, in the data's units, in which your Parameters stay live."""
         from .engines.conic import build_program
 
-        return build_program(self.model.snapshot())
+        return build_program(self.model)

@@ -143,7 +143,8 @@ def test_captured_parameters_may_have_the_same_id():
     assert_allclose(problem.solve(5.0).coef, expected.coef, atol=1e-8)
     program = problem.to_cvxpy()
     program.lam.value = 5.0
-    assert [p.name() for p in program.problem.parameters()] == ["lam"]
+    ids = [p.id for p in program.problem.parameters()]
+    assert len(set(ids)) == len(ids)
     assert program.problem.solve(solver="CLARABEL") == pytest.approx(expected.objective, rel=1e-6)
 
 

@@ -47,3 +47,25 @@ def test_constraints_follow_a_parameter():
 def test_a_problem_with_no_parameter_is_not_copied():
     problem = pz.Problem(*sample())
     assert problem.solve(1.0).model is problem.model
+
+
+@pytest.mark.filterwarnings("ignore:You are solving a parameterized problem")
+@pytest.mark.parametrize("start", [None, 0.0])
+def test_an_exported_program_follows_its_parameters(start):
+    centre, total = cp.Parameter(value=start), cp.Parameter(value=start)
+    penalty = pz.Custom(lambda z: cp.norm1(z - centre))
+    problem = pz.Problem(*sample(), pz.L2(), penalty, constraints=lambda coef: [cp.sum(coef) == total])
+    program = problem.to_cvxpy()
+    program.lam.value, centre.value, total.value = 1e4, 2.0, 6.0
+    program.problem.solve(solver="CLARABEL")
+    assert_allclose(program.coef.value, 2.0, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:You are solving a parameterized problem")
+def test_an_exported_weighted_loss_follows_its_parameter():
+    price, weight = cp.Parameter(nonneg=True, value=1.0), np.linspace(0.5, 2, 30)
+    loss = pz.Custom(lambda z: price * cp.sum_squares(z))
+    program = pz.Problem(*sample(), loss, pz.L1(), sample_weight=weight).to_cvxpy()
+    program.lam.value, price.value = 3.0, 2.0
+    expected = pz.Problem(*sample(), 2 * pz.L2(), pz.L1(), sample_weight=weight).solve(3.0)
+    assert program.problem.solve(solver="CLARABEL") == pytest.approx(expected.objective, rel=1e-6)

@@ -134,3 +134,14 @@ def test_a_centred_intercept_is_one_degree_of_freedom():
 def test_a_loss_that_sees_the_level_keeps_its_own_intercept():
     X, y = sample()
     assert abs(pz.Problem(X, y, pz.Norm(2), pz.L1()).solve(1.0).residuals.mean()) < 1e-7
+
+
+def test_an_exported_program_sees_zero_for_a_constant_column():
+    rng = np.random.default_rng(0)
+    X, y, D = rng.normal(size=(30, 3)), rng.normal(size=30), np.diff(np.eye(3), axis=0)
+    X[:, 1] = 3.0
+    program = pz.Problem(X, y, pz.L2(), pz.L2().of(D), standardize=True).to_cvxpy()
+    program.lam.value = 20.0
+    value, coef = program.problem.solve(solver="CLARABEL"), program.coef.value
+    residuals = y - program.intercept.value - X @ coef
+    assert value == pytest.approx(residuals @ residuals + 20 * np.sum((D @ (coef * X.std(axis=0))) ** 2))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import pickle
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from types import MethodType
 from typing import Any
 
@@ -15,6 +17,23 @@ from .reachable import Route, reachable_parameters
 
 # cvxpy numbers its objects, and keeps the scope of a compilation, in unguarded globals.
 COMPILING = threading.RLock()
+# While a program is exported: the first id that it gave out, and the Parameters that it has kept, by id.
+_KEEPING: ContextVar[tuple[int, dict[int, Any]] | None] = ContextVar("keeping", default=None)
+
+
+@contextlib.contextmanager
+def keeping_parameters() -> Iterator[None]:
+    """`call` leaves Parameters in place, for a program that the user will hold and solve."""
+    token = _KEEPING.set((_new_id(), {}))
+    try:
+        yield
+    finally:
+        _KEEPING.reset(token)
+
+
+def unset_parameters(result: Any) -> list[Any]:
+    """The Parameters in a result of `call` that need a value and have none."""
+    return [] if _KEEPING.get() else result.parameters()
 
 
 def call(function: Callable[[Any], Any], z: Any, values: Mapping[int, Any] | None = None) -> Any:
@@ -77,6 +96,9 @@ class _Renewal:
         if not isinstance(node, Canonical) or isinstance(node, cp.Constant):
             return node
         if isinstance(node, cp.Parameter):
+            first, kept = _KEEPING.get() or (0, {})
+            if node.id < first and id(node) not in self.values and kept.setdefault(node.id, node) is node:
+                return node
             value = self.values.get(id(node), node.value)
             if value is None:
                 return cp.Parameter(node.shape, node.name(), **node.attributes)

@@ -8,7 +8,7 @@ from typing import Any
 import cvxpy as cp
 
 from .base import Atom, Form
-from .captured import call
+from .captured import call, unset_parameters
 
 
 def checked_form(atom: Atom, z: Any) -> Form:
@@ -52,7 +52,7 @@ def _check_value(atom: Atom, value: Any) -> None:
         )
     if _has_integers(value):
         raise ValueError(f"{atom!r} is not convex, since it has integer variables.")
-    if value.parameters():
+    if unset_parameters(value):
         raise ValueError(f"{atom!r} must not depend on unset parameters. Give each Parameter a value.")
 
 
@@ -89,7 +89,7 @@ def _check_each(given: Any) -> list[Any]:
                 f"constraints must return cvxpy constraints, such as [cp.sum(coef) == 1]; item {k} is a "
                 f"{type(constraint).__name__}."
             )
-        if unset := constraint.parameters():
+        if unset := unset_parameters(constraint):
             raise ValueError(
                 f"Constraint {k} uses the Parameter {unset[0].name()}, which has no value. Set one."
             )

@@ -39,7 +39,7 @@ class Separable(NamedTuple):
 
     def weighted(self, weights: np.ndarray) -> Any:
         """The expression with entry i of every total counted ``weights[i]`` times."""
-        value = cp.Constant(self.constant * weights.mean())
+        value = cp.Constant(weights.mean()) * self.constant
         for factor, total in self.terms:
             counts = np.sqrt(weights) if isinstance(total, cp.quad_over_lin) else weights
             args = [arg if arg.is_constant() else cp.multiply(counts, arg) for arg in total.args]
@@ -49,6 +49,7 @@ class Separable(NamedTuple):
     def matches(self, other: Separable) -> bool:
         """Whether the two, of different lengths, add up one function of an entry. Two means do not."""
         mine, theirs = ([s.constant / s.size, *(factor for factor, _ in s.terms)] for s in (self, other))
+        mine, theirs = ([getattr(x, "value", x) for x in numbers] for numbers in (mine, theirs))
         pairs = zip(self.terms, other.terms, strict=True)
         return _close(mine, theirs) and all(_alike(a, b, self.size / other.size) for (_, a), (_, b) in pairs)
 
@@ -79,8 +80,9 @@ def separate(value: Any, z: Any) -> Separable | None:
     return Separable(z.size, constant, terms)
 
 
-def _number(constant: Any) -> float:
-    return np.asarray(constant.value, dtype=float).item()
+def _number(constant: Any) -> Any:
+    """A constant's value, or the expression itself if it must follow a Parameter."""
+    return cp.sum(constant) if constant.parameters() else np.asarray(constant.value, dtype=float).item()
 
 
 def _entrywise(vector: Any, z: Any) -> bool:

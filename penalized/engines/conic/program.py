@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from ...atoms.captured import keeping_parameters
 from ...atoms.checks import checked_constraints
 from ...model import Model
 
@@ -49,6 +50,7 @@ def bound_constraints(x: Any, lower: np.ndarray, upper: np.ndarray) -> list[Any]
     return constraints + ([x[high] <= upper[high]] if high.size else [])
 
 
+@keeping_parameters()
 def build_program(model: Model) -> Program:
     """The model as written, with no internal rescaling."""
     data = model.data
@@ -61,7 +63,7 @@ def build_program(model: Model) -> Program:
     else:
         fitted = (columns * data.unit + data.shift) @ coef
     loss = model.loss.weighted(data.weight).form(data.y + data.y_shift - intercept - fitted)
-    penalty = model.penalty.form(cp.multiply(data.unit, coef) if data.standardize else coef)
+    penalty = model.penalty.form(cp.multiply(model.seen(data.unit), coef) if data.standardize else coef)
     for name, scale in (("sigma", loss.scale), ("tau", penalty.scale)):
         if scale is not None:
             scale._name = name
