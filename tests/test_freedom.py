@@ -156,11 +156,17 @@ def test_df_ignores_units_and_the_size_of_an_outlier():
 
 def test_where_there_is_no_df_the_error_points_to_cv():
     X, y = sample(12, 5)
-    kinked = pz.Problem(X, y, pz.Custom(lambda z: cp.norm1(z)), pz.L2())
-    constrained = pz.Problem(X, y, pz.L2(), pz.L1(), constraints=lambda coef: [cp.sum(coef) == 0])
+    kinked = pz.Problem(X, y, pz.Custom(lambda z: 9 * cp.norm1(z) + cp.log_sum_exp(z)), pz.L2())
+    constrained = pz.Problem(X, y, pz.L2(), pz.L1(), constraints=lambda coef: [cp.norm(coef) <= 1])
     for problem in kinked, constrained:
         with pytest.raises(ValueError, match=r'select\("cv"\)'):
             problem.select("gcv", lams=[1.0])
+
+
+def test_differences_have_the_df_of_their_matrix():
+    penalties = pz.L1().diff(), pz.L1().of(np.diff(np.eye(5), axis=0))
+    ours, theirs = (pz.Problem(*sample(12, 5), pz.L2(), atom).solve(9.0) for atom in penalties)
+    assert ours.df == pytest.approx(theirs.df) and "not available" not in ours.summary()
 
 
 @pytest.mark.filterwarnings("error")

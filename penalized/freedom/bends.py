@@ -69,8 +69,8 @@ def bend(atom: Atom, z: np.ndarray, basis: np.ndarray, tol: float, scale: float 
         inner = bend(atom.atom, z, basis, tol, scale)
         return Bend(atom.factor * inner.hessian, inner.kinks if atom.factor else inner.kinks[:0])
     if isinstance(atom, Composition):
-        gain = float(abs(atom.matrix).max())
-        return bend(atom.atom, atom.matrix @ z, dense(atom.matrix @ basis), tol * gain, scale)
+        matrix = atom._matrix(len(z))
+        return bend(atom.atom, matrix @ z, dense(matrix @ basis), tol * float(abs(matrix).max()), scale)
     if isinstance(atom, Norm):
         factors = atom._factors(len(z))
         return _bend_norm(atom.q, factors * z, factors[:, None] * basis, tol * factors.max())
