@@ -53,7 +53,7 @@ def measure_noise(model: Model, theta: np.ndarray, residuals: np.ndarray, sigma:
     from scipy.special import stdtrit
 
     data, table = model.data, model.loss_table
-    squared = square_weights(model.loss, data.n) is not None
+    squared = square_weights(model.lowered_loss) is not None
     if not (squared or two_sided(model)):
         return Noise(np.nan, 0.0, float(np.abs(residuals).max()), True)
     live = data.weight > 0

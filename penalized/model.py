@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .atoms import Atom, Table, lower_constraints, snapshot_constraints
+from .atoms import Atom, Lowered, Table, lower_constraints, snapshot_constraints
 from .data import Data
 from .terms import Terms
 
@@ -34,21 +34,34 @@ class Model:
     constraints: Callable[[Any], Any] | None = None
 
     @cached_property
+    def lowered_loss(self) -> Lowered:
+        """The loss on the n rows, row weights included."""
+        return Lowered(self.loss.weighted(self.data.weight), self.data.n)
+
+    @cached_property
+    def lowered_penalty(self) -> Lowered:
+        """The penalty on the p coefficients."""
+        return Lowered(self.penalty, self.data.p)
+
+    @cached_property
+    def constraint_terms(self) -> Terms:
+        """The constraints as terms of the coefficients in the data's units; or `Unlowered`."""
+        return lower_constraints(self.constraints, self.data.p)
+
+    @property
     def loss_table(self) -> Table | None:
-        """The loss on the n rows, row weights included, if it is piecewise quadratic."""
-        table = self.loss.table(self.data.n)
-        return table and replace(table, weights=table.weights * self.data.weight)
+        """The loss, row weights included, if it is piecewise quadratic."""
+        return self.lowered_loss.table
 
-    @cached_property
+    @property
     def penalty_table(self) -> Table | None:
-        """The penalty on the p coefficients, if it is piecewise quadratic."""
-        return self.penalty.table(self.data.p)
+        """The penalty, if it is piecewise quadratic."""
+        return self.lowered_penalty.table
 
-    @cached_property
+    @property
     def terms(self) -> tuple[Terms, Terms, Terms]:
         """The loss, row weights included, the penalty and the constraints as terms; or `Unlowered`."""
-        loss = self.loss.weighted(self.data.weight).lower(self.data.n)
-        return loss, self.penalty.lower(self.data.p), lower_constraints(self.constraints, self.data.p)
+        return self.lowered_loss.require(), self.lowered_penalty.require(), self.constraint_terms
 
     @cached_property
     def box(self) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +97,6 @@ class Model:
         """Refuse parts that do not fit together."""
         for role, size in (("loss", self.data.n), ("penalty", self.data.p)):
             try:
-                getattr(self, f"{role}_table")
                 dropped = getattr(self, role).dropped(size)
             except ValueError as error:
                 raise ValueError(f"In the {role}: {error}") from None
@@ -113,7 +125,9 @@ class Model:
 
     def take(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Model:
         """The same model on some of the rows, as in `Data.take`."""
-        return replace(self, data=self.data.take(rows, counts), loss=self.loss.take(rows))
+        part = replace(self, data=self.data.take(rows, counts), loss=self.loss.take(rows))
+        vars(part)["lowered_penalty"] = self.lowered_penalty
+        return part
 
     def __getstate__(self) -> tuple[dict[str, Any], bytes]:
         import cloudpickle  # the standard pickler cannot send a user's function that is written as a lambda

@@ -102,7 +102,7 @@ class GarotteModel(Model):
 
     @property
     def _by_least_squares(self) -> bool:
-        return self.source is None and square_weights(self.loss, self.data.n) is not None
+        return self.source is None and square_weights(self.lowered_loss) is not None
 
     def adaptive_df(self, thetas: np.ndarray, lams: np.ndarray) -> np.ndarray:
         """The degrees of freedom that the fits gain because the initial least-squares fit moves with y.

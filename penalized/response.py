@@ -6,15 +6,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .engines.support import tail_slopes
 from .model import Model
+from .spelling import square_weights
+from .terms import Terms
+from .terms.parts import Part
+from .terms.table import tail_slopes
 
 FAR = 1e6  # in spreads of y: beyond any flat stretch of a loss
 UNSEEN = 1e-10  # a relative change of the loss that is no more than rounding
 
 
 def _loss_function(model: Model) -> Callable[[np.ndarray], float]:
-    value = model.loss.weighted(model.data.weight).evaluator(model.data.n)
+    value = model.lowered_loss.evaluator()
     return lambda residuals: value(residuals, None)
 
 
@@ -28,11 +31,31 @@ def _on_live_rows(model: Model, pattern: list[float]) -> np.ndarray:
 def shift_test(model: Model) -> Callable[[np.ndarray, float], bool] | None:
     """For a loss that leaves the intercept open, such as one of ranks: whether a given shift is free.
 
-    It is None for any other loss. The test confirms at each fit what a few probes suggest here.
+    It is None for any other loss.
     """
-    data = model.data
-    if model.loss_table is not None or not data.fit_intercept:
+    if model.loss_table is not None or not model.data.fit_intercept:
         return None
+    if (terms := model.lowered_loss.explicit) is None:
+        return _probed_shift_test(model)
+    return (lambda residuals, shift: True) if _ignores_shifts(terms) else None
+
+
+def _ignores_shifts(terms: Terms) -> bool:
+    """Whether each term changes at a fixed rate as all entries rise together, and the rates cancel."""
+    total = size = 0.0
+    for function, argument in map(Part.of, terms.terms):
+        move = np.bincount(argument.rows, argument.values, argument.size)
+        reach = np.bincount(argument.rows, np.abs(argument.values), argument.size)
+        drift = function.drift(np.where(np.abs(move) > UNSEEN * reach, move, 0.0))
+        if drift is None:
+            return False
+        total, size = total + drift, size + abs(drift)
+    return abs(total) <= UNSEEN * size
+
+
+def _probed_shift_test(model: Model) -> Callable[[np.ndarray, float], bool] | None:
+    """For a loss that is known by its values. The test confirms at each fit what a few probes suggest."""
+    data = model.data
     loss, probe = _loss_function(model), np.clip(data.y, -10 * data.spread, 10 * data.spread)
     size = abs(loss(probe) - loss(0 * probe))
 
@@ -57,7 +80,7 @@ def missing_noise_model(model: Model) -> str | None:
     """Why the loss does not stand for independent, additive noise in each row, or None if it does."""
     if not two_sided(model):
         return "it does not rise on both sides of 0, so its residuals are not noise around the fit"
-    if model.loss_table is not None:
+    if model.loss_table is not None or square_weights(model.lowered_loss) is not None:
         return None
     try:
         model.loss.take(np.arange(model.data.n))

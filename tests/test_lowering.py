@@ -270,10 +270,11 @@ def test_a_custom_table_is_the_built_in_one(custom, built_in):
     assert_allclose(mine.rows * mine.weights[:, None], theirs.rows * theirs.weights[:, None])
 
 
-def test_there_is_no_table_where_weights_would_not_multiply_it():
-    assert pz.Custom(lambda z: cp.mean(z**2)).table(P) is None
+def test_a_table_has_the_value_of_its_atom():
+    z = np.linspace(-3, 5, P)
+    for atom in pz.Custom(lambda z: cp.mean(z**2)), pz.Custom(lambda z: W @ cp.huber(z, 2), scale="fit"):
+        assert atom.table(P).value(z) == pytest.approx(atom(z), rel=1e-9)
     assert pz.Custom(lambda z: cp.norm1(z) + 3).table(P) is None
-    assert pz.Custom(lambda z: W @ cp.huber(z, 2), scale="fit").table(P) is None
 
 
 def test_a_custom_table_reaches_the_optimum_of_its_own_program():

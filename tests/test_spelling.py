@@ -1,5 +1,6 @@
 """One model gives one answer, however its loss and its row weights are written."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -42,6 +43,10 @@ def figures(problem, lams):
         (pz.L2() + pz.L2(), pz.L2(), 2),
         (pz.L2(scale=4) + 0 * pz.L1(), pz.L2(), 0.25),
         (pz.Piecewise([0.0], quadratic=1), pz.L2(), 1),
+        (pz.Custom(cp.sum_squares), pz.L2(), 1),
+        (pz.Custom(lambda z: cp.mean(z**2)), pz.L2(), 1 / N),
+        (pz.Custom(cp.norm2), pz.L2(scale="fit"), 1 / ROOT),
+        (pz.L2().of(2 * np.eye(N)), pz.L2(), 4),
     ],
     ids=repr,
 )
@@ -61,6 +66,36 @@ def test_equal_robust_losses_give_equal_figures(loss):
     ours, theirs = (pz.Problem(*sample(), atom) for atom in (loss, pz.Huber()))
     assert_allclose(figures(ours, LAMS), figures(theirs, LAMS), rtol=1e-7)
     assert ours.solve(1.0).sigma == pytest.approx(theirs.solve(1.0).sigma)
+
+
+@pytest.mark.parametrize("weight", [None, W], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    ("loss", "plain"),
+    [
+        (pz.Custom(lambda z: cp.sum(cp.huber(z, 1.35)), scale="fit"), pz.Huber()),
+        (pz.Huber().of(np.eye(N)), pz.Huber()),
+        (pz.Custom(cp.norm1), pz.L1()),
+        (pz.GroupL2(), pz.L1()),
+    ],
+    ids=repr,
+)
+def test_losses_with_equal_terms_give_equal_figures(loss, plain, weight):
+    ours, theirs = (pz.Problem(*sample(), atom, pz.L2(), sample_weight=weight) for atom in (loss, plain))
+    assert_allclose(figures(ours, LAMS), figures(theirs, LAMS), rtol=1e-7)
+
+
+@pytest.mark.parametrize("penalty", [pz.Custom(cp.norm1), pz.GroupL2(), pz.L1().of(np.eye(5))], ids=repr)
+def test_penalties_with_equal_terms_give_equal_figures(penalty):
+    ours, theirs = (pz.Problem(*sample(), pz.Huber(), atom) for atom in (penalty, pz.L1()))
+    assert_allclose(figures(ours, LAMS), figures(theirs, LAMS), rtol=1e-7)
+    assert_array_equal(ours.solve(9.0).kinds, theirs.solve(9.0).kinds)
+
+
+def test_a_custom_penalty_is_called_once_for_all_folds_and_results():
+    calls = []
+    penalty = pz.Custom(lambda z: calls.append(z.size) or cp.norm1(z))
+    pz.Problem(*sample(), pz.L2(), penalty).select(lams=LAMS).fit.summary()
+    assert calls == [5]
 
 
 def test_the_noise_sd_under_a_norm_is_the_classical_one():

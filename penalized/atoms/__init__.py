@@ -8,6 +8,7 @@ from .lowering import Unlowered, constraint_duals, lower_constraints
 from .norms import GroupL2, Norm
 from .piecewise import L1, L2, Berhu, Huber, Piecewise, Quantile
 from .sorted import SortedL1
+from .tabulation import Lowered
 
 __all__ = [
     "L1",
@@ -18,6 +19,7 @@ __all__ = [
     "Form",
     "GroupL2",
     "Huber",
+    "Lowered",
     "Norm",
     "Piecewise",
     "Quantile",

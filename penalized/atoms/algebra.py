@@ -82,6 +82,10 @@ class Sum(_Combination):
         z = self._vector(z)
         return next(t.best_scale(z) for t in self._terms(len(z)) if t.fitted) if self.fitted else 1.0
 
+    @property
+    def _piecewise(self) -> bool:  # type: ignore[override]
+        return all(term._piecewise for term in self.terms)
+
     def table(self, size: int) -> Table | None:
         tables = [term.table(size) for term in self._terms(size)]
         fixed = [table for table in tables if table and not table.fitted]
@@ -176,6 +180,10 @@ class Multiple(_Wrapper):
 
     def best_scale(self, z: Any) -> float:
         return self.atom.best_scale(z)
+
+    @property
+    def _piecewise(self) -> bool:  # type: ignore[override]
+        return self.atom._piecewise
 
     def table(self, size: int) -> Table | None:
         table = self.atom.table(size)
@@ -285,9 +293,6 @@ class Composition(_Wrapper):
         z = self._vector(z)
         return self.atom.best_scale(self._matrix(len(z)) @ z)
 
-    def table(self, size: int) -> None:
-        return None
-
     def _lower(self, size: int) -> Terms:
         matrix = self._matrix(size)
         return compose(self.atom._lower(matrix.shape[0]), matrix)
@@ -311,16 +316,29 @@ class Composition(_Wrapper):
             self._refuse_dropped(self.matrix.shape[0])
         return np.zeros(self._matrix(size).shape[1], bool)
 
+    @property
+    def _diagonal(self) -> bool:
+        """Whether the matrix only stretches each entry."""
+        matrix = self.matrix
+        square = matrix is not None and matrix.shape[0] == matrix.shape[1]
+        return square and (matrix != 0).sum() == np.count_nonzero(matrix.diagonal())
+
     def take(self, rows: np.ndarray) -> Atom:
+        from scipy import sparse
+
+        if self._diagonal:
+            return self.atom.take(rows).of(sparse.diags_array(self.matrix.diagonal()[rows]))
         raise ValueError(f"The loss {self!r} ties rows together, so it cannot be fitted to a subset of them.")
 
     def weighted(self, weights: np.ndarray) -> Atom:
-        if (weights != 1).any():
-            raise ValueError(
-                f"The loss {self!r} mixes rows, so sample_weight has no meaning for it. Give the weights "
-                "to the atom inside of()."
-            )
-        return self
+        if (weights == 1).all():
+            return self
+        if self._diagonal:
+            return self._copy(atom=self.atom.weighted(weights))
+        raise ValueError(
+            f"The loss {self!r} mixes rows, so sample_weight has no meaning for it. Give the weights "
+            "to the atom inside of()."
+        )
 
     def _without(self, dropped: np.ndarray) -> Atom:
         return self

@@ -65,6 +65,8 @@ class Atom:
     __array_ufunc__ = None
     # How many atoms this one is made of, and how deeply they nest.
     _extent = (1, 0)
+    # Whether `table` is made directly, which is quicker than to lower the atom.
+    _piecewise = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.scale, str):
@@ -119,11 +121,11 @@ class Atom:
     def table(self, size: int) -> Table | None:
         """The atom on ``size`` entries as plain numbers, if it is separable and piecewise quadratic.
 
-        Each entry's function is 0 at 0, and to multiply the table's weights is to call `weighted`.
+        Each entry's function is 0 at 0.
         """
-        from .tabulation import table_of
+        from .tabulation import Lowered
 
-        return table_of(self, size)
+        return Lowered(self, size).table
 
     def form(self, z: Any) -> Form:
         """The atom at a cvxpy vector, with its scale and weights."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..terms import Table
 from .base import Atom, Evaluator
 
 
@@ -13,9 +12,6 @@ class Direct(Atom):
 
     It is 0 at 0, and its entries cannot offset each other's cost.
     """
-
-    def table(self, size: int) -> Table | None:
-        return None
 
     def evaluator(self, size: int) -> Evaluator:
         terms = self.lower(size)

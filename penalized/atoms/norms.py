@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..terms import Table, Terms
+from ..terms import Terms
 from ..terms.affine import Affine
 from ..terms.parts import Part, assemble
 from .base import Atom, Form
@@ -55,9 +55,6 @@ class Norm(Direct):
             return cp.norm(z, q)
         # Second-order cones, which every solver has, are exact only for simple fractions.
         return cp.pnorm(z, q, approx=abs(q * 60 - round(q * 60)) < 1e-13)
-
-    def table(self, size: int) -> Table | None:
-        return L1(weights=self._weights(size)).table(size) if self.q == 1 else None
 
     def _factors(self, size: int) -> np.ndarray:
         weights = self._weights(size)
@@ -152,6 +149,8 @@ class GroupL2(Direct):
         return dropped
 
     def take(self, rows: np.ndarray) -> Atom:
+        if self.groups is None:  # each entry is its own group
+            return L1(weights=self.weights).take(rows)
         raise ValueError("A GroupL2 loss ties rows together, so it cannot be fitted to a subset of them.")
 
     def weighted(self, weights: np.ndarray) -> Atom:
@@ -159,6 +158,8 @@ class GroupL2(Direct):
 
         if (weights == 1).all():
             return self
+        if self.groups is None:
+            return L1(weights=self.weights).weighted(weights)
         members = self._members(len(weights))
         counts = np.array([weights[group].sum() for group in members]) if self.by_size else 1.0
         finite = self._copy(weights=self._weights(len(members)) * np.sqrt(counts), by_size=False)

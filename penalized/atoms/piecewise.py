@@ -42,6 +42,8 @@ def _squares(weights: np.ndarray, entries: Any, scale: Any) -> Any:
 class PiecewiseQuadratic(Direct):
     """An atom whose value, scale equation and cvxpy form all follow from `_shape`."""
 
+    _piecewise = True
+
     def _shape(self) -> Shape:
         raise NotImplementedError
 

@@ -1,62 +1,75 @@
-"""Whether an atom that is known by its cvxpy expression is one table, as the built-in piecewise ones are."""
+"""An atom on a given number of entries: its terms, found once, and its table if they are one."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
-from ..terms import Table, Terms
-from ..terms.pieces import close
-from .base import Atom
+from ..terms import Table, Term, Terms
+from .base import Atom, Evaluator
 from .lowering import Unlowered
 
 
-def table_of(atom: Atom, size: int) -> Table | None:
-    """`Atom.table`. A function that is not valid has none, and says why when it is used."""
-    try:
-        table = _sole_table(atom._lower(size))
-    except (Unlowered, ValueError):
-        return None
-    if table is None or table.fitted != atom.fitted:
-        return None
-    weights = atom._weights(size)
-    if table.fitted and not (_proportional(table, weights) and _least_at_zero(table)):
-        return None
-    return table if _keeps_its_shape(atom, table, weights) else None
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    """What an atom means, however it is written."""
+
+    atom: Atom
+    size: int
+
+    @cached_property
+    def _outcome(self) -> Terms | Unlowered:
+        if self.atom._piecewise and self.table and self.table.weights.any():
+            return Terms((Term(self.table),))
+        try:
+            return self.atom.lower(self.size)
+        except Unlowered as refusal:
+            return refusal
+
+    def require(self) -> Terms:
+        """The terms, or `Unlowered`."""
+        if isinstance(self._outcome, Unlowered):
+            raise Unlowered(*self._outcome.args)
+        return self._outcome
+
+    @property
+    def terms(self) -> Terms | None:
+        return self._outcome if isinstance(self._outcome, Terms) else None
+
+    @property
+    def explicit(self) -> Terms | None:
+        """The terms, if they are a function of the entries alone, with no auxiliary variable."""
+        return None if self.terms is None or self.terms.auxiliaries else self.terms
+
+    @cached_property
+    def table(self) -> Table | None:
+        """`Atom.table`. A function that is not valid has none, and says why when it is used."""
+        if self.atom._piecewise:
+            return self.atom.table(self.size)
+        try:
+            table = self.explicit and _sole_table(self.explicit)
+        except ValueError:
+            return None
+        if not table or table.fitted != self.atom.fitted:
+            return None
+        return table if not table.fitted or _is_concomitant(table) else None
+
+    def evaluator(self) -> Evaluator:
+        """`Atom.evaluator`, from the terms if that needs no solver."""
+        terms = self.explicit
+        return self.atom.evaluator(self.size) if terms is None else lambda z, scale: terms.value(z)
 
 
 def _sole_table(terms: Terms) -> Table | None:
-    if len(terms.terms) != 1 or terms.constant or terms.auxiliaries:
+    if len(terms.terms) != 1 or terms.constant:
         return None
     function, matrix, offset = terms.terms[0]
     return function if isinstance(function, Table) and matrix is None and offset is None else None
 
 
-def _proportional(table: Table, weights: np.ndarray) -> bool:
-    """Whether the table's weights, which price its scale, follow the atom's own."""
-    alike = close(table.weights * weights.max(), weights * table.weights.max())
-    return len(table.slopes) == 1 and bool(alike.all())
-
-
-def _least_at_zero(table: Table) -> bool:
-    """Those who read a fitted table take its function not to be negative."""
+def _is_concomitant(table: Table) -> bool:
+    """Those who read a fitted table take its entries to share one function, which is not negative."""
     left, right = (table.slopes[:, np.searchsorted(table.knots, 0.0, side)] for side in ("left", "right"))
-    return bool(left.max() <= 0 <= right.min())
-
-
-def _keeps_its_shape(atom: Atom, table: Table, weights: np.ndarray) -> bool:
-    """Whether one entry more leaves the others' functions alone. In a mean it does not, nor do weights."""
-    try:
-        longer = _sole_table(atom._copy(weights=None)._lower(table.size + 1))
-    except ValueError:  # written for one length, so there is nothing to compare with
-        return True
-    except Unlowered:
-        return False
-    if longer is None or longer.knots.shape != table.knots.shape:
-        return False
-    mine, theirs = table.rows * table.weights[:, None], (longer.rows * longer.weights[:, None])[:, :-1]
-    pairs = (
-        (table.knots, longer.knots),
-        (table.scale_cost, longer.scale_cost),
-        (mine, theirs * weights[:, None]),
-    )
-    return all(close(*pair).all() for pair in pairs)
+    return len(table.slopes) == 1 and bool(left.max() <= 0 <= right.min())

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..atoms import L2, Atom, Table
+from ..atoms import L2, Atom, Lowered, Table
 from ..model import Model
 from ..spelling import square_weights
 
@@ -24,8 +24,12 @@ class Loss:
     spread: float
 
     @cached_property
+    def lowered(self) -> Lowered:
+        return Lowered(self.atom.weighted(self.weight), len(self.weight))
+
+    @property
     def table(self) -> Table | None:
-        return self.atom.weighted(self.weight).table(len(self.weight))
+        return self.lowered.table
 
     @cached_property
     def shape(self) -> Any:
@@ -36,8 +40,8 @@ class Loss:
     @cached_property
     def squares(self) -> Loss | None:
         """The plain, weighted sum of squares that the loss is a function of, if there is one."""
-        own = square_weights(self.atom, len(self.weight))
-        return None if own is None else Loss(_SQUARES, self.weight * own, self.spread)
+        weight = square_weights(self.lowered)
+        return None if weight is None else Loss(_SQUARES, weight, self.spread)
 
     @property
     def robust(self) -> bool:
@@ -48,8 +52,8 @@ class Loss:
         """The value and scale for each row of ``residuals``. A given ``scale`` replaces a fitted one."""
         values, scales = np.ones((2, len(residuals)))
         if self.table is None:
-            atom = self.atom.weighted(self.weight)
-            value = atom.evaluator(len(self.weight))
+            atom = self.lowered.atom
+            value = atom.evaluator(len(self.weight)) if atom.fitted else self.lowered.evaluator()
             if atom.fitted:
                 scales[:] = scale or [atom.best_scale(row) for row in residuals]
             values[:] = [
@@ -84,7 +88,7 @@ class Loss:
 def lam_share(part: Model, whole: Model) -> float:
     """What lam is multiplied by on some of the rows: the loss shrinks with them and the penalty does not."""
     some, every = part.loss_table, whole.loss_table
-    if some and every and len(every.slopes) == 1:  # all rows share one function
+    if some and every and len(every.slopes) == 1 and np.array_equal(some.rows, every.rows):
         return float(some.weights.sum() / every.weights.sum())
     new, old = (Loss(model.loss, model.data.weight, whole.data.spread).size() for model in (part, whole))
     return new / old

@@ -84,6 +84,9 @@ class Fitted(Rewritable):
     def gathered(self, positions: np.ndarray, size: int) -> Rewritable | None:
         return self._around(self.function.gathered(positions, size))
 
+    def square_weights(self) -> np.ndarray | None:
+        return self.function.square_weights()
+
     def _around(self, function: Rewritable | None) -> Rewritable | None:
         return function and Fitted(function, self.cost)
 

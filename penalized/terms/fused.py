@@ -48,6 +48,9 @@ class Fused(Rewritable):
     def idle(self, zero: np.ndarray) -> np.ndarray:
         return np.full(self.size, not (self.l1 or self.weights.any()))
 
+    def drift(self, move: np.ndarray) -> float | None:
+        return None if self.value(move) else 0.0
+
     def gathered(self, positions: np.ndarray, size: int) -> Fused | None:
         moves, linked = np.diff(positions), self.weights > 0
         if (moves <= 0).any() or (moves[linked] > 1).any() or (self.l1 and size > self.size):

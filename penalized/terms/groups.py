@@ -70,6 +70,10 @@ class Groups(Rewritable):
         labels[labels < 0] = len(self.weights) + free
         return Groups(labels, np.append(self.weights, 0.0 * free), np.bincount(positions, self.l1, size))
 
+    def square_weights(self) -> np.ndarray | None:
+        one_norm = np.count_nonzero(self.weights) == 1 and not self.l1.any()
+        return self.weights[self.labels] if one_norm else None
+
     @property
     def kind(self) -> Hashable:
         return Groups

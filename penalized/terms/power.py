@@ -43,6 +43,9 @@ class Power(Weighted):
         left, right = np.where(gain > 0, (self.left, self.right), (self.right, self.left))
         return Power(self.q, factors * left, factors * right)
 
+    def square_weights(self) -> np.ndarray | None:
+        return self.left if self.q == 2 and np.array_equal(self.left, self.right) else None
+
     @property
     def kind(self) -> Hashable:
         return Power, self.q

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..compiled.compile import kernel
 from .base import Function, Prox
+from .pieces import close
 from .rewritable import Rewritable, repeats, uniform
 from .table import l1_weights
 
@@ -57,6 +58,12 @@ class Ranked(Rewritable):
 
     def take(self, entries: np.ndarray) -> Ranked:
         return replace(self, weights=self.weights[: np.count_nonzero(entries)])
+
+    def drift(self, move: np.ndarray) -> float | None:
+        if self.absolute or not uniform(move):
+            return super().drift(move)
+        gain, loss = self.weights.clip(0).sum(), -self.weights.clip(None, 0).sum()
+        return 0.0 if close(gain, loss) else float((gain - loss) * move[0])
 
     def gathered(self, positions: np.ndarray, size: int) -> Ranked | None:
         return self if size == self.size and not repeats(positions) else None

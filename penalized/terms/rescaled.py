@@ -51,3 +51,6 @@ class Rescaled(Rewritable):
 
     def times(self, factor: float) -> Rescaled:
         return Rescaled(self.function.times(factor), self.gain, self.shift)
+
+    def drift(self, move: np.ndarray) -> float | None:
+        return self.function.drift(self.gain * move)

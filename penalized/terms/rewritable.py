@@ -46,6 +46,14 @@ class Rewritable(Function):
         """``f(x[positions])`` as a function of an x of this size, if there is one. Positions may repeat."""
         return None
 
+    def square_weights(self) -> np.ndarray | None:
+        """A w for which it is an increasing function of ``w @ z**2``, if there is one."""
+        return None
+
+    def drift(self, move: np.ndarray) -> float | None:
+        """``f(z + move) - f(z)``, if that is the same for every z."""
+        return None if move[~self.idle(np.zeros(self.size, bool))].any() else 0.0
+
     @property
     def kind(self) -> Hashable:
         """Equal for functions that can be `joined`; None if this one cannot."""

@@ -157,6 +157,16 @@ class Table(Rewritable):
             np.add.at(rows.swapaxes(0, 1), positions, (self.rows * shares[:, None]).swapaxes(0, 1))
         return self._with(rows, weights)
 
+    def square_weights(self) -> np.ndarray | None:
+        if self.slopes.any() or np.ptp(self.curvatures, axis=1).any() or not self.curvatures.any():
+            return None
+        return self.weights * self.curvatures[:, 0]
+
+    def drift(self, move: np.ndarray) -> float | None:
+        bent = self.curvatures.any(axis=1) | (np.ptp(self.slopes, axis=1) > 0)
+        move = self.weights * move
+        return None if (move * bent).any() else float((move * self.slopes[:, 0]).sum())
+
     @property
     def kind(self) -> Hashable:
         return None if self.fitted else (Table, *self.knots.tolist())
