@@ -90,25 +90,74 @@ def test_df_is_the_divergence_with_options(option, name, shape):
     )
 
 
-@pytest.mark.parametrize(
-    ("loss", "penalty"),
-    [
-        (pz.Norm(2), pz.Norm(2)),
-        (pz.Huber(), pz.GroupL2([0, 0, 1, 1, 2])),
-        (pz.L2(), pz.L1() + 0.5 * pz.Norm(np.inf)),
-        (pz.L2(), pz.L1().of(np.diff(np.eye(5), axis=0))),
-        (pz.Norm(np.inf), pz.Norm(3)),
-        (pz.Custom(lambda z: cp.sum(z**4), scale="fit"), pz.L1()),
-        (pz.L2(), pz.Custom(lambda z: cp.norm1(z) + cp.sum_squares(z))),
-    ],
-    ids=["norms", "groups", "maximum", "fused", "minimax", "custom loss", "custom penalty"],
-)
-def test_df_of_other_atoms_is_the_divergence(loss, penalty):
-    X, y = sample(12, 5, seed=2)
-    problem = pz.Problem(X, y, loss, penalty)
+TREE = np.array([[1.0, -1, 0, 0, 0], [1, 0, -1, 0, 0], [0, 1, -1, 0, 0], [0, 0, 2, -1, -1]])
+COMPOSED = {
+    "norms": (pz.Norm(2), pz.Norm(2), {}),
+    "groups": (pz.Huber(), pz.GroupL2([0, 0, 1, 1, 2]), {}),
+    "sparse groups": (pz.L2(), pz.GroupL2([0, 0, 1, 1, 1]) + pz.L1(), {"standardize": True}),
+    "overlapping groups": (pz.L2(), pz.GroupL2([[0, 1, 2], [2, 3, 4]]), {}),
+    "maximum": (pz.L2(), pz.L1() + 0.5 * pz.Norm(np.inf), {}),
+    "slope": (pz.Huber(), pz.SortedL1([4, 2, 1, 0.5, 0.1]), {}),
+    "fused": (pz.L2(), pz.L1().diff() + 0.2 * pz.L1(), {}),
+    "fused, unequal": (pz.L1(), pz.L1(weights=[1, 3, 0.2, 2]).diff() + 0.1 * pz.L2(), {}),
+    "graph": (pz.L2(), pz.L1().of(TREE), {"lower": -0.5}),
+    "trend": (pz.Huber(), pz.L1().diff(2), {}),
+    "fitted scale of differences": (pz.L2(), pz.Berhu().diff(), {}),
+    "minimax": (pz.Norm(np.inf), pz.Norm(3), {}),
+    "quartic": (pz.Custom(lambda z: cp.sum(z**4), scale="fit"), pz.L1(), {}),
+    "logistic": (pz.Custom(lambda z: cp.sum(cp.logistic(z) + cp.logistic(-z))), pz.L1(), {}),
+    "kinks off 0": (pz.L2(), pz.Custom(lambda z: cp.norm1(z - np.arange(5) / 4) + 2 * cp.norm1(z)), {}),
+    "zero sum": (pz.Huber(), pz.L1(), {"constraints": lambda b: [cp.sum(b) == 0], "standardize": True}),
+    "ordered": (pz.L2(), pz.L2(), {"constraints": lambda b: [cp.diff(b) <= 0, b[0] + 2 * b[1] <= 1]}),
+    "no terms": (pz.L2(), pz.Custom(lambda z: cp.log_sum_exp(cp.hstack([z, -z]))) + pz.L1().diff(), {}),
+}
+
+
+@pytest.mark.parametrize("name", COMPOSED)
+def test_df_of_other_atoms_is_the_divergence(name):
+    (X, y), (loss, penalty, options) = sample(12, 5, seed=2), COMPOSED[name]
+    problem = pz.Problem(X, y, loss, penalty, **options)
     lams = problem.lam_max * np.array([0.5, 0.1])
-    expected = divergence(X, y, lams, step=2e-3, tol=1e-8, loss=loss, penalty=penalty)
-    np.testing.assert_allclose(along(problem.path(lams)), expected, atol=0.03)
+    expected = divergence(X, y, lams, step=2e-3, tol=1e-8, loss=loss, penalty=penalty, **options)
+    for engine in "auto", "cvxpy":
+        np.testing.assert_allclose(along(problem.path(lams, engine=engine)), expected, atol=0.03)
+
+
+def test_slope_has_a_df_for_each_cluster():
+    path = pz.Problem(*sample(40, 12), pz.L2(), pz.SortedL1(np.linspace(3, 1, 12))).path(n_lams=12)
+    clusters = [len(set(np.abs(coef[coef != 0]).round(6))) for coef in path.coefs]
+    assert (clusters < np.count_nonzero(path.coefs, axis=1)).any()
+    np.testing.assert_allclose(along(path), np.add(clusters, 1))
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+@pytest.mark.parametrize("identity", [np.eye, sparse.eye_array], ids=["dense", "sparse"])
+def test_a_trend_filter_has_a_df_for_each_knot(order, identity):
+    y = np.sin(np.arange(60) / 6) + 0.2 * np.random.default_rng(0).normal(size=60)
+    problem = pz.Problem(identity(60), y, pz.L2(), pz.L1().diff(order), fit_intercept=False)
+    path = problem.path([1e6, 20.0, 3.0, 0.3])
+    knots = np.count_nonzero(np.abs(np.diff(path.coefs, order)) > 1e-6, axis=1)
+    np.testing.assert_allclose(along(path), knots + order)
+
+
+@pytest.mark.parametrize("loss", [pz.L2(), pz.Huber(scale=0.5)], ids=repr)
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_the_df_of_a_long_signal_is_counted(order, loss):
+    n, rng = 100_000, np.random.default_rng(0)
+    theta = np.bincount(rng.choice(np.arange(9, n - 9), 40, replace=False), rng.choice([-1.0, 1.0], 40), n)
+    for _ in range(order):
+        theta = np.cumsum(theta)
+    y, lam = theta + rng.normal(size=n), 1e4
+    model = pz.Problem(sparse.eye_array(n), y, loss, pz.L1().diff(order), fit_intercept=False).model
+    assert degrees_of_freedom(model, theta, lam, 1.0, 1.0) == 40 + order
+
+
+def test_a_df_that_needs_too_large_a_matrix_is_refused():
+    y = np.random.default_rng(0).normal(size=100_000)
+    penalty = pz.L1().diff(2) + pz.Norm(2)
+    model = pz.Problem(sparse.eye_array(len(y)), y, pz.L2(), penalty, fit_intercept=False).model
+    with pytest.raises(ValueError, match="the limit is 5,000"):
+        degrees_of_freedom(model, y / 2, 1.0, 1.0, 1.0)
 
 
 @pytest.mark.parametrize("shape", [(40, 8), (15, 60)])

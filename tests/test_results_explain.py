@@ -3,6 +3,7 @@
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,7 +160,7 @@ def test_from_a_real_frame_to_a_summary(name, column):
 
 def test_a_fit_without_degrees_of_freedom_is_still_explained():
     free = pz.Problem(*gaussian(200, 3), pz.L2(), pz.L1()).solve(1.0)
-    held = replace(free, model=replace(free.model, constraints=lambda coef: [coef <= 100]))
+    held = replace(free, model=replace(free.model, constraints=lambda coef: [cp.log_sum_exp(coef) <= 100]))
     assert held.noise_sd == pytest.approx(np.sqrt(free.residuals @ free.residuals / 196))
     assert "not available" in held.summary()
     assert fact(held, "noise sd") == "not available without df"
@@ -171,8 +172,9 @@ def fact(fit, label):
 
 def test_a_summary_does_not_guess_that_a_fit_without_df_interpolates():
     y = np.repeat([1.0, 4.0], 10) + 0.1 * np.random.default_rng(0).normal(size=20)
-    rising = pz.Problem(np.eye(20), y, pz.L2(), fit_intercept=False, constraints=lambda b: [b[1:] >= b[:-1]])
-    fit = rising.solve(0.0)
+    fit = pz.Problem(
+        np.eye(20), y, pz.L2(), fit_intercept=False, constraints=lambda b: [cp.log_sum_exp(b) <= 6]
+    ).solve(0.0)
     assert all(fact(fit, label).startswith("not available") for label in ("df", "noise sd", "outliers"))
     assert "degrees of freedom" not in fit.summary()
 

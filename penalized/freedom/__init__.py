@@ -1,6 +1,6 @@
 """Degrees of freedom: how closely the fitted values follow y.
 
-Differentiate the optimality conditions, holding every entry on the piece or kink where it sits. With G the
+Differentiate the optimality conditions, holding every term on the face where it sits. With G the
 Hessian of the loss in theta and P that of ``lam * penalty``, each with its fitted scale minimised out,
 
     sum_i d fitted_i / d y_i = trace(inv(G + P) @ G)

@@ -8,18 +8,9 @@ from ..model import Model
 from ..progress import Progress
 from ..response import shift_test
 from . import tables
-from .bends import Bend, bend, locate
-from .matrices import (
-    LARGEST,
-    dense,
-    inverse_roots,
-    null_space,
-    require_room,
-    residuals_of,
-    share,
-)
+from .faces import ON_KINK, Faces
+from .matrices import LARGEST, inverse_roots, residuals_of
 
-ON_KINK = 1e-6  # how close to a kink a solver leaves an entry, relative to the size of the entries
 RIGID = 1e300  # a curvature that holds a coefficient still, and leaves room to add others to it
 
 
@@ -41,17 +32,13 @@ def degrees_of_freedom(
     Raises
     ------
     ValueError
-        Under ``constraints``, on a kink of a custom atom, or if the matrices would be too large.
+        Under constraints that are not linear, on a kink of an atom that has no terms, or if the matrices
+        would be too large.
     """
-    if model.constraints is not None:
-        raise ValueError(
-            'Degrees of freedom are not available under `constraints`. Choose lam with select("cv"), '
-            "or write the constraints as lower and upper."
-        )
     data, thetas = model.data, np.atleast_2d(thetas)
     lams, sigmas, taus = (np.array(values, float, ndmin=1) for values in (lams, sigmas, taus))
     residuals = residuals_of(data.design, data.y, thetas) if residuals is None else residuals
-    thetas = model.seen(thetas) if model.unseen.size else thetas
+    seen = model.seen(thetas) if model.unseen.size else thetas
     free = np.ones(thetas.shape, bool)
     centred = shift_test(model) is not None  # then the intercept is a median, which adds exactly 1
     free[:, data.p :] = not centred
@@ -60,15 +47,19 @@ def degrees_of_freedom(
             free &= ~np.isclose(thetas, bound, rtol=1e-9, atol=0.0)
     df = np.full(len(thetas), np.nan)
     with Progress(len(df), "degrees of freedom", progress) as bar:
-        if model.loss_table and model.penalty_table:
-            _fill_from_tables(df, model, thetas, residuals, free, lams, sigmas, taus)
-        else:  # the engines return an exact zero only where a kink holds it
-            free[:, : data.p] &= (thetas[:, : data.p] != 0) | (lams == 0)[:, None]
+        if model.loss_table and model.penalty_table and model.constraints is None:
+            _fill_from_tables(df, model, seen, residuals, free, lams, sigmas, taus)
         bar.update(int(np.isfinite(df).sum()))
-        for i in np.isnan(df).nonzero()[0]:
-            df[i] = _from_bends(model, thetas[i], residuals[i], free[i], lams[i], sigmas[i], taus[i])
-            bar.update()
-    df += model.adaptive_df(thetas, lams) + centred
+        if (left := np.isnan(df).nonzero()[0]).size:
+            from .general import from_faces
+
+            faces = Faces(model)
+            if faces.penalty.unlowered:  # the engines return an exact zero only where a kink holds it
+                free[:, : data.p] &= (seen[:, : data.p] != 0) | (lams == 0)[:, None]
+            for i in left:
+                df[i] = from_faces(faces, thetas[i], residuals[i], free[i], lams[i])
+                bar.update()
+    df += model.adaptive_df(seen, lams) + centred
     return np.maximum(df, float(data.fit_intercept))
 
 
@@ -86,7 +77,7 @@ def _fill_from_tables(
     data, loss, penalty = model.data, model.loss_table, model.penalty_table
     assert loss and penalty
     tol, coefs = ON_KINK * data.spread, thetas[:, : data.p]
-    rows, columns = locate(loss, residuals, sigmas, tol), locate(penalty, coefs, taus, 0.0)
+    rows, columns = tables.locate(loss, residuals, sigmas, tol), tables.locate(penalty, coefs, taus, 0.0)
     held = columns.pinned & (lams > 0)[:, None]
     # An entry on a kink away from 0 moves with a fitted scale, which only the general route follows.
     tied = held & (coefs != 0) & penalty.fitted
@@ -126,34 +117,3 @@ def _fill_from_tables(
             df[i] = tables.by_rank(local, i, loss.weights > 0)
         elif np.count_nonzero(counted) < width[i] or not pinned[i]:
             df[i] = tables.by_rows(local, i)
-
-
-def _from_bends(
-    model: Model,
-    theta: np.ndarray,
-    residuals: np.ndarray,
-    free: np.ndarray,
-    lam: float,
-    sigma: float,
-    tau: float,
-) -> float:
-    """The general route: any atoms, with any kinks."""
-    data, columns = model.data, free.nonzero()[0]
-    if not columns.size:
-        return 0.0
-    require_room(len(columns))
-    unit = inverse_roots(data.norms[columns])
-    unit[unit == 0] = 1.0
-    loss, basis = model.loss.weighted(data.weight), dense(data.design[:, columns]) * unit
-    rows = bend(loss, residuals, basis, ON_KINK * data.spread, sigma if loss.fitted else None)
-    shrink = Bend(np.zeros_like(rows.hessian), basis[:0])
-    if lam > 0:
-        coef, basis = theta[: data.p], (np.arange(data.p)[:, None] == columns) * unit
-        tol = 0.0 if model.penalty_table else ON_KINK * np.abs(coef).max()
-        shrink = bend(model.penalty, coef, basis, tol, tau if model.penalty.fitted else None)
-    allowed = null_space(shrink.kinks)
-    left = null_space(np.vstack([shrink.kinks, rows.kinks]))
-    followed = allowed.shape[1] - left.shape[1]
-    first, second = (left.T @ hessian @ left for hessian in (rows.hessian, lam * shrink.hessian))
-    sizes = np.square(left).T @ (rows.hessian + lam * shrink.hessian).diagonal()
-    return followed + share(first, second, sizes)

@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 SINGULAR = 1e-11  # a Cholesky pivot below this share of its diagonal entry is rounding error
 LARGEST = 5000  # the side of the largest dense matrix to factor
+
+
+class Bend(NamedTuple):
+    """A function of a small move x."""
+
+    hessian: np.ndarray
+    kinks: np.ndarray  # x stays on the kinks while ``kinks @ x == 0``
+
+    def plus(self, factor: float, other: Bend) -> Bend:
+        return Bend(self.hessian + factor * other.hessian, np.vstack([self.kinks, other.kinks]))
+
+    def widened(self, extra: int) -> Bend:
+        """The same function of a longer x."""
+        return Bend(np.pad(self.hessian, (0, extra)), np.pad(self.kinks, ((0, 0), (0, extra))))
 
 
 def residuals_of(design: Any, y: np.ndarray, thetas: np.ndarray) -> np.ndarray:
@@ -30,12 +44,16 @@ def block(design: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
     return design[:, columns][rows]
 
 
+def refusal(reason: str) -> ValueError:
+    return ValueError(
+        f'Degrees of freedom {reason}. Choose lam on held-out rows, which needs none: with select("cv"), or '
+        "for a signal by giving some rows a sample_weight of 0."
+    )
+
+
 def require_room(size: int) -> None:
     if size > LARGEST:
-        raise ValueError(
-            f"Degrees of freedom here need a dense matrix of side {size:,}, and the limit is {LARGEST:,}. "
-            'Choose lam with select("cv"), which does not need them.'
-        )
+        raise refusal(f"here need a dense matrix of side {size:,}, and the limit is {LARGEST:,}")
 
 
 def gram(matrix: Any, weights: np.ndarray) -> np.ndarray:
@@ -69,8 +87,17 @@ def _factor(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order[:count] - 1, factor[:count, :count]
 
 
+def in_echelon(matrix: Any) -> bool:
+    """Whether each row of a sparse matrix starts in a column of its own, which makes the rows independent."""
+    rows = matrix.tocsr().sorted_indices()
+    filled = np.diff(rows.indptr).all() and rows.data.all()
+    return bool(filled) and len(np.unique(rows.indices[rows.indptr[:-1]])) == rows.shape[0]
+
+
 def rank(matrix: Any) -> int:
     """The rank of a matrix, whatever the units of its columns."""
+    if not min(matrix.shape):
+        return 0
     if not isinstance(matrix, np.ndarray) and min(matrix.shape) > LARGEST // 5:
         from scipy.sparse.csgraph import structural_rank
 
