@@ -40,7 +40,7 @@ def _dual_points(case, lam, theta, objective, search):
         yield u, h
         yield _from_partition(case, lam, theta, 1e-9, u)
     # At lam_max the optimal dual point may be alone, where the solver cannot reach it. Nearby there is room.
-    for nudge in (1e-9, -1e-9, 5e-9, -5e-9) if search else ():
+    for nudge in (1e-9, -1e-9, 5e-9, -5e-9, 3e-9, -3e-9) if search else ():
         yield from _from_solver(case, lam * (1 + nudge), theta, objective)
 
 
