@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from ...model import Model
 from ...terms.segments.side import TINY
 from .. import Points
-from .follower import Batch, Follower
+from .certificate import Batch
+from .continuation import Continuation
 from .null import best_scale, hold, null_fit
 from .setup import prepare
+from .tolerances import AT_LAM_MAX
 
 
 class NativeEngine:
@@ -21,26 +23,27 @@ class NativeEngine:
     def __init__(self, model: Model, tol: float) -> None:
         self.setup, self.tol = prepare(model), tol
         self.null = null_fit(self.setup, tol)
+        self.null_at = lru_cache(1)(partial(hold, self.setup, self.null))  # pilot and path start at one lam
 
     @cached_property
-    def follower(self) -> Follower:
-        return Follower(self.setup, self.null, self.tol)
+    def path(self) -> Continuation:
+        return Continuation(self.setup, self.null, self.tol)
 
     def lam_max(self) -> float | None:
         return self.null.lam if self.null.lam < np.inf else None
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
-        above = np.count_nonzero(lams >= self.null.lam * (1 - 1e-12))
+        above = np.count_nonzero(lams >= self.null.lam * (1 - AT_LAM_MAX))
         # A null fit that is optimal at one lam is optimal at all larger ones.
-        if above and (batch := hold(self.setup, self.null, lams[above - 1 : above])).gaps[0] <= self.tol:
+        if above and (batch := self.null_at(lams[above - 1])).gaps[0] <= self.tol:
             points = self._points(batch).take(np.zeros(above, int))
             paid = (lams[:above] - points.lams) * (batch.penalties[0] + self.setup.columns.offset)
             yield points._replace(lams=lams[:above], objectives=points.objectives + paid)
             lams = lams[above:]
-        if len(lams) and lams[0] > self.follower.last.lam**0.5 * self.null.lam**0.5:
-            del self.follower  # nearer the top than the last fit: start again from there
+        if len(lams) and lams[0] > self.path.last.lam**0.5 * self.null.lam**0.5:
+            del self.path  # nearer the top than the last fit: start again from there
         while len(lams):
-            points = self._points(self.follower.advance(lams))
+            points = self._points(self.path.advance(lams))
             lams = lams[len(points.lams) :]
             yield points
 

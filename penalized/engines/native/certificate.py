@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
+from ...compiled.block import products
 from ...compiled.compile import inline, inner, kernel
 from ...terms.segments.side import (
     TINY,
@@ -11,6 +14,7 @@ from ...terms.segments.side import (
     Side,
     conjugate,
     conjugate_at,
+    derivatives,
     height,
     left_piece,
     owner,
@@ -18,9 +22,86 @@ from ...terms.segments.side import (
     right_piece,
     slope,
 )
+from .setup import Point, Primals, Setup, Solutions
+from .tolerances import ALLOWANCE, DUAL_ROUNDING, OFFSET_ROUNDING, residual_noise
 
-# X'u may be off by this share of |x_j| |u|. Rounding alone would break the constraint 1'u = 0.
-ALLOWANCE = 1e-11
+
+class Batch(NamedTuple):
+    """Solutions on all columns, with their certificates."""
+
+    found: Solutions
+    g: np.ndarray  # X'u
+    losses: np.ndarray
+    penalties: np.ndarray
+    gaps: np.ndarray
+
+    def point(self, k: int) -> Point:
+        lam, theta, residual, sigma, tau, u = (field[k].copy() for field in self.found)
+        return Point(float(lam), theta, residual, float(sigma), float(tau), u, self.g[k].copy())
+
+    def first(self, count: int) -> Batch:
+        return Batch(
+            Solutions(*(field[:count] for field in self.found)), *(part[:count] for part in self[1:])
+        )
+
+
+class Certifier:
+    """Finds the gap of coefficients, with ``y - X theta`` and ``X'u`` computed here from the data.
+
+    All else that a method supplies is a suggestion, and a bad one can only widen the gap: any scales bound
+    the objective from above, and any u, once shrunk, bounds it from below. Its residuals are followed only
+    within rounding of the true ones, so that a row can lie exactly on a kink.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.copied = np.zeros(0, np.int64)  # the columns of wide data that have had a coefficient
+        self.copy: Setup | None = None
+
+    def __call__(self, found: Primals | Solutions) -> Batch:
+        setup, (used, thetas) = self.setup, self._in_use(found.thetas)
+        residuals = products(thetas, used.matrix, transposed=True)
+        np.subtract(setup.y, residuals, out=residuals)
+        if isinstance(found, Solutions):
+            _snap(residuals, found.residuals, thetas, used.columns.metric, used.leverage, setup.size)
+            u = found.u
+        else:
+            u = np.empty_like(residuals)
+            derivatives(setup.rows, residuals, found.sigmas, u)
+        found = Solutions(found.lams, found.thetas, residuals, found.sigmas, found.taus, u)
+        g, out = products(u, setup.matrix), np.empty((3, len(u)))
+        _gaps(setup.rows, setup.columns, setup.y, tuple(found), g, setup.spread, out)
+        return Batch(found, g, *out)
+
+    def _in_use(self, thetas: np.ndarray) -> tuple[Setup, np.ndarray]:
+        """The problem and the coefficients on fewer columns, where most coefficients are 0."""
+        if self.setup.narrow:
+            return self.setup, thetas
+        used = np.asarray(thetas.any(axis=0))
+        used[self.copied] = False
+        columns = np.concatenate([self.copied, np.flatnonzero(used)])
+        if not 0 < 2 * len(columns) < len(used):
+            return self.setup, thetas
+        if self.copy is None or used.any():
+            self.copied, self.copy = columns, self.setup.take(columns, self.copy)
+        return self.copy, thetas.take(columns, axis=1)
+
+
+@kernel
+def _snap(
+    residuals: np.ndarray,
+    suggested: np.ndarray,
+    thetas: np.ndarray,
+    metric: np.ndarray,
+    leverage: np.ndarray,
+    size: float,
+) -> None:
+    """Move each residual towards the suggested one, by no more than its rounding."""
+    for k in range(len(thetas)):
+        noise = residual_noise(thetas[k], metric, size)
+        for i in range(len(leverage)):
+            r, rounding = residuals[k, i], noise * leverage[i]
+            residuals[k, i] = min(r + rounding, max(r - rounding, suggested[k, i]))
 
 
 @kernel
@@ -92,22 +173,27 @@ def _measure(
     return total * s, inflated, lam * used, product, shrink
 
 
-@kernel
-def certify(
-    rows: Side, columns: Side, y: np.ndarray, primal: tuple, dual: tuple, spread: float, out: np.ndarray
-) -> None:
-    """Write the loss, the penalty and the relative gap of each point to the rows of ``out``.
+@inner
+def _admissible(side: Side, z: np.ndarray, s: float) -> bool:
+    """Whether z is within its bounds, and s is a scale that the side may have."""
+    inside = s == 1 or (side.budget > 0 and s >= 0)
+    for i in range(len(side.lower)):
+        inside &= (side.lower[i] <= z[i]) & (z[i] <= side.upper[i])
+    return inside
 
-    ``primal`` is (lams, thetas, residuals, sigmas, taus) and ``dual`` is (u, X'u), a row for each point.
-    """
-    lams, thetas, residuals, sigmas, taus = primal
-    u, g = dual
+
+@kernel
+def _gaps(
+    rows: Side, columns: Side, y: np.ndarray, found: tuple, g: np.ndarray, spread: float, out: np.ndarray
+) -> None:
+    """Write the loss, the penalty and the relative gap of each point to the rows of ``out``."""
+    lams, thetas, residuals, sigmas, taus, u = found
     for k in range(len(lams)):
         force, fitted = dual_norm(rows, u[k]), 0.0
         for i in range(len(y)):
             fitted += abs(y[i] - residuals[k, i])
         cap = 10 * (spread + fitted / len(y))  # outliers count as if pulled in this far
-        rounding = 1e-15 * force / np.sqrt(len(u[k]))
+        rounding = DUAL_ROUNDING * force / np.sqrt(len(u[k]))
         loss, inflated, left, ur, a = _measure(rows, 1.0, residuals[k], u[k], sigmas[k], rounding, cap)
         penalty, _, right, gb, b = _measure(
             columns, lams[k], thetas[k], g[k], taus[k], ALLOWANCE * force, np.inf
@@ -117,8 +203,10 @@ def certify(
         if gap > objective:  # u = 0 is always feasible
             gap = objective
         out[0, k], out[1, k] = loss, penalty
-        gap -= 4e-15 * (abs(rows.offset) + lams[k] * abs(columns.offset))  # lowering f is exact only so far
+        gap -= OFFSET_ROUNDING * (abs(rows.offset) + lams[k] * abs(columns.offset))
         out[2, k] = 0.0 if gap <= 0 else gap / objective
+        if not (_admissible(rows, residuals[k], sigmas[k]) and _admissible(columns, thetas[k], taus[k])):
+            out[2, k] = np.inf
 
 
 @kernel

@@ -16,8 +16,8 @@ from ...terms.segments.prox import Graph, prox
 from ...terms.segments.side import T_END, TINY, A, B, Side, left_piece, owner, right_piece, slope, value
 from .factor import ACTIVE, RELEASED, RESTING, WASTED, Factor, follow, precondition
 from .tally import BEND, PUSH, SIGMA, SQUARE, UNCOUNTED, Tally, gram_times, loss, move, settle
+from .tolerances import STATIONARY
 
-PRECISION = 5e-13  # of the gradient, as a share of |x_j| |u|
 WHOLE, CUT, BLOCKED = 0, 1, 2
 
 
@@ -80,8 +80,8 @@ def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool) -> t
             strength[j], strongest = size, max(strongest, size)
         else:
             coefs.status[j], error, active = ACTIVE, max(error, size), active + 1
-    pulled = strongest > PRECISION
-    threshold = PRECISION if release else np.inf
+    pulled = strongest > STATIONARY
+    threshold = STATIONARY if release else np.inf
     while release and pulled:  # the strongest first: a crowd of correlated columns would mostly come back
         count = 0
         for size in strength:
@@ -258,9 +258,9 @@ def descend(
                     return row, True
                 continue
             error, free, pulled = _classify(tally, coefs, lam, release)
-            if error <= PRECISION and pulled:
+            if error <= STATIONARY and pulled:
                 error, free, pulled = _classify(tally, coefs, lam, pulled)
-            if not error > PRECISION or steps <= 0:
+            if not error > STATIONARY or steps <= 0:
                 break
             if free > len(factor.order):
                 return row, True
@@ -269,12 +269,12 @@ def descend(
                     coefs.ridge[j] += (damping + 1e-2 * error + 1e-10) * coefs.columns.metric[j]
             outcome = BLOCKED
             while outcome == BLOCKED:
-                _direct(tally, coefs, factor, min(max(error, 0.1 * PRECISION / error), 0.03))
+                _direct(tally, coefs, factor, min(max(error, 0.1 * STATIONARY / error), 0.03))
                 outcome = _project(tally, coefs, target)
             for j in range(width):
                 origin[j] = coefs.beta[j]
             before, release, damping, steps = objective, outcome == WHOLE, 0.1 * damping, steps - 1
-        if not error <= PRECISION:
+        if not error <= STATIONARY:
             return row, np.isnan(error)
         for j in range(width):
             points[row, j] = coefs.beta[j]

@@ -11,10 +11,10 @@ import numpy as np
 
 from ...compiled import blas
 from ...compiled.compile import inner
+from .tolerances import PIVOT
 
 RESTING, ACTIVE, RELEASED = 0, 1, 2
 SIZE, WASTED = 0, 1
-PIVOT = 1e-13  # a smaller share of its diagonal entry means that a column depends on the others
 
 
 class Factor(NamedTuple):

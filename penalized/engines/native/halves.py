@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...compiled import blas
 from ...compiled.compile import inner, kernel
 from ...terms.segments.prox import Graph, prox
 from ...terms.segments.side import Side
@@ -51,7 +52,7 @@ def _slide(half: Half, lam: float, change: np.ndarray, t: float, step: float, pr
 
 
 @kernel
-def search(halves: tuple, lams: tuple, changes: tuple, step: float, primal: bool, line: tuple) -> float:
+def search(halves: tuple, lams: tuple, changes: tuple, steps: tuple, primal: bool, line: tuple) -> float:
     """Move along a direction until the derivative has all but reached 0. Returns the length.
 
     ``line`` is the derivative at 0, and the constant and rate of its part that does not come from the sides.
@@ -61,7 +62,7 @@ def search(halves: tuple, lams: tuple, changes: tuple, step: float, primal: bool
     for trial in range(40):
         derivative = constant + rate * t
         for k in range(2):
-            derivative += _slide(halves[k], lams[k], changes[k], t, step, primal)
+            derivative += _slide(halves[k], lams[k], changes[k], t, steps[k], primal)
         if trial == 39 or (derivative <= -1e-4 * start if trial == 0 else 0.1 * start <= derivative <= 0):
             break
         miss = derivative - 0.05 * start  # regula falsi, with the Illinois rule
@@ -74,6 +75,22 @@ def search(halves: tuple, lams: tuple, changes: tuple, step: float, primal: bool
         for i in range(len(changes[k])):
             halves[k].point[i] = halves[k].scratch[i]
     return t
+
+
+@kernel
+def respond(
+    given: np.ndarray,
+    answer: np.ndarray,
+    change: np.ndarray,
+    diagonal: np.ndarray,
+    vector: np.ndarray,
+    sign: float,
+) -> None:
+    """Give a side ``change`` more, and move its answer by ``diagonal + sign * vector vector'`` of it."""
+    along = sign * blas.dot(vector, change)
+    for i in range(len(change)):
+        given[i] += change[i]
+        answer[i] += diagonal[i] * change[i] + along * vector[i]
 
 
 @kernel

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compiled.block import cross_products, products
-from ...terms.segments.side import T_END, TINY, B, derivatives
+from ...compiled.block import cross_products
+from ...terms.segments.side import T_END, TINY, B
 from .descent import Coefficients, descend
 from .factor import Factor
-from .setup import Point, Setup, Solutions, is_smooth
+from .setup import Point, Primals, Setup, is_smooth
 from .tally import CAUTION, FLOOR, MIRRORED, SIGMA, Tally
+from .tolerances import COLLAPSED
 
 WORK_PER_CALL = 1e9  # multiplications between chances to see Ctrl-C
 
@@ -27,7 +28,7 @@ def suits(setup: Setup, start: Point) -> bool:
     kinks = segments[segments[:, B] == 0, T_END]
     return bool(
         is_smooth(setup.rows)
-        and (start.sigma > 1e-6 * setup.spread or not setup.rows.budget)
+        and (start.sigma > 10 * COLLAPSED * setup.spread or not setup.rows.budget)
         and not (columns.budget and kinks.any())
         and (np.count_nonzero(start.theta) if kinks.size else width) <= _capacity(setup)
         and width <= (1200 if setup.sparse else max(4 * n, 1500))
@@ -37,7 +38,7 @@ def suits(setup: Setup, start: Point) -> bool:
 class Newton:
     """Solves on one working set. ``narrower`` solved on its first columns, and hands on what it built."""
 
-    def __init__(self, setup: Setup, start: Point, narrower: Newton | None, careful: bool) -> None:
+    def __init__(self, setup: Setup, start: Point, narrower: Newton | None, cautious: bool) -> None:
         self.setup, (n, width) = setup, setup.matrix.shape
         gram = np.zeros((width, width))
         if narrower is None:
@@ -50,15 +51,15 @@ class Newton:
         self.tally: Tally = Tally.open(setup.block, setup.y, setup.rows, setup.columns.metric, gram, held)
         self.coefs = Coefficients.at(setup.columns, start.theta)
         self.coefs.graph.scale[0] = max(start.tau, TINY)
-        self.tally.sums[SIGMA], self.tally.sums[FLOOR] = start.sigma, 1e-7 * setup.spread
+        self.tally.sums[SIGMA], self.tally.sums[FLOOR] = start.sigma, COLLAPSED * setup.spread
         self.tally.sums[MIRRORED] = narrower.tally.sums[MIRRORED] if narrower else 0
-        if careful:
+        if cautious:
             self.tally.sums[CAUTION] *= 10
         self.stuck = False
 
-    def solve(self, lams: np.ndarray, start: Point) -> Solutions:
+    def solve(self, lams: np.ndarray, start: Point) -> Primals:
         """Solutions at the first of ``lams``: all of them, unless it gets ``stuck``."""
-        setup, (n, width) = self.setup, self.setup.matrix.shape
+        n, width = self.setup.matrix.shape
         points = np.empty((len(lams) + 4, width + 2))
         steps = min(int(WORK_PER_CALL / (width * (n + 4 * width))) + 1, 2000)
         grid, theta, done, spent = np.concatenate([[np.nan, start.lam], lams]), start.theta, 0, 0
@@ -70,13 +71,4 @@ class Newton:
             done, spent = done + row - 2, spent + steps if row == 2 else 0
             self.stuck |= spent > 200 + 4 * width
             grid, theta = np.concatenate([[np.nan, np.nan], lams[done:]]), self.coefs.beta
-        thetas, sigmas, taus = (
-            solved[:done, :width].copy(),
-            solved[:done, -2].copy(),
-            solved[:done, -1].copy(),
-        )
-        residuals = products(thetas, setup.matrix, transposed=True)
-        np.subtract(setup.y, residuals, out=residuals)
-        u = np.empty_like(residuals)
-        derivatives(setup.rows, residuals, sigmas, u)
-        return Solutions(lams[:done], thetas, residuals, sigmas, taus, u)
+        return Primals(lams[:done], solved[:done, :width].copy(), *solved[:done, width:].T.copy())

@@ -10,9 +10,10 @@ import numpy as np
 from ...compiled.block import products
 from ...terms.segments.prox import Graph, prox
 from ...terms.segments.side import T_END, TINY, V_END, A, B, C, Side, derivatives
-from .certificate import dual_norm, gauge
-from .follower import Batch, Follower, check
+from .certificate import Batch, Certifier, dual_norm, gauge
+from .continuation import Continuation
 from .setup import Point, Setup, Solutions, at_zero, is_smooth, penalty_side
+from .tolerances import TIE
 
 
 def null_fit(setup: Setup, tol: float) -> Point:
@@ -28,7 +29,7 @@ def null_fit(setup: Setup, tol: float) -> Point:
         part,
         columns=penalty_side(side.segments, 0 * side.weights, side.metric, 0.0, 0.0, side.lower, side.upper),
     )
-    batch = Follower(part, _first_guess(part, rest[chosen]), tol).advance(np.ones(1))
+    batch = Continuation(part, _first_guess(part, rest[chosen]), tol).advance(np.ones(1))
     found, theta = batch.point(0), rest.copy()
     theta[chosen] = found.theta
     u = found.u * (batch.losses[0] > 0)
@@ -50,10 +51,9 @@ def best_scale(side: Side, z: np.ndarray) -> float:
     return float(graph.scale[0])
 
 
-def hold(setup: Setup, point: Point, lams: np.ndarray) -> Batch:
-    """Certify one point at each of ``lams``."""
-    fields = [np.repeat(np.asarray(field)[None], len(lams), axis=0) for field in point[1:]]
-    return check(setup, Solutions(np.array(lams), *fields[:-1]), fields[-1])
+def hold(setup: Setup, point: Point, lam: float) -> Batch:
+    """Certify a point at another lam."""
+    return Certifier(setup)(Solutions(*(np.array([field]) for field in point._replace(lam=lam)[:-1])))
 
 
 def _first_guess(setup: Setup, theta: np.ndarray) -> Point:
@@ -74,7 +74,7 @@ def _unique_dual(setup: Setup, point: Point) -> bool:
     if point.sigma > TINY and is_smooth(setup.rows):
         return True
     kinks = np.zeros(1) if point.sigma <= TINY else point.sigma * segments[segments[:, B] == 0, T_END]
-    rows = np.flatnonzero((np.abs(point.residual[:, None] - kinks) <= 1e-9 * setup.spread).any(axis=1))
+    rows = np.flatnonzero((np.abs(point.residual[:, None] - kinks) <= TIE * setup.spread).any(axis=1))
     free = np.flatnonzero(
         (columns.weights == 0) & (columns.lower < point.theta) & (point.theta < columns.upper)
     )
@@ -93,12 +93,12 @@ def _least_threshold(setup: Setup, null: Point, tol: float) -> Point:
     local = (
         setup if setup.columns.budget or null.theta[setup.columns.weights > 0].any() else _linearised(setup)
     )
-    top = hold(local, null, np.array([null.lam]))
+    top = hold(local, null, null.lam)
     loss, penalty = top.losses[0], top.penalties[0]
-    follower, lam, noise = Follower(local, null, tol), null.lam / 2, 1e-12 * loss
+    path, lam, noise = Continuation(local, null, tol), null.lam / 2, 1e-12 * loss
     tried: list[tuple[float, float, float]] = []
     for _ in range(100):
-        batch = follower.advance(np.array([lam]))
+        batch = path.advance(np.array([lam]))
         saved, paid = loss - batch.losses[0], batch.penalties[0] - penalty
         if paid > 0 and saved - lam * paid > (1.5 if tried else 100) * noise:
             tried.append((lam, paid, saved / paid))

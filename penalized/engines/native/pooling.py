@@ -24,11 +24,11 @@ class Pooling:
         self.bends = segments[0, [0, max(segments.shape[1] - 2, 0)], T_END]
         self.pays = len(segments) == 1 and not self.tails[:, A].any() and n > 8 * width and n * width > 50_000
 
-    def solve(self, lam: float, last: Point, before: Point | None, careful: bool) -> Point:
+    def solve(self, lam: float, last: Point, before: Point | None) -> Point:
         start = last.extrapolated(before, lam)
-        if careful or not self.pays or before is None or not 0 < lam < last.lam < before.lam < np.inf:
-            return self.whole.solve(lam, start, careful)
-        leverage, width = self.whole.leverage, len(start.theta)
+        if not self.pays or before is None or not 0 < lam < last.lam < before.lam < np.inf:
+            return self.whole.solve(lam, start)
+        leverage, width = self.setup.leverage, len(start.theta)
         depths = self._depths(start).max(axis=0) / leverage
         pace = np.log(last.lam / lam) / np.log(before.lam / last.lam)
         move = pace * np.sqrt(np.square((last.residual - before.residual) / leverage).mean())
@@ -44,7 +44,7 @@ class Pooling:
             reach *= 1.5
             if not reach > 0:
                 break
-        return self.whole.solve(lam, start, careful)
+        return self.whole.solve(lam, start)
 
     def _depths(self, point: Point) -> np.ndarray:
         """How far each row lies in the left tail and in the right one."""
@@ -68,7 +68,7 @@ class Pooling:
         method = Multipliers(part)
         method.misses = self.whole.misses
         duals = np.concatenate([start.u[loose], totals * slopes])
-        found = method.solve(lam, start._replace(residual=pool(start.residual), u=duals), False)
+        found = method.solve(lam, start._replace(residual=pool(start.residual), u=duals))
         self.whole.misses = method.misses
         residual = setup.y - products(found.theta[None], setup.matrix, transposed=True)[0]
         residual[loose], u[loose] = found.residual[: len(loose)], found.u[: len(loose)]

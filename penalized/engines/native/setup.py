@@ -13,6 +13,8 @@ from ...compiled.block import Block, add_outers, as_block, products, row_norms, 
 from ...model import Model
 from ...terms.segments.chain import read_table
 from ...terms.segments.side import T_END, A, B, C, E, Side
+from .halves import norm
+from .tolerances import COMPRESSIBLE
 
 _NONE = np.empty(0)
 
@@ -31,6 +33,24 @@ class Setup:
     def block(self) -> Block:
         return as_block(self.matrix)
 
+    @cached_property
+    def size(self) -> float:
+        """The weighted norm of y, or 1 if that is 0."""
+        return norm(self.y, self.rows.metric) or 1.0
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        """How much of an error in the fit can fall on each row."""
+        squares = np.empty(len(self.y))
+        row_norms(self.block, 1 / self.columns.metric, squares)
+        return np.sqrt(squares / self.matrix.shape[1] + 1 / self.rows.weights.sum())
+
+    @property
+    def narrow(self) -> bool:
+        """Whether the columns are so few that choosing among them would cost more than it saves."""
+        n, width = self.matrix.shape
+        return width <= max(min(n, 300), 40)
+
     @property
     def sparse(self) -> bool:
         return not isinstance(self.matrix, np.ndarray)
@@ -41,8 +61,17 @@ class Setup:
         return Setup(matrix, self.y, self.rows, self.columns.take(which), self.spread)
 
 
+class Primals(NamedTuple):
+    """Coefficients and scales at several lams, a row each. Scales are 1 unless fitted."""
+
+    lams: np.ndarray
+    thetas: np.ndarray
+    sigmas: np.ndarray
+    taus: np.ndarray
+
+
 class Solutions(NamedTuple):
-    """Solutions at several lams, a row each. Scales are 1 unless fitted."""
+    """As `Primals`, with residuals and a dual point."""
 
     lams: np.ndarray
     thetas: np.ndarray
@@ -158,7 +187,7 @@ def _compress(setup: Setup) -> Setup:
     gram /= units[:, None] * units
     np.fill_diagonal(gram, 1.0)
     # Forming the Gram matrix squares the condition number, and the certificate would not see the loss.
-    if not blas.cholesky(gram, width + 1) or dpocon(gram.T, 1.0)[0] < 1e-6:
+    if not blas.cholesky(gram, width + 1) or dpocon(gram.T, 1.0)[0] < COMPRESSIBLE:
         return setup
     triangle = np.tril(gram).T * roots
     ones = np.ones(width + 1)

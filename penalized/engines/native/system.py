@@ -1,6 +1,8 @@
 """The Newton system of the method of multipliers: ``K' outer K + inner``, in the columns of K.
 
-Each of ``outer`` and ``inner`` is a diagonal plus or minus a rank-one term.
+Each of ``outer`` and ``inner`` is a diagonal plus or minus a rank-one term. The system is solved by
+Cholesky's factor of a Gram matrix that follows the weights; by QR where that has lost the digits a step
+needs; and by conjugate gradients if K is large and sparse.
 """
 
 from __future__ import annotations
@@ -21,9 +23,10 @@ from ...compiled.block import (
     transposed_times,
 )
 from ...compiled.compile import kernel
+from .orthogonal import triangular_factor
+from .tolerances import JITTER, JITTER_SHARE, LAG
 
-JITTER = 1e-13  # of the diagonal, so that a singular system still factors
-LAG = 1e-5  # a row whose weight has changed by less than this share is left as it is
+ROUGH = 0.02  # the accuracy of a step that only looks for the right segments, and is not worth a QR
 LARGEST_FACTORED = 2000  # for sparse data
 
 
@@ -34,6 +37,7 @@ class System:
         self.height, self.size = matrix.shape
         self.gram, self.held, self.wear = np.empty((0, 0)), np.zeros(self.height), 0.0
         self.flipped: Block | None = None
+        self.orthogonal = False  # whether the present factor came from QR
 
     def times(self, x: np.ndarray) -> np.ndarray:
         out = np.empty(self.height)
@@ -58,16 +62,23 @@ class System:
             self.diagonal += inner[0] + JITTER * self.diagonal
             return
         multiple = self._update_gram(outer[0])
-        for jitter in (JITTER, 1e-11, 1e-9, 1e-6, 1e-3, 1.0):
-            _assemble(self.gram, multiple, inner[0], self.vectors, self.sign, jitter, self.lower)
-            if blas.cholesky(self.lower, self.size):
-                break
+        _assemble(self.gram, multiple, inner[0], self.vectors, self.sign, self.jitter, self.lower)
+        self.orthogonal = False
+        if not blas.cholesky(self.lower, self.size):
+            self._factor_by_qr()
+
+    def _factor_by_qr(self) -> None:
+        self.lower, self.orthogonal = (
+            triangular_factor(self.matrix, self.outer, self.inner, self.sign).T,
+            True,
+        )
 
     def _update_gram(self, wanted: np.ndarray) -> float:
         """Make a multiple of ``gram`` equal K' diag(wanted) K, by the rows that differ if they are few."""
         if not self.gram.size:
             self.gram, self.lower = np.zeros((self.size, self.size)), np.empty((self.size, self.size))
             self.rows, self.amounts = np.empty(self.height, np.int64), np.empty(self.height)
+            self.jitter = np.empty(self.size)
         multiple, self.wear = _follow(
             self.block, self.gram, self.held, wanted, self.sizes, self.wear, self.rows, self.amounts
         )
@@ -82,6 +93,9 @@ class System:
             self.set(self.outer, self.inner)
         x = rhs.copy()
         blas.solve_factored(self.lower, self.size, x)
+        if accuracy < ROUGH and not self.orthogonal and _rests_on_jitter(x, rhs, self.jitter):
+            self._factor_by_qr()
+            return self.solve(rhs, accuracy)
         return x
 
     def _iterate(self, rhs: np.ndarray, accuracy: float) -> tuple[np.ndarray, bool]:
@@ -150,15 +164,26 @@ def _assemble(
     diagonal: np.ndarray,
     vectors: np.ndarray,
     sign: float,
-    jitter: float,
+    jitter: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Write the system to ``out``, and to ``jitter`` what was added to its diagonal."""
     a, b = vectors[0], vectors[1]
     for i in range(len(out)):
         source, row = gram[i], out[i]
         for j in range(i + 1):
             row[j] = multiple * source[j] + sign * (a[i] * a[j] + b[i] * b[j])
-        row[i] += diagonal[i] + jitter * (multiple * abs(source[i]) + a[i] * a[i] + b[i] * b[i])
+        jitter[i] = JITTER * (multiple * abs(source[i]) + a[i] * a[i] + b[i] * b[i])
+        row[i] += diagonal[i] + jitter[i]
+
+
+@kernel
+def _rests_on_jitter(x: np.ndarray, rhs: np.ndarray, jitter: np.ndarray) -> bool:
+    """Whether the jitter is a notable share of the curvature along the solution x, which is x'rhs."""
+    added = 0.0
+    for j in range(len(x)):
+        added += jitter[j] * x[j] * x[j]
+    return added > JITTER_SHARE * blas.dot(x, rhs)
 
 
 @kernel

@@ -1,0 +1,102 @@
+"""Follows a path on a working set of columns, and certifies it on all of them, a batch of lams at a time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from . import newton
+from .certificate import Batch, Certifier
+from .pooling import Pooling
+from .screening import WorkingSet
+from .setup import Point, Primals, Setup, Solutions
+from .tolerances import LOOSEST_GAP
+
+SPAN = 0.6  # the working set is chosen for lams down to this share of the last one solved
+MULTIPLIER_BATCH = 5  # lams that the method of multipliers solves between certificates
+
+
+class Continuation:
+    """Holds the last solution and whatever the methods built on the way to it."""
+
+    def __init__(self, setup: Setup, start: Point, tol: float) -> None:
+        self.setup, self.tol = setup, min(tol, LOOSEST_GAP)
+        self.last: Point = start
+        self.before: Point | None = None
+        self.working, self.certify = WorkingSet(setup, start.theta), Certifier(setup)
+        self.newton: newton.Newton | None = None
+        self.multipliers: Pooling | None = None
+        self.cautious = False  # whether the descent has ever been wrong about a row's piece
+        self.pause, self.backoff = 0, 1  # lams until the descent is tried again, and the next such pause
+
+    def advance(self, lams: np.ndarray) -> Batch:
+        """Solutions at one or more of the first ``lams``. Only a lone one can be uncertified."""
+        if not self.working.whole:
+            for _ in range(16):  # stepping stones, so that the working set stays small
+                if not 0 < lams[0] < 0.8 * SPAN * self.last.lam < np.inf:
+                    break
+                self._advance(np.array([SPAN * self.last.lam]))
+            lams = lams[: max(np.count_nonzero(lams >= SPAN * self.last.lam), 1)]
+            self.working.screen(self.last, self.before, float(lams[-1]))
+        n, width = self.setup.matrix.shape
+        # Two n-vectors a lam, within an eighth of the memory of X when that is large.
+        return self._advance(lams[: max(1_000_000 // n, min(width, 600) // 17, 1)])
+
+    def _advance(self, lams: np.ndarray) -> Batch:
+        batch = self._certified(lams)
+        if np.isfinite(batch.gaps[0]):
+            self.before = batch.point(-2) if len(batch.gaps) > 1 else self.last
+            self.last = batch.point(-1)
+        return batch
+
+    def _certified(self, lams: np.ndarray) -> Batch:
+        """The leading solutions that pass the certificate, or else the best one at the first lam."""
+        start, restarted, failed = self.last, False, []
+        while True:
+            found = self._descend(lams, start) or self._use_multipliers(lams, start)
+            batch = self.certify(found._replace(thetas=self.working.spread_out(found.thetas)))
+            good = batch.gaps <= self.tol
+            count = len(good) if good.all() else int(good.argmin())
+            widened = count < len(good) and self.working.add_violators(batch, count)
+            if count:
+                return batch.first(count)
+            if widened:
+                start = batch.point(0)
+                continue
+            failed.append(batch.first(1))
+            if isinstance(found, Solutions):
+                return min(failed, key=lambda one: np.nan_to_num(one.gaps[0], nan=np.inf))
+            if restarted:
+                self._pause_descent()
+            # The descent's running sums may have drifted, or missed a row that changed piece.
+            self.newton, self.cautious, restarted, lams = None, True, True, lams[:1]
+
+    def _descend(self, lams: np.ndarray, start: Point) -> Primals | None:
+        """Newton descent at as many lams as it can solve, if any."""
+        part, start = self.working.part, start.take(self.working.columns)
+        # Unpenalised fits are refined on true residuals, which a Gram matrix cannot do.
+        if self.pause > 0 or lams[0] == 0 or not newton.suits(part, start):
+            return None
+        if self.newton is None or self.newton.setup is not part:
+            self.newton = newton.Newton(part, start, self.newton, self.cautious)
+        found = self.newton.solve(lams[lams > 0], start)
+        if self.newton.stuck:
+            self._pause_descent()
+        self.working.generous = False
+        return found if len(found.lams) else None
+
+    def _pause_descent(self) -> None:
+        self.newton, self.pause, self.backoff = None, self.backoff, 2 * self.backoff
+
+    def _use_multipliers(self, lams: np.ndarray, start: Point) -> Solutions:
+        working = self.working
+        before = self.before.take(working.columns) if self.before and start is self.last else None
+        if self.multipliers is None or self.multipliers.setup is not working.part:
+            self.multipliers = Pooling(working.part)
+        lams = lams[: min(self.pause, MULTIPLIER_BATCH) if self.pause > 0 else MULTIPLIER_BATCH]
+        self.pause -= len(lams)
+        working.generous = self.setup.rows.segments.shape[1] > 1 or not self.setup.sparse
+        start, points = start.take(working.columns), []
+        for lam in lams.tolist():
+            before, start = start, self.multipliers.solve(lam, start, before)
+            points.append(start[:-1])
+        return Solutions(*map(np.array, zip(*points, strict=True)))
