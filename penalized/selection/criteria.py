@@ -38,11 +38,12 @@ def criterion_curve(
     residuals: np.ndarray,
     df: np.ndarray,
     noise_sd: float | None,
-    unpenalised: Callable[[], Fit],
+    unpenalised: Callable[[], Fit | None],
 ) -> Curve:
     """Score k fits to ``model.data``, given their (k, n) residuals and their degrees of freedom.
 
-    ``unpenalised`` gives the fit to all columns. It is called only to estimate the noise.
+    ``unpenalised`` gives the fit to all columns, or None if that cannot be certified. It is called only to
+    estimate the noise.
     """
     data = model.data
     loss, n = Loss(model.loss, data.weight, data.spread), data.observations
@@ -55,13 +56,14 @@ def criterion_curve(
         return Curve(_gcv(loss, residuals, df, n), df=df, eligible=eligible)
     if noise_sd is not None:
         source = "as given"
-    elif crowded:
+    elif not crowded and (full := unpenalised()) is not None:
+        noise_sd, source = full.noise_sd, "estimated from the unpenalised fit"
+    else:
         i = Curve(_gcv(loss, residuals, df, n), eligible=eligible).pick()
         sigma = model.loss.weighted(data.weight).best_scale(residuals[i])
         noise_sd = measure_noise(model, thetas[i], residuals[i], sigma, df[i]).sd
-        source = "estimated from the fit that GCV chooses, as there are too few rows to fit all columns"
-    else:
-        noise_sd, source = unpenalised().noise_sd, "estimated from the unpenalised fit"
+        why = "there are too few rows to fit all columns" if crowded else "lam=0 could not be certified"
+        source = f"estimated from the fit that GCV chooses, as {why}"
     sd = float(noise_sd) or 1e-9 * data.spread  # an exact fit leaves only rounding
     squares, variance = _as_squares(loss, residuals, sd, n)
     if method == "stein":

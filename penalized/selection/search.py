@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import CertificationError
 from ..freedom import degrees_of_freedom, residuals_of
 from ..model import Model
 from ..path import Tracer, read_lams
-from ..results import Path
+from ..results import Fit, Path
 from .choice import Curve, Selection
 from .criteria import criterion_curve, require_noise_model
 from .folds import Fold, held_out_residuals
@@ -30,7 +31,13 @@ def select(tracer: Tracer, rules: Rules, lams: Any, n_lams: int) -> Selection:
     model, method = tracer.model, rules.method
     if method != "cv":
         require_noise_model(model, method)
-    unpenalised = cache(lambda: tracer.solve(0.0))
+
+    @cache
+    def unpenalised() -> Fit | None:
+        try:
+            return tracer.solve(0.0)
+        except CertificationError:
+            return None
 
     def evaluate(grid: np.ndarray, before: tuple[Path, Curve] | None) -> tuple[Path, Curve]:
         if rules.folds:
@@ -53,7 +60,10 @@ def select(tracer: Tracer, rules: Rules, lams: Any, n_lams: int) -> Selection:
     for _ in range(EXTENSIONS if lams is None else 0):
         if (more := _beyond(tracer, method, path, curve)) is None:
             break
-        path, curve = evaluate(more, (path, curve))
+        try:
+            path, curve = evaluate(more, (path, curve))
+        except CertificationError:  # nobody asked for these lams: choose among those that are certified
+            break
     return Selection(method, rules.rule, path, path.lams, curve, curve.pick(rules.rule, -path.lams))
 
 

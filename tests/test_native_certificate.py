@@ -1,0 +1,95 @@
+"""The native certificate takes nothing on trust, and only lams that were asked for can abort a selection."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cases import BERHU, HUBER, L1, L2, build, sample, some_pairs
+
+import penalized as pz
+from penalized.engines import native
+from penalized.engines.native.multipliers import Multipliers
+from penalized.engines.native.newton import Newton
+
+
+def corrupt(monkeypatch, owner, name, change):
+    """Pass what a function returns through ``change``."""
+    honest = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: change(honest(*arguments)))
+
+
+def assert_refused(problem, lam):
+    with pytest.raises(pz.CertificationError) as caught:
+        problem.solve(lam)
+    return caught.value.best
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (20, 90)], ids=["tall", "wide"])
+@some_pairs((L2, L1), (L1, L1), (HUBER, BERHU))
+def test_coefficients_that_do_not_give_the_residuals_are_refused(pair, shape, monkeypatch):
+    case = sample(pair, *shape)
+    problem = build(case)
+    lam = 0.3 * problem.lam_max
+    corrupt(monkeypatch, Newton, "solve", lambda found: found._replace(thetas=1.01 * found.thetas))
+    corrupt(monkeypatch, Multipliers, "solve", lambda found: found._replace(theta=1.01 * found.theta))
+    best = assert_refused(problem, lam)
+    assert best.objective >= case.objective(lam, best.coef, best.intercept) * (1 - 1e-12)
+
+
+@pytest.mark.parametrize("field", ["y", "matrix"])
+def test_a_solution_for_other_data_is_refused(field, monkeypatch):
+    problem, honest = build(sample((L1, L1), 20, 90)), Multipliers.__init__
+    lam = 0.3 * problem.lam_max
+
+    def misled(self, setup):
+        honest(self, replace(setup, **{field: 1.01 * getattr(setup, field)}))
+
+    monkeypatch.setattr(Multipliers, "__init__", misled)
+    assert assert_refused(problem, lam).gap > 1e-6
+
+
+def test_a_corrupted_null_fit_is_not_returned(monkeypatch):
+    case = sample((L2, L1))
+    corrupt(monkeypatch, native, "null_fit", lambda null: null._replace(theta=null.theta + np.eye(7)[-1]))
+    assert build(case).solve(1e6).intercept == pytest.approx(case.y.mean())
+
+
+def test_coefficients_beyond_their_bounds_are_refused(monkeypatch):
+    bounded, free = (build(sample((L1, L1), upper=upper)) for upper in (0.5, None))
+    solutions = []
+    corrupt(monkeypatch, Multipliers, "solve", lambda found: solutions.append(found) or found)
+    assert free.solve(1.0).coef.max() > 0.5
+    unbounded = solutions[-1]
+    corrupt(monkeypatch, Multipliers, "solve", lambda found: unbounded if len(found.theta) > 1 else found)
+    assert_refused(bounded, 1.0)
+
+
+def fail_below(monkeypatch, least):
+    def doubt(points):
+        return points._replace(gaps=np.where(points.lams < least, 1.0, points.gaps))
+
+    corrupt(monkeypatch, native.NativeEngine, "_points", doubt)
+
+
+@pytest.mark.parametrize("method", ["cv", "gcv", "bic"])
+def test_an_uncertified_extension_is_dropped(method, monkeypatch):
+    X = sample().X
+    problem = pz.Problem(X, X.sum(axis=1) + 1e-4 * np.random.default_rng(1).normal(size=40), pz.L2(), pz.L1())
+    grid = problem.path().lams
+    assert problem.select(method).lams.min() < 0.1 * grid[-1]
+    fail_below(monkeypatch, 0.5 * grid[-1])
+    choice = problem.select(method)
+    np.testing.assert_allclose(choice.lams, grid)
+    assert choice.fit.gap <= 1e-8
+    with pytest.raises(pz.CertificationError):
+        problem.select(method, lams=0.1 * grid)
+
+
+def test_the_noise_comes_from_gcv_when_lam_zero_is_uncertified(monkeypatch):
+    problem = build(sample((L2, L1)))
+    lams = np.geomspace(100, 0.1, 20)
+    expected = problem.select("gcv", lams=lams).fit.noise_sd
+    fail_below(monkeypatch, 1e-300)
+    choice = problem.select("bic", lams=lams)
+    assert choice.noise_sd == pytest.approx(expected)
+    assert "lam=0 could not be certified" in choice.curve.noise_source
