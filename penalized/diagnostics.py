@@ -14,6 +14,7 @@ from .response import two_sided
 from .spelling import square_weights
 
 KINDS = ("zero", "at bound", "unpenalised", "lasso-like", "ridge-like", "elastic", "non-zero")
+JOINT_KINDS = ("grouped", "clustered", "knot")  # each takes the place of those before it
 CUTOFF = 3.0  # in standard deviations; Gaussian noise passes it in 0.27% of rows
 LEVERAGE_COLUMNS = 50
 LEVERAGE_SAMPLE = 4000
@@ -116,7 +117,7 @@ def find_high_leverage(data: Data, theta: np.ndarray) -> np.ndarray:
     live = np.flatnonzero(data.weight > 0)
     n, varying = len(live), np.flatnonzero(data.sd > 0)
     k = min(len(varying), LEVERAGE_COLUMNS, n // 5)
-    if not k:
+    if not k or data.signal:
         return np.zeros(data.n, bool)
     effect = np.abs(theta[: data.p] * data.sd / data.unit)[varying]
     Z = dense_columns(data.design, np.sort(varying[np.argsort(-effect, kind="stable")[:k]]))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .atoms import Atom, Berhu, Huber
-from .data import Data, RowNames, Rows, per_column, read_rows
+from .data import Data, RowNames, Rows, per_column, read_rows, read_signal
 from .model import Model
 from .path import EngineChoice, Tracer, choose_engine
 from .results import Fit, Path
@@ -42,6 +42,19 @@ def read_loss(loss: Atom, rows: Rows, fit_intercept: bool, standardize: bool) ->
     return simplify(loss, len(rows.y)), rows.to_data(fit_intercept, standardize, own)
 
 
+def _refuse_for_a_signal(fit_intercept: bool | None, standardize: bool) -> None:
+    if fit_intercept:
+        raise ValueError(
+            "A signal (X=None) has no intercept: each row has a coefficient of its own, which already holds "
+            "the level. Drop fit_intercept. A penalty on differences, such as L1().diff(), leaves it free."
+        )
+    if standardize:
+        raise ValueError(
+            "A signal (X=None) has no columns to standardise: its coefficients are all in the units of y. "
+            "Drop standardize."
+        )
+
+
 class Problem:
     """Minimise ``loss(y - intercept - X @ coef) + lam * penalty(coef)``.
 
@@ -52,6 +65,8 @@ class Problem:
     Parameters
     ----------
     X : (n, p) array, SciPy sparse matrix, or pandas or polars frame
+        None stands for the identity: y is then a signal, ``coef`` is the fitted signal, and there is no
+        intercept.
     y : (n,) response
     loss, penalty : Atom
         Owen's hybrid by default. The loss's own ``weights`` act as ``sample_weight``.
@@ -59,7 +74,8 @@ class Problem:
         Multiplies each row's loss. The sample size stays the number of rows of positive weight.
     counts : (n,) whole numbers, optional
         Row i stands for ``counts[i]`` observations, as if it were repeated.
-    fit_intercept : bool
+    fit_intercept : bool, optional
+        By default there is one, unless X is None.
     standardize : bool
         Apply the penalty to ``coef * sd``, with the weighted 1/n standard deviations of the columns.
         Results, bounds and constraints stay in the data's units.
@@ -88,7 +104,7 @@ class Problem:
         *,
         sample_weight: Any = None,
         counts: Any = None,
-        fit_intercept: bool = True,
+        fit_intercept: bool | None = None,
         standardize: bool = False,
         lower: Any = None,
         upper: Any = None,
@@ -99,7 +115,11 @@ class Problem:
             raise TypeError(
                 "constraints must be a function of coef, such as lambda coef: [coef[0] >= coef[1]]."
             )
-        loss, data = read_loss(loss, read_rows(X, y, sample_weight, counts), fit_intercept, standardize)
+        if X is None:
+            _refuse_for_a_signal(fit_intercept, standardize)
+        rows = read_signal(y, sample_weight, counts) if X is None else read_rows(X, y, sample_weight, counts)
+        intercept = X is not None if fit_intercept is None else fit_intercept
+        loss, data = read_loss(loss, rows, intercept, standardize)
         columns = data.columns
         self.model = Model(
             data,
@@ -120,7 +140,8 @@ class Problem:
 
     def __repr__(self) -> str:
         model, data = self.model, self.model.data
-        return f"Problem({data.n} x {data.p}, loss={model.loss!r}, penalty={model.penalty!r})"
+        shape = f"signal of {data.n}" if data.signal else f"{data.n} x {data.p}"
+        return f"Problem({shape}, loss={model.loss!r}, penalty={model.penalty!r})"
 
     @property
     def lam_max(self) -> float:

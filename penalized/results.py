@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 import numpy as np
 
 from . import plot as figures
-from .diagnostics import KINDS, Noise, classify, find_high_leverage, measure_noise
+from .diagnostics import JOINT_KINDS, KINDS, Noise, classify, find_high_leverage, measure_noise
 from .model import Model
 from .summary import Summary, summarize
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+
+    from .freedom.pattern import Pattern
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -45,6 +47,25 @@ class _Result:
     def names(self) -> list[str]:
         """The name of each coefficient: a column, a level such as ``region[west]``, or ``x0``, ``x1``, ..."""
         return self.model.data.columns.names
+
+    def _times(self, X: Any, coefs: np.ndarray) -> np.ndarray:
+        """A new array, ``X @ coefs``. For a signal X is the identity, and must not be given."""
+        data = self.model.data
+        if data.signal and X is not None:
+            raise ValueError(
+                "A signal (X=None) has no columns for new rows: predict() gives the fitted signal. To fill "
+                "in other points, include them in y with a sample_weight of 0."
+            )
+        if X is None and not data.signal:
+            raise TypeError("predict needs X, the rows to predict. Only a signal (X=None) has none.")
+        return coefs.copy() if data.signal else data.columns.encode(X) @ coefs
+
+    @property
+    def _observed(self) -> tuple[Any, np.ndarray]:
+        """A signal's times, which are its index if that can be an axis, and y, with NaN at weight 0."""
+        data = self.model.data
+        timed = data.index is not None and data.index.dtype.kind in "iufM"
+        return data.index if timed else np.arange(data.n), np.where(data.weight > 0, data.y, np.nan)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Building it anew drops what is cached, and makes the arrays read-only again.
@@ -112,12 +133,13 @@ class Fit(_Result):
     def intercept(self) -> float:
         return float(self._user[1])
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any = None) -> np.ndarray:
         """``intercept + X @ coef``, of shape (m,), for m new rows.
 
         A data frame is aligned by column name. One row may be a vector, a pandas Series or a dict.
+        For a signal, give no X: the result is the fitted signal.
         """
-        return self.model.data.columns.encode(X) @ self.coef + self.intercept
+        return self._times(X, self.coef) + self.intercept
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -130,9 +152,24 @@ class Fit(_Result):
         """(p,) how the penalty treats each coefficient.
 
         One of "zero", "lasso-like" (the penalty is linear there), "ridge-like" (quadratic), "elastic"
-        (both), "unpenalised", "at bound" and, for a penalty that is not piecewise quadratic, "non-zero".
+        (both), "unpenalised", "at bound", "grouped" (in a non-zero group), "clustered" (tied to another),
+        "knot" (where a trend bends) and, failing all these, "non-zero".
         """
-        return _read_only(np.array(KINDS)[classify(self.model, self.theta, self.lam, self.tau)])
+        kinds = classify(self.model, self.theta, self.lam, self.tau)
+        if pattern := self._pattern:
+            free = kinds > KINDS.index("at bound")
+            for k, chosen in enumerate((pattern.grouped & free, pattern.clustered & free, pattern.knots)):
+                if chosen is not None:
+                    kinds[chosen] = len(KINDS) + k
+        return _read_only(np.array(KINDS + JOINT_KINDS)[kinds])
+
+    @cached_property
+    def _pattern(self) -> Pattern | None:
+        if self.model.penalty_table and self.model.constraints is None:
+            return None
+        from .freedom.pattern import find_pattern
+
+        return find_pattern(self.model, self.theta, self.residuals, self.lam)
 
     @cached_property
     def df(self) -> float:
@@ -146,7 +183,7 @@ class Fit(_Result):
     def _known_df(self) -> float | None:
         try:
             return self.df
-        except ValueError:  # under general constraints, for one; the rest of a summary still holds
+        except ValueError:  # under curved constraints, for one; the rest of a summary still holds
             return None
 
     @cached_property
@@ -186,17 +223,24 @@ class Fit(_Result):
 
     def summary(self, max_rows: int = 30) -> Summary:
         """A report, as text or notebook HTML, listing up to ``max_rows`` of the largest coefficients."""
-        return summarize(self, self._known_df, self._noise.estimable, max_rows)
+        return summarize(self, self._pattern, self._known_df, self._noise.estimable, max_rows)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each coefficient, by name: ``coef``, ``standardized`` (coef times sd) and ``kind``."""
+        """A row for each coefficient, by name: ``coef``, ``standardized`` (coef times sd) and ``kind``.
+
+        For a signal: ``y``, ``coef`` and ``kind``, by row label.
+        """
         import pandas as pd
 
-        columns = {"coef": self.coef, "standardized": self.coef * self.model.data.sd, "kind": self.kinds}
+        if (data := self.model.data).signal:
+            return pd.DataFrame({"y": data.user_y(), "coef": self.coef, "kind": self.kinds}, index=data.index)
+        columns = {"coef": self.coef, "standardized": self.coef * data.sd, "kind": self.kinds}
         return pd.DataFrame(columns, index=self.names)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw residuals against fitted values, marking the outliers."""
+        """Draw residuals against fitted values, or a signal and its fit, marking the outliers."""
+        if self.model.data.signal:
+            return figures.signal(*self._observed, self.coef, self.outliers, ax=ax)
         data, (_, centre, limit, _) = self.model.data, self._noise
         rows = np.flatnonzero(data.weight > 0)
         residuals = self.residuals[rows]
@@ -289,9 +333,9 @@ class Path(_Result):
         """(k,) intercepts."""
         return _read_only(self._user[1])
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any = None) -> np.ndarray:
         """(m, k) predictions for m new rows, a column for each lam. X is read as in `Fit.predict`."""
-        predictions = self.model.data.columns.encode(X) @ self.coefs.T
+        predictions = self._times(X, self.coefs.T)
         predictions += self.intercepts
         return predictions
 
@@ -313,11 +357,16 @@ class Path(_Result):
         """Draw each ``coef * sd`` against ``x``, which is "lam" or "norm", the sum of their magnitudes.
 
         Up to ``max_labels`` of the largest curves are named. If the penalty has a linear and a quadratic
-        part, as berhu does, they are thick where they are ridge-like.
+        part, as berhu does, they are thick where they are ridge-like. A signal is drawn with up to five of
+        its fits instead.
         """
         if x not in ("lam", "norm"):
             raise ValueError(f'x must be "lam" or "norm", not {x!r}.')
         path = self._falling()
+        if self.model.data.signal:
+            if x != "lam":
+                raise ValueError("A signal is drawn against its rows, with a curve for each lam. Drop x.")
+            return figures.signals(*self._observed, path.lams, path.coefs, ax=ax)
         values = path.coefs * self.model.data.sd
         points = zip(path.thetas, path.lams, path.taus, strict=True)
         # At lam = 0 the curves go on as they came, so the kinds are those of a vanishing penalty.

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .data import Data, listing
-from .diagnostics import KINDS
+from .diagnostics import JOINT_KINDS, KINDS
+
+if TYPE_CHECKING:
+    from .freedom.pattern import Pattern
 
 
 class Summary(str):
@@ -26,7 +29,9 @@ class Summary(str):
         return self._html
 
 
-def summarize(fit: Any, df: float | None, noise_estimable: bool, max_rows: int) -> Summary:
+def summarize(
+    fit: Any, pattern: Pattern | None, df: float | None, noise_estimable: bool, max_rows: int
+) -> Summary:
     """Describe a `Fit`, listing at most ``max_rows`` coefficients."""
     if not isinstance(max_rows, Integral) or max_rows < 0:
         raise ValueError(f"max_rows must be a whole number, 0 or more, not {max_rows!r}.")
@@ -37,34 +42,75 @@ def summarize(fit: Any, df: float | None, noise_estimable: bool, max_rows: int) 
     if fit.engine == "subset":
         title = f"Best subset of size {np.count_nonzero(fit.coef)}, by least squares"
     caveat = "not counting the search" if fit.engine == "subset" else model.df_caveat
-    counts = ((np.count_nonzero(fit.kinds == kind), kind) for kind in KINDS)
+    counts = ((np.count_nonzero(fit.kinds == kind), kind) for kind in KINDS + JOINT_KINDS)
     scales = [("sigma", fit.sigma, model.loss), ("tau", fit.tau, model.penalty)]
     facts = [
         ["rows", _sample(data)],
         ["coefficients", ", ".join(f"{count:,} {kind}" for count, kind in counts if count)],
+        *(_structure(data, pattern) if pattern else ()),
         ["lam", f"{fit.lam:.6g}" + ", on standardised columns" * data.standardize],
         *([name, f"{value:.4g}"] for name, value, atom in scales if atom.fitted),
         ["df", "not available" if df is None else f"{df:.4g}" + (f", {caveat}" if caveat else "")],
         *_noise(fit, df, noise_estimable),
-        ["high leverage", _rows(data, fit.high_leverage)],
+        *([] if data.signal else [["high leverage", _rows(data, fit.high_leverage)]]),
         ["objective", f"{fit.objective:.8g}, gap {fit.gap:.1e}, {fit.engine} engine"],
     ]
+    table, notes = _signal(fit, pattern, max_rows) if data.signal else _coefficients(fit, max_rows)
+    return _lay_out(title, facts, table, "<>><", notes + _cautions(fit, noise_estimable or df is None))
 
+
+def _coefficients(fit: Any, max_rows: int) -> tuple[list[list[str]], list[str]]:
+    """A table of the largest coefficients, and a note on the others."""
+    data = fit.model.data
     names, effects = fit.names, fit.coef * data.sd
-    shown = np.arange(data.p)
-    if data.p > max_rows:
-        shown = np.flatnonzero(fit.coef)
-        shown = shown[np.argsort(-np.abs(effects[shown]), kind="stable")[:max_rows]]
+    shown = np.arange(data.p) if data.p <= max_rows else _largest(effects, fit.coef != 0, max_rows)
     table = [["", "coef", "coef * sd", "kind"]]
     table += [["(intercept)", f"{fit.intercept:.5g}", "", ""]] * data.fit_intercept
     table += [[names[j], f"{fit.coef[j]:.5g}", f"{effects[j]:.4g}", str(fit.kinds[j])] for j in shown]
-    notes = _cautions(fit, noise_estimable or df is None)
-    if len(shown) < data.p:
-        smaller = np.count_nonzero(fit.coef) - len(shown)
-        left_out = (smaller, "smaller"), (data.p - len(shown) - smaller, "zero")
-        what = " and ".join(f"{count:,} {kind}" for count, kind in left_out if count)
-        notes.insert(0, f"Not shown: {what} coefficients. to_frame() has them all.")
-    return _lay_out(title, facts, table, "<>><", notes)
+    smaller = np.count_nonzero(fit.coef) - np.count_nonzero(fit.coef[shown])
+    left_out = (smaller, "smaller"), (data.p - len(shown) - smaller, "zero")
+    what = " and ".join(f"{count:,} {kind}" for count, kind in left_out if count)
+    return table, [f"Not shown: {what} coefficients. to_frame() has them all."] * bool(what)
+
+
+def _signal(fit: Any, pattern: Pattern | None, max_rows: int) -> tuple[list[list[str]], list[str]]:
+    """A table of the rows at which most happens, and a note on how they were chosen."""
+    data, shown, notes = fit.model.data, np.arange(len(fit.coef)), []
+    if data.n > max_rows:
+        size, among, what = fit.coef, fit.coef != 0, "largest fitted values"
+        if pattern and pattern.knots is not None:
+            size, among, what = np.pad(np.diff(fit.coef, 2), 1), pattern.knots, "sharpest knots"
+        elif pattern and pattern.clustered.any():
+            size, what = np.diff(fit.coef, prepend=np.inf), "first row and the largest jumps"
+            among = np.diff(pattern.cluster, prepend=-2) != 0
+        shown = np.sort(_largest(size, among, max_rows))
+        notes = [f"Shown: the {what}, {len(shown):,} of {data.n:,} rows. to_frame() has them all."]
+    rows = zip(_labels(data, shown), data.y[shown], fit.coef[shown], fit.kinds[shown], strict=True)
+    table = [[str(label), f"{y:.5g}", f"{level:.5g}", str(kind)] for label, y, level, kind in rows]
+    return [["row", "y", "fitted", "kind"], *table], notes
+
+
+def _largest(size: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
+    places = np.flatnonzero(among)
+    return places[np.argsort(-np.abs(size[places]), kind="stable")[:count]]
+
+
+def _structure(data: Data, pattern: Pattern) -> Iterator[list[str]]:
+    """The groups, clusters and knots, where there are any to speak of."""
+    kept, total = pattern.groups
+    if total:
+        yield ["groups", f"{kept:,} of {total:,} non-zero"]
+    if pattern.clustered.any():
+        sizes = np.unique(pattern.cluster[pattern.cluster >= 0], return_counts=True)[1]
+        yield ["clusters", f"{len(sizes):,}, the largest of {sizes.max():,} coefficients"]
+    if pattern.knots is not None:
+        places = np.flatnonzero(pattern.knots)
+        labels = [data.columns[j] for j in places] if not data.signal else _labels(data, places)
+        yield ["knots", f"{len(places):,}: at {listing(labels, 8)}" if places.size else "none"]
+
+
+def _labels(data: Data, rows: np.ndarray) -> Any:
+    return rows if data.index is None else data.index[rows]
 
 
 def _noise(fit: Any, df: float | None, estimable: bool) -> list[list[str]]:
@@ -93,8 +139,7 @@ def _rows(data: Data, flags: np.ndarray, size: np.ndarray | None = None) -> str:
         limit = 8
         if size is not None:
             rows, count = rows[np.argsort(-size[rows], kind="stable")], count + ", largest first"
-    labels = rows if data.index is None else data.index[rows]
-    return f"{count}: row{'s' * (len(rows) > 1)} {listing(labels, limit)}"
+    return f"{count}: row{'s' * (len(rows) > 1)} {listing(_labels(data, rows), limit)}"
 
 
 def _cautions(fit: Any, noise_estimable: bool) -> list[str]:

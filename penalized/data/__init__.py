@@ -3,7 +3,7 @@
 from .arrays import dense_columns, listing
 from .columns import Columns, per_column
 from .names import RowNames
-from .rows import Data, Rows, read_data, read_rows, shared_index, weighted_median, written_out
+from .rows import Data, Rows, read_data, read_rows, read_signal, shared_index, weighted_median, written_out
 
 __all__ = [
     "Columns",
@@ -15,6 +15,7 @@ __all__ = [
     "per_column",
     "read_data",
     "read_rows",
+    "read_signal",
     "shared_index",
     "weighted_median",
     "written_out",

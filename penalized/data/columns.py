@@ -34,12 +34,14 @@ class Columns(Names):
     sources : the names of a data frame's columns; None for an array
     levels : the levels of each categorical source, which gets one indicator column for each
     terms : the terms of the formula behind a model matrix, each with the names of its columns
+    signal : whether there was no X, so that column i stands for row i
     """
 
     p: int
     sources: tuple[str, ...] | None = None
     levels: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     terms: Terms = ()
+    signal: bool = False
 
     @property
     def named(self) -> bool:

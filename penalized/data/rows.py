@@ -78,6 +78,11 @@ class Data:
         return not isinstance(self.design, np.ndarray)
 
     @property
+    def signal(self) -> bool:
+        """Whether there was no X, so that each row has a coefficient of its own."""
+        return self.columns.signal
+
+    @property
     def repeats(self) -> np.ndarray:
         """(n,) how many observations each row stands for. A row of weight 0 stands for none."""
         return (self.weight > 0) * (1.0 if self.counts is None else self.counts)
@@ -206,6 +211,20 @@ def read_rows(X: Any, y: Any, sample_weight: Any, counts: Any) -> Rows:
     repeats = None if counts is None else _read_counts(counts, n)
     index = shared_index(X=X, y=y, sample_weight=sample_weight, counts=counts)
     return Rows(matrix, response, weight, repeats, columns, index, _frame_of(X))
+
+
+def read_signal(y: Any, sample_weight: Any, counts: Any) -> Rows:
+    """As `read_rows`, with the identity for X."""
+    from scipy import sparse
+
+    shape = np.shape(y)
+    if not shape or not shape[0] or shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"With X=None, y is the signal and must be a non-empty vector, not of shape {shape}. "
+            "Flatten an image, and give its differences to of()."
+        )
+    rows = read_rows(sparse.eye_array(shape[0], format="csc"), y, sample_weight, counts)
+    return rows._replace(columns=Columns(shape[0], signal=True))
 
 
 def read_data(

@@ -3,6 +3,7 @@
 from .atoms import plot_atom
 from .curves import scales, selection_curve
 from .points import frequencies, residuals
+from .signals import signal, signals
 from .traces import trace
 
-__all__ = ["frequencies", "plot_atom", "residuals", "scales", "selection_curve", "trace"]
+__all__ = ["frequencies", "plot_atom", "residuals", "scales", "selection_curve", "signal", "signals", "trace"]

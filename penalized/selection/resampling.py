@@ -85,6 +85,11 @@ def bootstrap(tracer: Tracer, lam: float, draws: int, seed: Any, n_jobs: int | N
     if not isinstance(draws, numbers.Integral) or draws < 2:
         raise ValueError(f"draws must be a whole number, at least 2, not {draws!r}.")
     require_at_most(MOST_DRAWS, int(draws), "draws")
+    if model.data.signal:
+        raise ValueError(
+            "The rows of a signal (X=None) cannot be resampled: a row that is not drawn leaves its "
+            "coefficient with no data. Refit to fit.predict() plus resampled fit.residuals instead."
+        )
     if model.data.observations < 2:
         raise ValueError("One row is too few to resample. The bootstrap needs at least 2 of positive weight.")
     fit = tracer.solve(lam)

@@ -1,0 +1,108 @@
+"""Problem(None, y), and the groups, clusters and knots that a fit reports."""
+
+import pickle
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import isotonic_regression
+
+import penalized as pz
+
+STEPS = np.repeat([1.0, 4.0, 2.0], 30)
+NOISE = 0.2 * np.random.default_rng(0).normal(size=90)
+
+
+def denoising(y=STEPS + NOISE, **options):
+    return pz.Problem(None, y, pz.L2(), pz.L1().diff(), **options)
+
+
+def fact(fit, label):
+    return next(line for line in fit.summary().splitlines() if line.startswith(label)).split(None, 1)[1]
+
+
+def test_a_signal_is_a_regression_on_the_identity():
+    weight = np.resize([1.0, 2.0, 0.5], 90)
+    fit = pickle.loads(pickle.dumps(denoising(sample_weight=weight).solve(3.0)))
+    level = cp.Variable(90)
+    cp.Problem(cp.Minimize(weight @ (STEPS + NOISE - level) ** 2 + 3 * cp.tv(level))).solve("CLARABEL")
+    assert_allclose(fit.predict(), level.value, atol=1e-4)
+    assert fit.intercept == 0 and not fit.high_leverage.any()
+    assert_allclose(fit.to_frame()[["y", "coef"]], np.c_[STEPS + NOISE, fit.coef])
+
+
+def test_a_long_signal_is_not_stored_as_a_dense_matrix():
+    y = np.random.default_rng(0).normal(size=100_000)
+    path = pz.Problem(None, y, pz.L2(), pz.L1()).path([4.0, 1.0])
+    assert_allclose(path.predict()[:, 0], np.sign(y) * np.maximum(np.abs(y) - 2, 0), atol=1e-9)
+    assert path[1].df == np.count_nonzero(np.abs(y) > 0.5)
+    assert len(path.plot().lines) == 3 and len(path[0].summary().splitlines()) < 60
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: denoising(standardize=True), "no columns to standardise"),
+        (lambda: denoising(fit_intercept=True), "no intercept"),
+        (lambda: denoising(np.ones((4, 3))), "vector"),
+        (lambda: denoising([]), "vector"),
+        (lambda: denoising(None), "vector"),
+        (lambda: denoising().select(), r'held out.*select\("bic"\)'),
+        (lambda: denoising().bootstrap(1.0), "cannot be resampled"),
+        (lambda: denoising().solve(1.0).predict(np.arange(90)), r"predict\(\)"),
+        (lambda: denoising().path([1.0]).plot(x="norm"), "signal"),
+        (lambda: pz.Problem(np.eye(90), STEPS).solve(1.0).predict(), "needs X"),
+    ],
+)
+def test_what_makes_no_sense_is_refused_with_the_reason(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
+
+
+@pytest.mark.parametrize("method", ["gcv", "bic"])
+def test_a_criterion_recovers_steps(method):
+    fit = denoising().select(method, n_lams=30).fit
+    assert np.std(fit.predict() - STEPS) < 0.5 * NOISE.std()
+    assert fit.noise_sd == pytest.approx(0.2, rel=0.2)
+
+
+def test_the_blocks_of_an_isotonic_fit_are_its_df_and_its_clusters():
+    y = np.linspace(0, 2, 90) + NOISE
+    fit = pz.Problem(None, y, pz.L2(), constraints=lambda level: [cp.diff(level) >= 0]).solve(0.0)
+    sizes = np.diff(isotonic_regression(y).blocks)
+    assert fit.df == len(sizes) and fact(fit, "clusters").startswith(f"{len(sizes)},")
+    assert_array_equal(fit.kinds == "clustered", np.repeat(sizes > 1, sizes))
+
+
+def test_knots_are_where_the_trend_bends():
+    y = pd.Series(np.abs(np.arange(81) - 40.0), index=np.arange(1900, 1981))
+    fit = pz.Problem(None, y, pz.L2(), pz.L1().diff(2)).solve(5.0)
+    assert_array_equal(np.flatnonzero(fit.kinds == "knot"), [40])
+    assert fact(fit, "knots") == "1: at 1940" and fit.df == 3
+
+
+def test_groups_and_clusters_of_a_regression():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 6))
+    y = X @ [2.0, -2.0, 0.0, 0.0, 0.0, 5.0] + 0.1 * rng.normal(size=200)
+    fit = pz.Problem(X, y, pz.L2(), pz.GroupL2([0, 0, 1, 1, 1, 2])).solve(100.0)
+    assert fit.kinds.tolist() == ["grouped"] * 2 + ["zero"] * 3 + ["non-zero"]
+    assert fact(fit, "groups") == "2 of 3 non-zero"
+    fit = pz.Problem(X, y, pz.L2(), pz.SortedL1([5, 4, 2, 1, 1, 1])).solve(100.0)
+    assert fit.kinds.tolist() == ["clustered"] * 2 + ["zero"] * 3 + ["non-zero"]
+    assert fact(fit, "clusters") == "2, the largest of 2 coefficients"
+
+
+def test_the_figure_shows_the_data_and_the_fit_against_the_index():
+    y = pd.Series(STEPS + NOISE + 5 * (np.arange(90) == 7), pd.Index(np.arange(90) / 2, name="hour"))
+    fit = pz.Problem(None, y, pz.Huber(scale=0.3), pz.L1().diff()).solve(10.0)
+    ax = fit.plot()
+    data, fitted, outliers = ax.lines
+    assert_array_equal(data.get_ydata()[~fit.outliers], y[~fit.outliers])
+    assert_array_equal(fitted.get_xydata(), np.c_[y.index, fit.coef])
+    assert 3.5 in outliers.get_xdata() and ax.get_xlabel() == "hour"
+    pyplot.close("all")
