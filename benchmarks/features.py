@@ -121,10 +121,13 @@ def _calls(X: np.ndarray, y: np.ndarray) -> Calls:
         "PenalizedRegressorCV": lambda: PenalizedRegressorCV(standardize=True).fit(X, y),
         "to_cvxpy": lambda: problem().to_cvxpy(),
     }
-    conic: Calls = {
-        "cvxpy solve hybrid": partial(solve, lam=lam, engine="cvxpy"),
-        "cvxpy group lasso, 5 lams": path(pz.L2(), pz.GroupL2(np.arange(p) // 3), n_lams=5),
-        "cvxpy fused lasso, 5 lams": path(pz.L2(), pz.L1().of(np.diff(np.eye(p), axis=0)), n_lams=5),
-        "cvxpy constraints, 5 lams": path(*lasso, n_lams=5, constraints=lambda coef: [coef[0] >= coef[1]]),
+    composed = {
+        "group lasso": partial(path, pz.L2(), pz.GroupL2(np.arange(p) // 3)),
+        "fused lasso": partial(path, pz.L2(), pz.L1().of(np.diff(np.eye(p), axis=0))),
+        "constraints": partial(path, *lasso, constraints=lambda coef: [coef[0] >= coef[1]]),
     }
-    return calls | conic
+    calls |= {f"path {name}": make() for name, make in composed.items()}
+    calls["cvxpy solve hybrid"] = partial(solve, lam=lam, engine="cvxpy")
+    return calls | {
+        f"cvxpy {name}, 5 lams": make(n_lams=5, engine="cvxpy") for name, make in composed.items()
+    }

@@ -39,7 +39,7 @@ def hybrid(bench: Bench) -> None:
 
 
 def custom(bench: Bench) -> None:
-    """Paths of custom atoms beside the hand-written cvxpy loop."""
+    """Our cvxpy engine beside the hand-written loop. These atoms would lower, so the engine is named."""
     import cvxpy as cp
 
     def power(z: Any) -> Any:
@@ -56,10 +56,10 @@ def custom(bench: Bench) -> None:
     def sides(name: str) -> list[Side]:
         X, y = inputs.load("diabetes", bench.data)
         y, (loss, penalty, terms) = y / y.std(), cases[name]
-        ours = partial(_path, X, y, loss, penalty)
+        ours = partial(_path, X, y, loss, penalty, engine="cvxpy")
         return [bench.ours(ours), *_loops(bench, X, y, terms, ours, 100, "CLARABEL", None)]
 
-    for name, ratio in bench.table("Custom atoms on diabetes, 100 lams", list(cases), sides).items():
+    for name, ratio in bench.table("Custom atoms on cvxpy, diabetes, 100 lams", list(cases), sides).items():
         verdict(f"cvxpy loop over ours, {name}", ratio, least=1)
 
 
@@ -129,8 +129,10 @@ def quantile(bench: Bench) -> None:
         verdict("QuantileRegressor over our path", ratio, least=1)
 
 
-def _path(X: Any, y: np.ndarray, loss: pz.Atom, penalty: pz.Atom, lams: Any = None) -> tuple[np.ndarray, ...]:
-    path = pz.Problem(X, y, loss, penalty).path(lams, progress=False)
+def _path(
+    X: Any, y: np.ndarray, loss: pz.Atom, penalty: pz.Atom, lams: Any = None, engine: str = "auto"
+) -> tuple[np.ndarray, ...]:
+    path = pz.Problem(X, y, loss, penalty).path(lams, engine=engine, progress=False)
     return path.lams, path.coefs, path.intercepts
 
 
