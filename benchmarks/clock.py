@@ -1,4 +1,4 @@
-"""One rule for timing a call. The adelie environment imports this too, so it needs only Python itself."""
+"""One rule for timing a call. The peers' environments import this too, so it needs only Python itself."""
 
 from __future__ import annotations
 

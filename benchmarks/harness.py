@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from penalized import CertificationError
+
 from .clock import BUDGET, best_time
 from .inputs import Missing
 
@@ -25,6 +27,7 @@ class Side(NamedTuple):
     name: str
     run: Callable[[float], tuple[float, Any]]
     gap: Callable[[Any], float] | None = None
+    limit: float = np.inf
 
 
 class Outcome(NamedTuple):
@@ -85,7 +88,7 @@ class Bench:
         return Side(name, run, gap)
 
     def measure(self, side: Side, limit: float = np.inf) -> Outcome:
-        limit = min(limit, self.limit)
+        limit = min(limit, side.limit, self.limit)
         try:
             seconds, result = side.run(limit)
         except (Missing, ModuleNotFoundError) as error:
@@ -117,12 +120,13 @@ class Bench:
         names: Sequence[str],
         sides: Callable[[str], Sequence[Side]],
         patience: float = np.inf,
+        accuracy: str = "worst gap",
     ) -> dict[str, float]:
         """Compare ``sides(name)``, ours first, on each wanted case. Returns the ratios that were measured."""
         ratios = {}
         for i, name in enumerate(self.wanted(names)):
             if i == 0:
-                heading(title, "case", "solver", "time", "time / ours", "worst gap")
+                heading(title, "case", "solver", "time", "time / ours", accuracy)
             try:
                 ours, *peers = sides(name)
             except Missing as error:
@@ -142,7 +146,8 @@ def forked(call: Callable[[], Any], limit: float) -> Any:
         try:
             sender.send(call())
         except Exception as error:
-            sender.send(error if isinstance(error, Missing) else RuntimeError(repr(error)))
+            known = isinstance(error, Missing | CertificationError)
+            sender.send(type(error)(str(error)) if known else RuntimeError(repr(error)))
 
     child = context.Process(target=work)
     child.start()

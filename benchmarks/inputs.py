@@ -17,7 +17,12 @@ class Missing(Exception):
 
 
 def load(name: str, folder: Path) -> Input:
-    """Standardised columns and the response of "diabetes", "200x50", "200x50-sparse" or a CSV file."""
+    """Standardised columns and the response of "diabetes", "200x50", "200x50-sparse" or a CSV file.
+
+    A length alone, such as "200", is a signal, which has no X.
+    """
+    if name.isdigit():
+        return None, signal(int(name))
     if name[0].isdigit():
         shape, _, kind = name.partition("-")
         n, p = map(int, shape.split("x"))
@@ -71,6 +76,12 @@ def chained(n: int, p: int, seed: int) -> Input:
     X, y = _respond(X, p // 3, rng)
     y[rng.random(n) < 0.05] += 10 * y.std()
     return X * rng.lognormal(size=p) + rng.normal(0, 10, p), y
+
+
+def signal(n: int) -> np.ndarray:
+    """Two periods of a sine wave, with ten levels added in turn and t(3) noise."""
+    rng, t = np.random.default_rng(0), np.arange(n) / n
+    return 3 * np.sin(4 * np.pi * t) + rng.normal(0, 2, 10)[(10 * t).astype(int)] + rng.standard_t(3, n)
 
 
 def _respond(X: Any, signals: int, rng: np.random.Generator) -> Input:

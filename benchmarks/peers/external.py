@@ -1,4 +1,4 @@
-"""Peers that run in another interpreter: R's glmnet and leaps, and adelie.
+"""Peers that run in another interpreter: R's packages, adelie and c-lasso.
 
 Arrays travel as files of raw doubles, one per array, in column order. The program times itself, so neither
 its start-up nor the files count, and writes its time and then its result to the file ``answer``. It exits
@@ -11,6 +11,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,17 +31,24 @@ def in_r(task: str, limit: float, cpu: bool, X: Any, **arrays: Any) -> tuple[flo
     return _run([program, str(HERE / "programs.R"), task], limit, cpu, X, arrays)
 
 
-def in_adelie(task: str, limit: float, cpu: bool, X: Any, **arrays: Any) -> tuple[float, np.ndarray]:
-    if not (program := shutil.which(os.environ.get("ADELIE_PYTHON", ""))):
-        raise Missing("ADELIE_PYTHON names no interpreter")
-    return _run([program, "-m", f"{__package__}.adelie_program", task], limit, cpu, X, arrays)
+def _in_python(
+    package: str, task: str, limit: float, cpu: bool, X: Any, **arrays: Any
+) -> tuple[float, np.ndarray]:
+    variable = f"{package.upper()}_PYTHON"
+    if not (program := shutil.which(os.environ.get(variable, ""))):
+        raise Missing(f"{variable} names no interpreter")
+    return _run([program, "-m", f"{__package__}.programs", package, task], limit, cpu, X, arrays)
+
+
+in_adelie, in_classo = partial(_in_python, "adelie"), partial(_in_python, "classo")
 
 
 def _run(command: list[str], limit: float, cpu: bool, X: Any, arrays: dict) -> tuple[float, np.ndarray]:
     matrix = {"data": X.data, "indices": X.indices, "indptr": X.indptr} if sparse.issparse(X) else {"X": X}
     with tempfile.TemporaryDirectory() as folder:
         for name, array in {**matrix, **arrays, "clock": [cpu, BUDGET, MOST_REPEATS]}.items():
-            np.asarray(array, float).ravel(order="F").tofile(Path(folder, name))
+            if array is not None:
+                np.asarray(array, float).ravel(order="F").tofile(Path(folder, name))
         try:
             done = subprocess.run(
                 [*command, folder],

@@ -1,4 +1,4 @@
-"""Peers that run in this interpreter: scikit-learn, celer and skglm.
+"""Peers that run in this interpreter: scikit-learn, celer, skglm, sortedl1 and condat-tv.
 
 The squared-loss paths minimise ``RSS / (2 n) + alpha * (ratio * |coef|_1 + (1 - ratio) * |coef|_2^2 / 2)``
 and return one row of coefficients per alpha. Dense X arrives centred and in column order, and y centred, so
@@ -47,6 +47,20 @@ def skglm_path(X: Any, y: np.ndarray, alphas: np.ndarray, ratio: float) -> np.nd
 
     model = skglm.ElasticNet(l1_ratio=ratio, fit_intercept=sparse.issparse(X))
     return model.path(X, y, alphas)[1][: X.shape[1]].T
+
+
+def slope_path(X: np.ndarray, y: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+    """For the sorted L1 norm, with the Benjamini-Hochberg sequence at 0.1."""
+    from sortedl1 import Slope
+
+    return np.squeeze(Slope(lambda_type="bh", q=0.1, fit_intercept=False).path(X, y, alphas).coefs).T
+
+
+def condat_path(y: np.ndarray, halves: np.ndarray) -> list[np.ndarray]:
+    """The signals that minimise ``RSS / 2 + half * |diff(signal)|_1``."""
+    from condat_tv import tv_denoise
+
+    return [tv_denoise(y, half) for half in halves]
 
 
 def sklearn_cv(X: np.ndarray, y: np.ndarray, alphas: np.ndarray, folds: Any) -> Any:

@@ -1,14 +1,14 @@
-# Times glmnet or leaps on the arrays in a folder. external.py describes the files.
+# Times an R package on the arrays in a folder. external.py describes the files.
 arguments <- commandArgs(trailingOnly = TRUE)
 task <- arguments[1]
 setwd(arguments[2])
-package <- if (task == "subset") "leaps" else "glmnet"
+package <- switch(task, path = , cv = "glmnet", subset = "leaps", task)
 if (!suppressMessages(require(package, character.only = TRUE, quietly = TRUE))) quit(status = 3)
 
 read <- function(name) readBin(name, "double", file.size(name) / 8)
 y <- read("y")
 n <- length(y)
-X <- if (file.exists("X")) matrix(read("X"), n) else Matrix::sparseMatrix(
+X <- if (file.exists("X")) matrix(read("X"), n) else if (file.exists("data")) Matrix::sparseMatrix(
   i = read("indices"), p = read("indptr"), x = read("data"),
   dims = c(n, length(read("indptr")) - 1), index1 = FALSE
 )
@@ -24,7 +24,22 @@ run <- switch(task,
     folds <- read("folds") + 1
     function() cv.glmnet(X, y, lambda = alphas, foldid = folds, standardize = FALSE)$glmnet.fit
   },
-  subset = function() regsubsets(X, y, nvmax = ncol(X), method = "exhaustive", really.big = TRUE)
+  subset = function() regsubsets(X, y, nvmax = ncol(X), method = "exhaustive", really.big = TRUE),
+  sparsegl = {
+    alphas <- read("alphas")
+    labels <- read("labels") + 1
+    share <- read("share")
+    function() sparsegl(X, y, labels, lambda = alphas, asparse = share, standardize = FALSE)
+  },
+  genlasso = {
+    halves <- read("halves")
+    function() coef(fusedlasso1d(y, X = X, minlam = min(halves)), lambda = halves)
+  },
+  glmgen = {
+    halves <- read("halves")
+    degree <- read("order") - 1
+    function() trendfilter(seq_len(n), y, k = degree, lambda = halves)
+  }
 )
 
 clock <- read("clock")

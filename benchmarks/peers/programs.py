@@ -1,9 +1,10 @@
-"""Times adelie on the arrays in a folder, in adelie's own environment. external.py describes the files."""
+"""Times adelie or c-lasso on the arrays in a folder, in its own environment. external.py has the format."""
 
 from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,30 @@ from typing import Any
 from ..clock import best_time
 
 
-def main(task: str, folder: Path) -> None:
-    import adelie
+def main(package: str, task: str, folder: Path) -> None:
     import numpy as np
     from scipy import sparse
 
     arrays = {file.name: np.fromfile(file) for file in folder.iterdir()}
-    y, alphas = arrays["y"], arrays["alphas"]
+    y = arrays["y"]
     if "X" in arrays:
         X = arrays["X"].reshape((len(y), -1), order="F")
     else:
         indices, indptr = (arrays[name].astype(np.int32) for name in ("indices", "indptr"))
         X = sparse.csc_matrix((arrays["data"], indices, indptr), shape=(len(y), len(indptr) - 1))
+    call, read = {"adelie": _adelie, "classo": _classo}[package](task, X, y, arrays)
+    seconds, result = best_time(call, cpu=bool(arrays["clock"][0]))
+    np.r_[seconds, read(result).ravel()].tofile(folder / "answer")
+
+
+def _adelie(task: str, X: Any, y: Any, arrays: dict) -> tuple[Callable, Callable]:
+    """The call to time, and how to read the coefficients from its result."""
+    import adelie
+    import numpy as np
+    from scipy import sparse
+
     threads = int(os.environ["OMP_NUM_THREADS"])
+    starts = arrays["starts"].astype(int) if "starts" in arrays else None
 
     def path(weights: Any = None) -> Any:
         matrix = (adelie.matrix.sparse if sparse.issparse(X) else adelie.matrix.dense)(X, n_threads=threads)
@@ -31,7 +43,8 @@ def main(task: str, folder: Path) -> None:
             matrix,
             adelie.glm.gaussian(y, weights=weights),
             alpha=arrays["ratio"][0],
-            lmda_path=alphas,
+            groups=starts,
+            lmda_path=arrays["alphas"],
             early_exit=False,
             progress_bar=False,
             n_threads=threads,
@@ -45,11 +58,19 @@ def main(task: str, folder: Path) -> None:
             np.square(state.betas @ X[held].T + state.intercepts[:, None] - y[held]).sum(axis=1)
         return path()
 
-    seconds, state = best_time({"path": path, "cv": cv}[task], cpu=bool(arrays["clock"][0]))
-    np.r_[seconds, state.betas.toarray().ravel()].tofile(folder / "answer")
+    return {"path": path, "cv": cv}[task], lambda state: state.betas.toarray()
+
+
+def _classo(task: str, X: Any, y: Any, arrays: dict) -> tuple[Callable, Callable]:
+    """Likewise for the zero-sum lasso, by c-lasso's path algorithm. Its lam is ours."""
+    import numpy as np
+    from classo.compact_func import pathlasso
+
+    matrices = X, np.ones((1, X.shape[1])), y
+    return lambda: pathlasso(matrices, arrays["lams"], true_lam=True), lambda result: result[0]
 
 
 if __name__ == "__main__":
-    if find_spec("adelie") is None:
+    if find_spec(sys.argv[1]) is None:
         sys.exit(3)
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
