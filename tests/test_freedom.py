@@ -90,6 +90,22 @@ def test_df_is_the_divergence_with_options(option, name, shape):
     )
 
 
+def latent_groups(z):
+    first, second = cp.Variable(3), cp.Variable(3)
+    total = cp.hstack([first, np.zeros(2)]) + cp.hstack([np.zeros(2), second])
+    return cp.norm(first) + cp.norm(second), [z == total]
+
+
+def shifted_squares(z):
+    shift = cp.Variable(z.size)
+    return cp.sum_squares(z - shift) + 2 * cp.norm1(shift)
+
+
+def in_a_diamond(coef):
+    size = cp.Variable(coef.size)
+    return [coef <= size, -coef <= size, cp.sum(size) <= 1.5]
+
+
 TREE = np.array([[1.0, -1, 0, 0, 0], [1, 0, -1, 0, 0], [0, 1, -1, 0, 0], [0, 0, 2, -1, -1]])
 COMPOSED = {
     "norms": (pz.Norm(2), pz.Norm(2), {}),
@@ -109,6 +125,9 @@ COMPOSED = {
     "kinks off 0": (pz.L2(), pz.Custom(lambda z: cp.norm1(z - np.arange(5) / 4) + 2 * cp.norm1(z)), {}),
     "zero sum": (pz.Huber(), pz.L1(), {"constraints": lambda b: [cp.sum(b) == 0], "standardize": True}),
     "ordered": (pz.L2(), pz.L2(), {"constraints": lambda b: [cp.diff(b) <= 0, b[0] + 2 * b[1] <= 1]}),
+    "latent groups": (pz.L2(), pz.Custom(latent_groups), {}),
+    "auxiliaries in both": (pz.Custom(shifted_squares), pz.Custom(shifted_squares) + pz.L1(), {}),
+    "auxiliaries in constraints": (pz.L2(), pz.L2(), {"constraints": in_a_diamond}),
     "no terms": (pz.L2(), pz.Custom(lambda z: cp.log_sum_exp(cp.hstack([z, -z]))) + pz.L1().diff(), {}),
 }
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,8 @@ from ..model import Model
 from ..terms import Prox, Term, Terms
 from ..terms.box import Box
 from ..terms.face import face_near, slopes_around
+from ..terms.parts import add
+from .auxiliaries import with_auxiliaries
 from .matrices import inverse_roots, refusal
 
 ON_KINK = 1e-6  # how close to a kink a solver leaves an entry, relative to the size of the entries
@@ -29,21 +30,21 @@ class Face(NamedTuple):
 class Role(NamedTuple):
     """A loss or a penalty: the terms of the summands that have them, and the other summands."""
 
-    terms: tuple[Term, ...]
+    terms: Terms
     unlowered: Summands
 
     @staticmethod
     def of(whole: Lowered) -> Role:
-        if whole.explicit:
-            return Role(whole.explicit.terms, [])
-        terms, unlowered, dropped = list[Term](), [], whole.atom.dropped(whole.size)
+        if whole.terms:
+            return Role(whole.terms, [])
+        lowered, unlowered, dropped = [], [], whole.atom.dropped(whole.size)
         for factor, written in summands(whole.atom):
             atom = written._without(dropped) if dropped.any() else written
-            if found := Lowered(factor * atom, whole.size).explicit:
-                terms += found.terms
+            if terms := Lowered(factor * atom, whole.size).terms:
+                lowered.append(terms)
             else:
                 unlowered.append((factor, atom))
-        return Role(tuple(terms), unlowered)
+        return Role(add(lowered, whole.size), unlowered)
 
 
 class Faces:
@@ -53,40 +54,28 @@ class Faces:
         self.model = model
         self.loss, self.penalty = Role.of(model.lowered_loss), Role.of(model.lowered_penalty)
 
-    @cached_property
-    def constraints(self) -> Terms:
-        try:
-            terms = self.model.constraint_terms
-        except Unlowered as reason:
-            raise refusal(f"need linear constraints, and {reason}") from None
-        if terms.auxiliaries:
-            raise refusal("need constraints on the coefficients alone, with no other variable")
-        return terms
-
     def of_loss(self, residuals: np.ndarray) -> list[Face]:
         error = ON_KINK * self.model.data.spread + ROUNDING * np.abs(residuals)
-        return [_face(term, residuals, _carried(term, error)) for term in self.loss.terms]
+        return _faces(self.loss.terms, residuals, error)
 
     def of_penalty(self, theta: np.ndarray, residuals: np.ndarray, lam: float) -> list[Face]:
         """At lam = 0 only the penalty's own constraints are left."""
-        coef, error = self.model.seen(theta)[: self.model.data.p], self._error(theta)
-        faces = []
-        for term in self.penalty.terms:
-            tol = _carried(term, error)
-            if isinstance(term.function, Box):
-                faces.append(_face(term, coef, tol))
-            elif lam > 0:
-                if term.matrix is not None:  # high differences are tiny beside the coefficients themselves
-                    budget = GAP * (_cost(self.loss, residuals) / lam + _cost(self.penalty, coef))
-                    tol = _within_budget(term, coef, tol, budget)
-                faces.append(_face(term, coef, tol))
-        return faces
+        terms, coef = self.penalty.terms, self.model.seen(theta)[: self.model.data.p]
+        if lam == 0:
+            faces = _faces(terms, coef, self._error(theta))
+            return [face for face in faces if isinstance(face.term.function, Box)]
+        with np.errstate(over="ignore"):
+            budget = GAP * (_cost(self.loss.terms, residuals) / lam + _cost(terms, coef))
+        return _faces(terms, coef, self._error(theta), np.inf if terms.auxiliaries else budget)
 
     def of_constraints(self, theta: np.ndarray) -> list[Face]:
         """They are faces of the coefficients in the data's units."""
         data = self.model.data
-        coef, error = theta[: data.p] / data.unit, self._error(theta) / data.unit
-        return [_face(term, coef, _carried(term, error)) for term in self.constraints.terms]
+        try:
+            terms = self.model.constraint_terms
+        except Unlowered as reason:
+            raise refusal(f"need linear constraints, and {reason}") from None
+        return _faces(terms, theta[: data.p] / data.unit, self._error(theta) / data.unit)
 
     def _error(self, theta: np.ndarray) -> np.ndarray:
         """How far a solver may leave each coefficient from where it belongs."""
@@ -96,8 +85,17 @@ class Faces:
         return ON_KINK * np.abs(theta[: data.p]) + UNFELT * data.spread * give
 
 
-def _face(term: Term, x: np.ndarray, tol: np.ndarray) -> Face:
-    return Face(term, face_near(term.function, term.argument(x), tol))
+def _faces(terms: Terms, z: np.ndarray, error: np.ndarray, budget: float = np.inf) -> list[Face]:
+    """The faces at z, which may be off by ``error``, though at no more cost than ``budget``."""
+    x, error = with_auxiliaries(terms, z), np.append(error, np.full(terms.auxiliaries, error.max()))
+    faces = []
+    for term in terms.terms:
+        tol = _carried(term, error)
+        # High differences are tiny beside the coefficients themselves, so only their cost tells them from 0.
+        if budget < np.inf and term.matrix is not None and not isinstance(term.function, Box):
+            tol = _within_budget(term, x, tol, budget)
+        faces.append(Face(term, face_near(term.function, term.argument(x), tol)))
+    return faces
 
 
 def _carried(term: Term, error: np.ndarray) -> np.ndarray:
@@ -108,9 +106,10 @@ def _carried(term: Term, error: np.ndarray) -> np.ndarray:
     return np.where(carried > 0, carried, error.min())
 
 
-def _cost(role: Role, x: np.ndarray) -> float:
-    """The size of the terms' values, leaving out constraints."""
-    values = np.array([term.function.value(term.argument(x)) for term in role.terms])
+def _cost(terms: Terms, z: np.ndarray) -> float:
+    """The size of the terms' values, leaving out constraints, with any auxiliaries at 0."""
+    x = np.append(z, np.zeros(terms.auxiliaries))
+    values = np.array([term.function.value(term.argument(x)) for term in terms.terms])
     return float(np.abs(values[np.isfinite(values)]).sum())
 
 

@@ -1,6 +1,7 @@
 """The divergence of any model, from the faces of its terms.
 
-The slide of each block is one more unknown beside theta, which keeps the matrices as sparse as the terms.
+Each auxiliary variable, and the slide of each block, is one more unknown beside theta, which keeps the
+matrices as sparse as the terms.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ def from_faces(faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.
         return 0.0
     moves, rows = basis[: len(theta)], product(rows[soft], basis)
     lowered = not (faces.loss.unlowered or faces.penalty.unlowered)
-    if lowered and data.sparse and not rows.nnz:
+    if lowered and data.sparse and not rows.nnz and not faces.loss.terms.auxiliaries:
         count = _count(sparse.csr_array(loss.matrix @ data.design @ moves), kinks)
         if count is not None:
             return min(count, len(loss.stiffness) - scales)
@@ -46,7 +47,7 @@ def from_faces(faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.
         coef, along = faces.model.seen(theta)[: data.p], dense(_seen(faces) @ moves)
         part = bend_by_differences(atom, coef, along, ON_KINK * np.abs(coef).max())
         second = second.plus(lam * factor, part.widened(scales))
-    return _trace(first, second) - scales  # the loss's own slides follow y, and are not fitted values
+    return _trace(first, second) - rank(loss.slides)  # the loss's own unknowns follow y too
 
 
 def _seen(faces: Faces) -> Any:
@@ -78,8 +79,9 @@ def _count(observed: Any, kinks: Any) -> int | None:
 def _units(norms: np.ndarray, rows: Any) -> np.ndarray:
     """A size for each unknown: from the data, or else from the rows that it shares with one that they see."""
     unit, squares = inverse_roots(norms), rows.multiply(rows)
-    shared = inverse_roots(squares.T @ inverse_roots(squares @ unit**2) ** 2)
-    return np.where(unit > 0, unit, np.where(shared > 0, shared, 1.0))
+    for _ in range(2):  # the slides of auxiliaries are two steps from the data
+        unit = np.where(unit > 0, unit, inverse_roots(squares.T @ inverse_roots(squares @ unit**2) ** 2))
+    return np.where(unit > 0, unit, 1.0)
 
 
 def _times(design: Any, moves: Any) -> Any:

@@ -34,8 +34,9 @@ class Pattern(NamedTuple):
 
 def find_pattern(model: Model, theta: np.ndarray, residuals: np.ndarray, lam: float) -> Pattern:
     finder, p = Faces(model), model.data.p
-    faces = finder.of_penalty(theta, residuals, lam)
-    with suppress(ValueError):  # constraints that have no terms have no faces
+    faces: list[Face] = []
+    with suppress(ValueError):  # where there is no df for lack of faces, the rest is still shown
+        faces += finder.of_penalty(theta, residuals, lam)
         faces += finder.of_constraints(theta)
     return Pattern(*_groups(faces, p), _clusters(faces, p), _knots(faces, p))
 
@@ -48,7 +49,8 @@ def _groups(faces: Sequence[Face], p: int) -> tuple[tuple[int, int], np.ndarray]
             labels, moving = function.labels, at.slide != 0
             kept, total = kept + len(np.unique(labels[moving])), total + int(count)
             shared = moving & (np.bincount(labels)[labels] > 1) & (argument.counts == 1)
-            grouped[argument.take(shared).columns] = True
+            columns = argument.take(shared).columns
+            grouped[columns[columns < p]] = True
     return (kept, total), grouped
 
 
@@ -65,7 +67,7 @@ def _knots(faces: Sequence[Face], p: int) -> np.ndarray | None:
     found = []
     for term, at in faces:
         function, argument = Part.of(term)
-        if function.precedence == KINKED and argument.counts.min() >= 3:
+        if function.precedence == KINKED and argument.counts.min() >= 3 and argument.columns.max() < p:
             starts, counts = argument.starts, argument.counts
             first, last = argument.columns[starts], argument.columns[starts + counts - 1]
             sums, sizes = (np.add.reduceat(v, starts) for v in (argument.values, np.abs(argument.values)))

@@ -19,15 +19,22 @@ class Springs(NamedTuple):
     """A move x costs ``stiffness @ (matrix @ x - slides @ alpha)**2``, at the best alpha: see `Prox`."""
 
     matrix: Any
-    slides: Any  # a column for each block
+    slides: Any  # a column for each auxiliary variable and each block
     stiffness: np.ndarray  # positive, and infinite on a kink
 
     @staticmethod
     def of(faces: Sequence[Face], reader: Any, factor: float = 1.0) -> Springs:
-        """``factor`` times the faces, which are of the vector ``reader @ x``."""
-        each = [_springs(face, reader, factor) for face in faces]
-        none = Springs(sparse.csr_array((0, reader.shape[1])), sparse.csr_array((0, 0)), np.empty(0))
-        return Springs.join(each) if each else none
+        """``factor`` times the faces, which are of the vector ``reader @ x`` followed by any auxiliaries."""
+        size, width = reader.shape
+        if not faces:
+            return Springs(sparse.csr_array((0, width)), sparse.csr_array((0, 0)), np.empty(0))
+        function, matrix, _ = faces[0].term
+        auxiliaries = (function.size if matrix is None else matrix.shape[1]) - size
+        if not auxiliaries:
+            return Springs.join([_springs(face, reader, factor) for face in faces])
+        wide = Springs.of(faces, sparse.block_diag([reader, sparse.eye_array(auxiliaries)], "csr"), factor)
+        slides = sparse.hstack([wide.matrix[:, width:], wide.slides], "csr")
+        return Springs(wide.matrix[:, :width], slides, wide.stiffness)
 
     @staticmethod
     def join(parts: Sequence[Springs]) -> Springs:
