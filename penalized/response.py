@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .atoms import Lowered
 from .model import Model
 from .spelling import square_weights
 from .terms import Terms
@@ -82,12 +83,26 @@ def missing_noise_model(model: Model) -> str | None:
         return "it does not rise on both sides of 0, so its residuals are not noise around the fit"
     if model.loss_table is not None or square_weights(model.lowered_loss) is not None:
         return None
-    try:
-        model.loss.take(np.arange(model.data.n))
-    except ValueError:
+    if _ties_rows(model):
         return "it ties particular rows together, so they are not independent observations"
     loss = _loss_function(model)
     mixed, largest = (_on_live_rows(model, [2 * FAR, -2 * FAR, k * FAR, -k * FAR]) for k in (1, 0))
     if (mixed != largest).any() and loss(mixed) <= loss(largest) < np.inf:
         return "it depends on the largest residuals alone, which say little about the noise"
     return None
+
+
+def _ties_rows(model: Model) -> bool:
+    """Whether the loss cannot do without some rows, or has a term that mixes them and treats them unalike."""
+    from .terms.fused import Fused
+
+    try:
+        model.loss.take(np.arange(model.data.n))
+    except ValueError:
+        return True
+    terms = Lowered(model.loss, model.data.n).explicit
+    for function, argument in (Part.of(term).unwrapped() for term in (terms.terms if terms else ())):
+        read = np.bincount(argument.columns, argument.values**2, model.data.n)
+        if isinstance(function, Fused) or (argument.counts.max() > 1 and np.ptp(read) > UNSEEN * read.max()):
+            return True
+    return False

@@ -116,6 +116,9 @@ def test_losses_that_rank_fits_as_squares_do_get_the_classical_criterion():
         (pz.Custom(lambda r: cp.sum_largest(cp.abs(r), 3)), "largest residuals alone"),
         (pz.Norm(np.inf).of(sample(40, 4)[0].T), "ties particular rows"),
         (pz.GroupL2(np.arange(40) // 4), "ties particular rows"),
+        (pz.L1().diff(), "ties particular rows"),
+        (pz.Custom(cp.tv), "ties particular rows"),
+        (pz.Custom(lambda r: cp.sum_squares(cp.diff(r))), "ties particular rows"),
     ],
     ids=repr,
 )
