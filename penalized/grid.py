@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .engines import Engine
-from .engines.support import native_obstacle
+from .engines.support import is_separable
 from .model import Model
 
 STRIDE = 4.0  # ratio between pilot lams
@@ -30,9 +30,7 @@ class _Pilot:
     def walk(self, lams: np.ndarray) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
         """Each lam with its fit and residuals. Small, tall problems are solved ahead, to save calls."""
         data, rows = self.model.data, self.model.data.weight > 0
-        ahead = (
-            5 if data.n > 4 * data.p and data.n * data.p < 50_000 and not native_obstacle(self.model) else 1
-        )
+        ahead = 5 if data.n > 4 * data.p and data.n * data.p < 50_000 and is_separable(self.model) else 1
         for start in range(0, len(lams), ahead):
             for points in self.engine.sweep(lams[start : start + ahead]):
                 residuals = (data.y - (data.design @ points.thetas.T).T)[:, rows]

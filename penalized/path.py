@@ -13,7 +13,7 @@ import numpy as np
 from . import grid
 from .engines import Engine, Points
 from .engines.clipping import clipping
-from .engines.support import native_obstacle
+from .engines.support import is_separable, native_obstacle
 from .errors import CertificationError
 from .limits import MOST_LAMS, require_at_most
 from .model import Model
@@ -44,7 +44,9 @@ def choose_engine(model: Model, engine: str, solver: str | None) -> EngineChoice
         raise ValueError(f'The native engine cannot solve this problem: {obstacle}. Use engine="auto".')
     if obstacle:
         return EngineChoice("cvxpy", obstacle)
-    return EngineChoice("native", "the loss and the penalty are both piecewise quadratic")
+    if is_separable(model):
+        return EngineChoice("native", "the loss and the penalty are both piecewise quadratic")
+    return EngineChoice("native", "every part of it is a term with a known proximal map")
 
 
 def read_lams(lams: Any, name: str = "lams") -> np.ndarray:
@@ -96,10 +98,14 @@ class Tracer:
             self.engine: Engine = clipping(self.ties.posed, self._build)
 
     def _build(self, model: Model) -> Engine:
-        if self.name == "native":
+        if self.name == "native" and is_separable(model):
             from .engines.native import NativeEngine
 
             return NativeEngine(model, self.tol)
+        if self.name == "native":
+            from .engines.composite import CompositeEngine
+
+            return CompositeEngine(model, self.tol)
         from .engines.conic import ConicEngine
 
         return ConicEngine(model, self.tol, self.solver)

@@ -1,27 +1,31 @@
-"""Which problems the native engine takes. Asking loads no compiler."""
+"""Which problems the native engine takes, and by which method."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from ..atoms import Unlowered
 from ..model import Model
 from ..terms.table import kinks, tail_slopes
 
 
 def native_obstacle(model: Model) -> str | None:
     """Why the native engine cannot solve this model, or None if it can."""
-    if model.constraints is not None:
-        return "it has cvxpy constraints (lower and upper would stay native)"
-    roles = (("loss", model.loss, model.loss_table), ("penalty", model.penalty, model.penalty_table))
-    for role, atom, table in roles:
-        if table is None:
-            return f"the {role} {atom!r} is not piecewise quadratic, entry by entry, with a single scale"
-        left, right = tail_slopes(table)
-        if left.max() > 0 or right.min() < 0:
-            return f"the {role} {atom!r} is not bounded below"
-    table = model.penalty_table
-    if table and table.fitted:
-        bounds = np.concatenate(model.box)
-        if bounds[np.isfinite(bounds)].any() and table.knots[kinks(table)].any():
-            return "the penalty has kinks that move with tau and could run into the bounds"
+    try:
+        _ = is_separable(model) or model.terms
+    except Unlowered as error:
+        return str(error)
     return None
+
+
+def is_separable(model: Model) -> bool:
+    """Whether the model is one table for each role, within bounds. Asking loads no compiler."""
+    loss, penalty = model.loss_table, model.penalty_table
+    if model.constraints is not None or loss is None or penalty is None:
+        return False
+    if any(left.max() > 0 or right.min() < 0 for left, right in map(tail_slopes, (loss, penalty))):
+        return False  # not bounded below
+    if not penalty.fitted:
+        return True
+    bounds = np.concatenate(model.box)  # kinks that move with tau could run into these
+    return not (bounds[np.isfinite(bounds)].any() and penalty.knots[kinks(penalty)].any())

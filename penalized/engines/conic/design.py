@@ -1,25 +1,13 @@
-"""Which rows of the design count, and how far it lets each coefficient move unseen."""
+"""How far the design lets each coefficient move unseen."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
-from scipy import sparse
 
 from ...data import Data
 
 DEPENDENT = 1e-11  # columns that agree this closely in every row are taken to be dependent
 SPARSE_BUDGET = 2e9  # the most operations to spend on a dense copy of a sparse design
-
-
-def blank_idle_rows(data: Data) -> Data:
-    """The data with zeros in the rows of weight 0, whose values would otherwise swamp the rest."""
-    live = data.weight > 0
-    if live.all():
-        return data
-    design = sparse.diags_array(live * 1.0) @ data.design
-    return replace(data, design=design.tocsc() if data.sparse else design, y=data.y * live)
 
 
 def inflation(data: Data) -> np.ndarray:

@@ -11,7 +11,8 @@ import numpy as np
 
 from ...model import Model
 from .. import Points
-from .design import blank_idle_rows
+from ..idle import blank_idle_rows
+from ..refusals import infeasible, unbounded
 from .layout import compile_model, refuse_huge
 from .limit import least_lam
 from .newton import CONVERGED
@@ -176,15 +177,9 @@ class ConicEngine:
             for fit in fits
         )
         if sum(answer.infeasible for answer in answers) > 1 and not feasible:
-            raise ValueError(
-                "The problem is infeasible: no coefficients satisfy the constraints and bounds within the "
-                "domains of the loss and the penalty. Relax or remove a constraint."
-            )
+            raise infeasible()
         if sum(answer.unbounded for answer in answers) > 2 and not self.objective.nonnegative:
-            raise ValueError(
-                f"The problem is unbounded: the loss {self.model.loss!r} plus the penalty "
-                f"{self.model.penalty!r} has no minimum. Use atoms that are bounded below, or add bounds."
-            )
+            raise unbounded(self.model)
 
     # The certificate
 

@@ -1,0 +1,76 @@
+"""The native solver for any sum of terms. docs/composite-solver.md derives it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ...model import Model
+from .. import Points
+from ..refusals import infeasible, unbounded
+from .certificate import Solution
+from .feasible import is_feasible
+from .limit import find_limit
+from .program import Program
+from .rows import Rows
+from .settings import NUDGE
+from .stack import LOSS, PENALTY
+from .sweeper import Sweeper, Unbounded
+
+quietly = np.errstate(all="ignore")  # infinities stand for kinks and bounds throughout
+
+
+class CompositeEngine:
+    """See `penalized.engines.Engine`."""
+
+    @quietly
+    def __init__(self, model: Model, tol: float) -> None:
+        self.model, self.program = model, Program(model, Rows.of(model).compressed())
+        if not is_feasible(self.program):
+            raise infeasible()
+        self.sweeper = Sweeper(self.program, tol)
+
+    def lam_max(self) -> float | None:
+        return None if self._limit is None else float(self._limit[0])
+
+    def sweep(self, lams: np.ndarray) -> Iterator[Points]:
+        data, penalty = self.model.data, self.model.penalty
+        for lam in lams.tolist():
+            fit = self._solve(lam)
+            sigma, tau = self._scale(fit, LOSS), self._scale(fit, PENALTY)
+            if lam == 0 and penalty.fitted:
+                tau = penalty.best_scale(fit.theta[: data.p])
+            numbers = np.array([[lam], [sigma], [tau], [fit.loss + lam * fit.penalty], [fit.gap]])
+            yield Points(numbers[0], fit.theta[None, : len(data.norms)], *numbers[1:])
+
+    @quietly
+    def _solve(self, lam: float) -> Solution:
+        if lam > 0 and self._limit is not None and lam >= self._limit[0] * (1 - NUDGE):
+            return self._limit[1]
+        try:
+            return self.sweeper.solve(lam)
+        except Unbounded:
+            raise unbounded(self.model) from None
+
+    @cached_property
+    @quietly
+    def _limit(self) -> tuple[float, Solution] | None:
+        try:
+            return find_limit(self.sweeper)
+        except Unbounded:  # at some lam, which may not be one that is asked for
+            return None
+
+    def _scale(self, fit: Solution, role: int) -> float:
+        """The scale of the role's first term that fits one."""
+        program = self.program
+        first = next((term.function for term in program.roles[role].terms if term.function.fitted), None)
+        parts = zip(
+            [*program.coupled.parts, *program.direct.parts],
+            [*fit.point.rows.scale, *fit.point.columns.scale],
+            strict=True,
+        )
+        return next(
+            (float(scale) for part, scale in parts if part.function is first and part.role == role), 1.0
+        )

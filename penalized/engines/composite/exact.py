@@ -1,0 +1,52 @@
+"""Coefficients with the exact zeros, bounds and ties that coupled terms give them only to rounding."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .points import Point
+from .program import Program
+
+
+class Snap:
+    """Knows the rows of K that are one entry of theta, or the difference of two."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, found = program, [np.empty((4, 0))]
+        bands = [band for band in program.matrix.bands if not program.in_loss[band.rows.start]]
+        for band in bands:
+            matrix = sparse.csr_array(band.matrix)
+            counts, first, last = np.diff(matrix.indptr), matrix.indptr[:-1], matrix.indptr[1:] - 1
+            rows = ((counts == 1) | (counts == 2)).nonzero()[0]
+            first, last, offset = first[rows], last[rows], program.offset[band.rows][rows]
+            simple = (first == last) | ((matrix.data[first] == -matrix.data[last]) & (offset == 0))
+            facts = rows + band.rows.start, matrix.indices[first], matrix.indices[last], matrix.data[first]
+            found.append(np.array(facts)[:, simple])
+        rows, left, right, self.gain = np.hstack(found)
+        self.rows, self.left, self.right = rows.astype(int), left.astype(int), right.astype(int)
+        self.coupled = bool(bands)
+
+    def __call__(self, point: Point, noise: np.ndarray) -> np.ndarray:
+        """Theta, changed by about ``noise`` if the point is accurate."""
+        if not self.coupled:  # then a proximal map has made it
+            return point.theta
+        program, (z, _, stiffness, slide, _, _) = self.program, point.rows
+        theta = np.where(np.abs(point.theta) > noise / len(noise) ** 0.5, point.theta, 0.0)
+        kinked = np.isinf(stiffness[self.rows]) & (slide[self.rows] == 0)
+        single = kinked & (self.left == self.right)
+        theta[self.left[single]] = (z - program.offset)[self.rows[single]] / self.gain[single]
+        tied = kinked & ~single & (z[self.rows] == 0)
+        if tied.any():
+            held = np.isinf(point.columns.stiffness) & (point.columns.slide == 0)
+            held[self.left[single]] = True
+            edges = sparse.coo_array((tied[tied], (self.left[tied], self.right[tied])), (len(theta),) * 2)
+            count, labels = connected_components(edges, directed=False)
+            # A cluster takes the value of a member that is held, or else of the one that is known best.
+            order, values = np.lexsort([-noise, held]), np.empty(count)
+            values[labels[order]] = theta[order]
+            theta = values[labels]
+        lower, upper = program.box
+        theta[: len(lower)] = np.clip(theta[: len(lower)], lower, upper)
+        return theta

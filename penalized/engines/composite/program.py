@@ -1,0 +1,143 @@
+"""A model in the solver's form: minimise ``coupled(K @ theta + offset) + direct(theta)``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ...model import Model
+from ...terms import Term, Terms
+from ...terms.box import Box
+from .dense import norm
+from .matrix import Matrix
+from .rows import Rows
+from .stack import CONSTRAINT, LOSS, PENALTY, Part, Stack, only
+
+
+class Program:
+    """The terms of a model, sorted into two stacks.
+
+    A term that acts on entries of theta themselves, and is the first to claim them, is *direct*: its kinks
+    take unknowns out of the Newton system. Every other term, the loss included, is *coupled* through rows
+    of K. Theta ends with the terms' auxiliary variables.
+
+    Attributes
+    ----------
+    column_give, row_give : for each entry of theta and each row of K, the square of a move that changes
+        the fitted values by 1 in norm. They make steps and errors free of units.
+    row_step, column_step : the same, evened within bundles
+    reach : for each row of K, the size beyond which it holds an outlier
+    size, full_size : the norm of y and of what constraints force, with outliers pulled in and without
+    """
+
+    def __init__(self, model: Model, rows: Rows) -> None:
+        loss, (_, penalty, constraints), data = rows.loss, model.terms, model.data
+        starts = len(data.norms) + np.cumsum(
+            [0, loss.auxiliaries, penalty.auxiliaries, constraints.auxiliaries]
+        )
+        self.box, self.width = model.box, int(starts[-1])
+        self.constants = np.array([loss.constant, penalty.constant, 0.0])
+        self.roles = {LOSS: loss, PENALTY: penalty, CONSTRAINT: constraints}
+        terms = [(term, PENALTY) for term in _embedded(penalty, np.ones(data.p), starts[1], self.width)]
+        terms += [(term, CONSTRAINT) for term in _bounds(*self.box, self.width)]
+        terms += [(term, CONSTRAINT) for term in _embedded(constraints, 1 / data.unit, starts[2], self.width)]
+        direct, others = _sort(terms, self.width)
+
+        bands = [*map(rows.band, loss.terms), *((term.matrix, 1.0) for term, _ in others)]
+        self.matrix = Matrix(bands, self.width, len(loss.terms))
+        zero = np.zeros(self.width)
+        self.offset = np.concatenate(
+            [*map(rows.offset, loss.terms), *(term.argument(zero) for term, _ in others)]
+        )
+        places = np.arange(self.matrix.height)
+        coupled = zip([(term, LOSS) for term in loss.terms] + others, self.matrix.bands, strict=True)
+        self.coupled = Stack(
+            [Part(term.function, places[band.rows], role) for (term, role), band in coupled], len(places)
+        )
+        self.direct = Stack(direct, self.width)
+        self.in_loss = self.coupled.mask(lambda part: part.role == LOSS)
+        self.in_box = self.coupled.mask(lambda part: isinstance(part.function, Box))
+
+        self.row_give, self.column_give = _gives(
+            self.matrix, np.concatenate([*map(rows.give, loss.terms)]), data.norms
+        )
+        self.row_step, self.column_step = (
+            self.coupled.evened(self.row_give),
+            self.direct.evened(self.column_give),
+        )
+        self.column_unit = np.sqrt(self.column_give)
+        self.leverage = np.sqrt(self.matrix.squared_times(self.column_give))  # bounds K @ theta, row by row
+        self.reach = np.where(self.in_loss, rows.reach * np.sqrt(self.row_give * rows.weight.max()), np.inf)
+        forced = self._forced_size()
+        self.size = norm(np.clip(self.offset, -self.reach, self.reach), 1 / self.row_give) + forced or 1.0
+        self.full_size = norm(self.offset, 1 / self.row_give) + forced or 1.0
+
+    def _forced_size(self) -> float:
+        """How far bounds and constraints are from letting theta be 0."""
+        rows = self.coupled.prox(self.offset, self.row_step, only(CONSTRAINT)).z - self.offset
+        columns = self.direct.prox(np.zeros(self.width), self.column_step, only(CONSTRAINT)).z
+        return norm(rows, 1 / self.row_give) + norm(columns, 1 / self.column_give)
+
+    def arguments(self, theta: np.ndarray) -> np.ndarray:
+        """Of the coupled terms."""
+        return self.matrix.times(theta) + self.offset
+
+
+def _embedded(terms: Terms, factors: np.ndarray, start: int, width: int) -> Iterator[Term]:
+    """Terms of ``factors * coef`` and of auxiliaries, as terms of theta, where those begin at ``start``."""
+    if terms.terms:
+        columns = np.append(np.arange(len(factors)), start + np.arange(terms.auxiliaries))
+        embedding = _picking(columns, width, np.append(factors, np.ones(terms.auxiliaries)))
+        for term in terms.terms:
+            yield term._replace(matrix=embedding if term.matrix is None else term.matrix @ embedding)
+
+
+def _bounds(lower: np.ndarray, upper: np.ndarray, width: int) -> Iterator[Term]:
+    bounded = (np.isfinite(lower) | np.isfinite(upper)).nonzero()[0]
+    if bounded.size:
+        yield Term(Box(lower[bounded], upper[bounded]), _picking(bounded, width, np.ones(len(bounded))))
+
+
+def _picking(columns: np.ndarray, width: int, values: np.ndarray) -> Any:
+    return sparse.csr_array((values, columns, np.arange(len(columns) + 1)), (len(columns), width))
+
+
+def _sort(terms: list[tuple[Term, int]], width: int) -> tuple[list[Part], list[tuple[Term, int]]]:
+    """The direct terms, and the others."""
+    direct, others, taken = [], [], np.zeros(width, bool)
+    for term, role in terms:
+        function, matrix, offset = term
+        picks = sparse.issparse(matrix) and (np.diff(matrix.indptr) == 1).all() and (matrix.data == 1).all()
+        if picks and offset is None and np.bincount(matrix.indices, 1 + taken[matrix.indices]).max() == 1:
+            direct.append(Part(function, matrix.indices.astype(np.int64), role))
+            taken[matrix.indices] = True
+        else:
+            others.append((term, role))
+    return direct, others
+
+
+def _gives(matrix: Matrix, of_loss: np.ndarray, norms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The data fix the units of residuals and coefficients. Other rows take theirs from their columns, and
+    a variable that the data do not see takes its own from the rows that it is in."""
+    rows, columns = np.zeros(matrix.height), np.zeros(matrix.width)
+    rows[: len(of_loss)], columns[: len(norms)] = of_loss, _inverse(norms)
+    unknown = len(rows) + len(columns) + 1
+    while 0 < (left := int((rows == 0).sum() + (columns == 0).sum())) < unknown:
+        rows, unknown = np.where(rows > 0, rows, matrix.squared_times(columns)), left
+        if not columns.all():
+            columns = np.where(
+                columns > 0, columns, _inverse(matrix.squared_transposed_times(_inverse(rows)))
+            )
+    return _filled(rows), _filled(columns)
+
+
+def _inverse(x: np.ndarray) -> np.ndarray:
+    return 1 / np.where(x > 0, x, np.inf)
+
+
+def _filled(x: np.ndarray) -> np.ndarray:
+    """x, with a typical entry in place of each 0."""
+    return x if x.all() else np.where(x > 0, x, np.median(x[x > 0]) if x.any() else 1.0)

@@ -1,0 +1,45 @@
+"""Every tolerance and step rule of the composite solver, each with its reason."""
+
+# The certificate. Both are shares of the size of the terms in a sum, and stand for its rounding.
+NOISE = 2e-14  # by which a term's argument may differ from the one computed from the coefficients
+ALLOWANCE = 1e-11  # by which forces may fail to balance: no floating-point u has 1'u = 0 exactly
+FEASIBLE = 2e-12  # likewise for a constraint, where no smaller miss can be charged to the gap
+CANCELLATION = 1e-4  # the weight of the other terms' forces in that, since their sums only round
+GROWTH = 1e4  # coefficients that cancel may be this many times the size of y, and no more, in NOISE
+CONJUGATE = 1e13  # a step this many times the usual leaves v as it is, well within ALLOWANCE
+OUTLIER = 10.0  # a residual counts as at most this many spreads of y, so that it cannot hide an error
+
+# The start
+FURTHEST_AHEAD = 2.0  # the line through the last two solutions is followed for this many of their strides
+LEAP = 10.0  # when lam falls by more than this factor, the penalty's forces are scaled with it
+
+# Newton steps
+ACCURATE = 1e-11  # the error in the optimality conditions from which a point is put to the certificate
+NEWTON_STEPS = 25  # in a row; on the right face a few reach rounding
+PROGRESS = 0.5  # a step that leaves more of the error than this tries our patience
+PATIENCE = 2  # such steps that are allowed from a warm start; after a round it is one
+BALANCE = 0.1  # of steps: the size of `step * v` beside that of z
+SLACK = 1e-9  # forces under this share of the usual count as 0, as they are in an exact fit
+
+# The linear system
+RIGID = 1e-7  # a kink is a spring this many times less yielding than usual; a flat piece is its inverse
+JITTER = 1e-14  # of the diagonal, so that a singular system still factors
+STIFF = 1e4  # a row of D that is this many times stiffer than usual is not squared into the Hessian
+LONG, THIN = 100, 8  # the least side, and the most entries a row, of a band that is factored as sparse
+KEPT_GRAM = 4000  # the most columns for which X'X is formed whole, and kept
+LARGEST = 20_000  # the side of a dense matrix: 3.2 GB
+
+# Rounds of the proximal method of multipliers
+ROUNDS = 100
+FIRST_SMOOTHING, LEAST_SMOOTHING = 0.05, 1e-14  # relative to the usual step; less would be rounding
+EASY_ROUND = 5  # a round of fewer steps cuts the smoothing by FASTER, and any other by SLOWER
+FASTER, SLOWER = 0.2, 0.5
+LOPSIDED = 1e-2  # the share of the error under which one of its two parts needs no help
+ROUND_STEPS = 60
+SEARCH_TRIALS = 40
+RUNAWAY = 1e12  # coefficients this many times the size of y, with a falling objective, have no optimum
+
+# lam_max
+CLIMB, CLIMBS = 100.0, 7  # lam is raised by this factor, so often, in search of the null fit
+NUDGE = 1e-12  # a relative change that is just clear of rounding
+VANISHING = 1e-40  # a proximal map with so small a step only reads off a subgradient

@@ -1,0 +1,37 @@
+"""Semismooth Newton steps, kept on course by the proximal method of multipliers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from .points import Conditions, Point, Sides
+from .rounds import rounds
+from .settings import NEWTON_STEPS, PATIENCE, PROGRESS, RIGID
+from .springs import Springs
+from .systems import System
+
+
+def iterates(conditions: Conditions, system: System, start: Point) -> Iterator[Point]:
+    """Points that tend to a solution, though not each is better than the last. The caller stops them."""
+    yield start
+    yield from newton_steps(conditions, system, start, PATIENCE)
+    for point in rounds(conditions, system, start):
+        yield point
+        yield from newton_steps(conditions, system, point, patience=1)
+
+
+def newton_steps(conditions: Conditions, system: System, point: Point, patience: int) -> Iterator[Point]:
+    """Solve the conditions on the faces where the point lies, and again from there, while that helps."""
+    matrix, steps, least = conditions.program.matrix, conditions.steps_at(point), math.inf
+    for _ in range(NEWTON_STEPS):
+        rows, columns = Springs.at(point.rows), Springs.at(point.columns)
+        pull, move = system.solve(rows, columns, Sides(point.mismatch, point.imbalance), steps, RIGID)
+        z = Sides(point.rows.z + point.mismatch + matrix.times(move), point.theta + move)
+        v = Sides(point.rows.v + pull, point.columns.v - point.imbalance - matrix.transposed_times(pull))
+        point = conditions.nearest(z, v, steps)
+        yield point
+        patience -= not point.error < PROGRESS * least
+        if not (patience and point.error < math.inf):
+            return
+        least = min(least, point.error)

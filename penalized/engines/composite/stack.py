@@ -1,0 +1,75 @@
+"""Several functions side by side, each on entries of its own, as one function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...compiled.compile import kernel
+from ...terms import Function, Prox
+
+LOSS, PENALTY, CONSTRAINT = range(3)
+Prices = tuple[float, float, float]  # what the terms of each role are multiplied by: usually (1, lam, 1)
+
+
+def only(role: int) -> Prices:
+    return float(role == LOSS), float(role == PENALTY), float(role == CONSTRAINT)
+
+
+class Part(NamedTuple):
+    function: Function
+    entries: np.ndarray
+    role: int
+
+
+class Stack:
+    """``sum(prices[role] * function(z[entries]))``. Entries in no part are free. For one thread."""
+
+    def __init__(self, parts: Sequence[Part], size: int) -> None:
+        self.parts, self.size = parts, size
+        self.answers = [Prox.empty(len(part.entries)) for part in parts]  # of the latest `prox`
+
+    def prox(self, a: np.ndarray, step: np.ndarray, prices: Prices) -> Prox:
+        """As `Function.prox`. Its ``scale`` has an entry for each part."""
+        v, stiffness, slide = np.zeros((3, self.size))
+        out = Prox(a.copy(), v, stiffness, slide, np.zeros(self.size, np.int64), np.ones(len(self.parts)))
+        for k, ((function, entries, role), answer) in enumerate(zip(self.parts, self.answers, strict=True)):
+            if price := prices[role]:
+                function.prox(a[entries], price * step[entries], answer)
+                _scatter(answer, entries, price, k, out)
+        return out
+
+    def values(self, z: np.ndarray, prices: Prices) -> np.ndarray:
+        """The total of each role, before its price; 0 where the price is."""
+        totals = np.zeros(3)
+        for function, entries, role in self.parts:
+            totals[role] += function.value(z[entries]) if prices[role] else 0.0
+        return totals
+
+    def mask(self, test: Callable[[Part], bool]) -> np.ndarray:
+        """Which entries belong to parts that pass the test."""
+        mask = np.zeros(self.size, bool)
+        for part in self.parts:
+            mask[part.entries] = test(part)
+        return mask
+
+    def evened(self, steps: np.ndarray) -> np.ndarray:
+        """The steps, with those of each bundle replaced by their geometric mean."""
+        steps = steps.copy()
+        for function, entries, _ in self.parts:
+            if (labels := function.bundles) is not None:
+                means = np.bincount(labels, np.log(steps[entries])) / np.bincount(labels)
+                steps[entries] = np.exp(means)[labels]
+        return steps
+
+
+@kernel
+def _scatter(answer: Prox, entries: np.ndarray, price: float, k: int, out: Prox) -> None:
+    out.scale[k] = answer.scale[0]
+    if not answer.scale[0] < np.inf:  # a wild trial point must not spoil the next search
+        answer.scale[0] = 1.0
+    for i, j in enumerate(entries):
+        out.z[j], out.v[j], out.stiffness[j] = answer.z[i], price * answer.v[i], price * answer.stiffness[i]
+        out.slide[j], out.block[j] = answer.slide[i], entries[answer.block[i]] if answer.slide[i] else j

@@ -1,0 +1,90 @@
+"""Certified solutions of a program at one lam after another, each from the last."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .certificate import Solution, certify
+from .dense import norm
+from .exact import Snap
+from .points import Conditions, Point, Sides
+from .program import Program
+from .settings import ACCURATE, FURTHEST_AHEAD, LEAP, PROGRESS, RUNAWAY, VANISHING
+from .solver import iterates
+from .stack import LOSS, PENALTY, Prices, only
+from .systems import System
+
+
+class Unbounded(Exception):
+    """The objective falls without limit."""
+
+
+class Sweeper:
+    def __init__(self, program: Program, tol: float) -> None:
+        self.program, self.tol = program, tol
+        self.system, self.snap = System(program.matrix, program.column_give), Snap(program)
+        self.usual_forces = _usual_forces(program)
+        self.history: list[tuple[float, Point]] = []  # the last two solutions
+
+    def conditions(self, prices: Prices) -> Conditions:
+        return Conditions(self.program, prices, self.usual_forces)
+
+    def solve(self, lam: float, start: np.ndarray | None = None) -> Solution:
+        """The solution at lam, from the last ones or from a ``start`` for the first entries of theta."""
+        conditions = self.conditions((1.0, lam, 1.0))
+        if start is None and self.history:
+            point = self._predict(conditions, lam)
+        else:
+            theta = np.zeros(0) if start is None else start
+            point = conditions.point_at(np.append(theta, np.zeros(self.program.width - len(theta))))
+        solution = self.minimise(conditions, point)
+        if solution.gap <= self.tol:
+            self.history = [*self.history[-1:], (lam, solution.point)]
+        return solution
+
+    def minimise(self, conditions: Conditions, start: Point) -> Solution:
+        """The first certified solution, or else the best that was found."""
+        best = start
+        for point in iterates(conditions, self.system, start):
+            stalled = PROGRESS * best.error < point.error < best.error <= self.tol
+            if point.error <= ACCURATE or stalled:
+                solution = certify(conditions, self.snap, point, self.tol)
+                if solution.gap <= self.tol:
+                    return solution
+            if point.size > RUNAWAY * self.program.full_size and _plunges(conditions, point):
+                raise Unbounded
+            best = point if point.error < best.error else best
+        return certify(conditions, self.snap, best, self.tol)
+
+    def _predict(self, conditions: Conditions, lam: float) -> Point:
+        """The line through the last two solutions, at lam; or the last, if that is too far ahead."""
+        (far, before), (near, last) = self.history[0], self.history[-1]
+        ahead = (lam - near) / (near - far) if near != far else 0.0
+        z, v = last.z, last.v
+        if 0 < ahead < FURTHEST_AHEAD:
+            z, v = (
+                new.times(1 + ahead).plus((-ahead, -ahead), old)
+                for old, new in ((before.z, z), (before.v, v))
+            )
+        elif lam < near / LEAP:  # forces that held out against the old penalty would throw the fit far off
+            v = Sides(np.where(self.program.in_loss, v.rows, lam / near * v.rows), lam / near * v.columns)
+        return conditions.nearest(z, v, conditions.steps(last.size, conditions.force(v), v.rows))
+
+
+def _plunges(conditions: Conditions, point: Point) -> bool:
+    program, prices = conditions.program, conditions.prices
+    values = program.coupled.values(point.rows.z, prices) + program.direct.values(point.theta, prices)
+    return bool(values @ prices < -conditions.slack * point.size)
+
+
+def _usual_forces(program: Program) -> np.ndarray:
+    """For each role, the size of its subgradient where the fitted values are as large as y."""
+    shares = np.random.default_rng(0).uniform(-1, 1, program.width) / program.width**0.5
+    theta = shares * program.size * program.column_unit
+    z = np.clip(program.arguments(theta), -program.reach, program.reach)
+    forces = np.zeros(3)
+    for role in LOSS, PENALTY:
+        rows = program.coupled.prox(z, VANISHING * program.row_step, only(role))
+        columns = program.direct.prox(theta, VANISHING * program.column_step, only(role))
+        forces[role] = norm(rows.v, program.row_give) + norm(columns.v, program.column_give)
+    return np.where((forces > 0) & (forces < np.inf), forces, only(LOSS))

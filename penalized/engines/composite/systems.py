@@ -1,0 +1,47 @@
+"""The linear system of a Newton step. With Ho and Hi the springs of the rows and of the columns,
+
+    pull = Ho @ (K @ move + mismatch)        Hi @ move + K' @ pull + imbalance = 0
+
+The move is confined to the face of the columns, ``move = S @ y``. What is factored depends on the shape:
+
+    K                               unknowns                          module
+    dense, or sparse without bands  y, if the face is small enough    `by_columns`
+    the same, with a large face     the pulls of the dense rows       `by_rows`
+    all banded, as for a signal     y, and the pulls of stiff rows    `banded`
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .banded import Banded
+from .basis import Basis
+from .by_columns import ByColumns
+from .by_rows import ByRows
+from .faces import Faces
+from .matrix import Matrix
+from .points import Sides
+from .settings import LONG, STIFF
+from .springs import Springs
+
+
+class System:
+    def __init__(self, matrix: Matrix, column_give: np.ndarray) -> None:
+        self.matrix, self.by_columns, self.by_rows = matrix, ByColumns(matrix, column_give), ByRows(matrix)
+
+    def solve(self, rows: Springs, columns: Springs, errors: Sides, steps: Sides, rigid: float) -> Sides:
+        """The pull and the move that cancel ``errors``, which are the mismatch and the imbalance."""
+        faces = Faces(rows, Basis.of(columns, steps.columns), self._stiff(rows, steps), steps.rows, rigid)
+        dense_rows = len(self.by_rows.which)
+        if not dense_rows:
+            return Banded(self.matrix, faces).solve(errors)
+        method = self.by_rows if faces.basis.free > max(dense_rows, LONG) else self.by_columns
+        return method.solve(faces, errors)
+
+    def _stiff(self, rows: Springs, steps: Sides) -> np.ndarray:
+        """The rows of mixing bands that are far stiffer than the columns in them."""
+        found = [np.empty(0, np.int64)]
+        for band in self.matrix.mixing:
+            stiff = rows.stiffness[band.rows] * band.squared_times(steps.columns) > STIFF
+            found.append(band.rows.start + (stiff & (rows.slide[band.rows] == 0)).nonzero()[0])
+        return np.concatenate(found)
