@@ -16,7 +16,7 @@ def _term(rng, extra, unit):
     return Term(kind, 1.0 if kind in ("L1", "L2") else unit * float(rng.choice([0.1, 1.0, 5.0])), M)
 
 
-def _design(rng, n, p, ties):
+def random_design(rng, n, p, ties):
     X = rng.standard_t(rng.choice([2, 100, 100]), (n, p))
     rho = rng.choice([0.0, 0.0, 0.5, 0.9, 0.999])
     X = np.sqrt(1 - rho) * X + np.sqrt(rho) * rng.standard_normal((n, 1))
@@ -38,7 +38,7 @@ def _design(rng, n, p, ties):
     return X
 
 
-def _response(rng, X, ties):
+def random_response(rng, X, ties):
     n, p = X.shape
     signal = X @ (rng.standard_normal(p) * (rng.random(p) < rng.choice([0.0, 0.2, 0.5, 1.0])))
     y = (
@@ -58,7 +58,7 @@ def _response(rng, X, ties):
     return y
 
 
-def _options(rng, n, p, coef_unit):
+def random_options(rng, n, p, coef_unit):
     options = {"fit_intercept": bool(rng.random() < 0.8), "standardize": bool(rng.random() < 0.4)}
     if rng.random() < 0.3:
         weight = rng.integers(0, 4, n) * 1.0 if rng.random() < 0.5 else rng.lognormal(0, 1.5, n)
@@ -78,13 +78,13 @@ def random_case(seed, ties=True, units=True):
     """With ``ties=False`` X and y are in general position; with ``units=False`` they are of order 1."""
     rng = np.random.default_rng(seed)
     n, p = (int(np.exp(rng.uniform(0, np.log(most)))) + extra for most, extra in ((120, 2), (90, 0)))
-    X = _design(rng, n, p, ties)
-    y = _response(rng, X, ties)
+    X = random_design(rng, n, p, ties)
+    y = random_response(rng, X, ties)
     y_unit, x_unit = 1.0, np.ones(p)
     if units and rng.random() < 0.4:
         y_unit = 10 ** rng.uniform(-8, 8)
         x_unit = 10 ** (rng.uniform(-8, 8) + rng.choice([0, 1, 2]) * rng.uniform(-1, 1, p))
-    options = _options(rng, n, p, y_unit / x_unit)
+    options = random_options(rng, n, p, y_unit / x_unit)
     rows = options.get("sample_weight", np.ones(n)) > 0
     if not options["fit_intercept"] and not np.ptp(X[rows], axis=0).all():
         options["standardize"] = False  # refused: a constant column would be an intercept

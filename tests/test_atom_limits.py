@@ -20,9 +20,10 @@ import resource
 resource.setrlimit(resource.RLIMIT_AS, (3 * 2**30,) * 2)
 import cvxpy as cp, numpy as np, penalized as pz
 
-def solve(n, p, loss=pz.L2(), penalty=pz.L1(), **options):
+def solve(n, p, loss=pz.L2(), penalty=pz.L1(), engine="auto", **options):
     rng = np.random.default_rng(0)
-    return pz.Problem(rng.normal(size=(n, p)), rng.normal(size=n), loss, penalty, **options).solve(1.0)
+    problem = pz.Problem(rng.normal(size=(n, p)), rng.normal(size=n), loss, penalty, **options)
+    return problem.solve(1.0, engine=engine)
 
 def sorted_l1(z):
     return cp.dotsort(cp.abs(z), np.linspace(1, 2, z.size))
@@ -41,7 +42,7 @@ TOO_LARGE = {
     "grow(lambda a: 0.5 * (a + a), 30)": "ValueError: This combination would have 16,384 atoms",
     "grow(lambda a: 2 * a, 500)": "ValueError: These atoms would be nested 101 deep",
     "grow(lambda a: a.of(np.eye(2)) + pz.L2(), 500)": "ValueError: These atoms would be nested 101 deep",
-    "solve(200, 2000, penalty=pz.Custom(sorted_l1))": CONIC,
+    "solve(200, 2000, penalty=pz.Custom(sorted_l1), engine='cvxpy')": CONIC,
     "solve(200, 2000, penalty=pz.Custom(sorted_l1, scale='fit'))": CONIC,
     "solve(20, 5000, constraints=lambda coef: [sorted_l1(coef) <= 1])": CONIC,
     "solve(30_000, 2, pz.Custom(pairs))": CONIC,

@@ -33,6 +33,7 @@ def test_reference_hybrid_fits(name, solver):
         assert found.objective == pytest.approx(expected["objective"], rel=1e-10)
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_custom_huber_and_berhu_reproduce_the_built_ins():
     built_in = pz.Problem(X, y, pz.Huber(), pz.Berhu())
     huber = pz.Custom(lambda z: cp.sum(cp.huber(z, 1.35)), scale="fit")
@@ -45,6 +46,7 @@ def test_custom_huber_and_berhu_reproduce_the_built_ins():
     assert found.taus[0] == 0
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_lam_max_in_closed_form():
     slopes = 2 * X.T @ (y - y.mean())
     groups = pz.Problem(X, y, pz.L2(), pz.GroupL2([0, 0, 0, 1, 1, 1]))
@@ -60,6 +62,7 @@ def test_lam_max_in_closed_form():
 @pytest.mark.parametrize(
     "function", [cp.sum_squares, lambda z: cp.sum(cp.abs(z) ** 1.5), lambda z: cp.sum(z**4)]
 )
+@pytest.mark.usefixtures("either_engine")
 def test_a_smooth_penalty_has_no_lam_max_but_gets_a_grid(function):
     problem = pz.Problem(X, y, pz.L2(), pz.Custom(function))
     assert engine.ConicEngine(problem.model, 1e-8).lam_max() is None
@@ -113,6 +116,7 @@ def test_random_compositions_agree_with_hand_written_cvxpy(seed):
     assert program.intercept.value == pytest.approx(level.value, abs=2e-3)
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_to_cvxpy_exposes_both_scales_in_the_data_units():
     problem = pz.Problem(
         X * 3 + 1, y, pz.Huber(), pz.Berhu(), standardize=True, sample_weight=np.arange(40) % 3
@@ -124,6 +128,7 @@ def test_to_cvxpy_exposes_both_scales_in_the_data_units():
     assert (program.sigma.value, program.tau.value) == pytest.approx((fit.sigma, fit.tau), rel=1e-3)
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_groups_ties_and_bounds_are_exact():
     grouped = pz.Problem(X, y, pz.Huber(), pz.GroupL2([0, 0, 0, 1, 1, 1]), upper=2).solve(25).coef
     assert_array_equal(grouped[[0, 3, 4, 5]], [2, 0, 0, 0])
@@ -131,6 +136,7 @@ def test_groups_ties_and_bounds_are_exact():
     assert fused[0] == fused[1] != fused[2]
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_a_semidefinite_penalty_with_a_fitted_scale():
     def squared_nuclear(z):
         return cp.square(cp.normNuc(cp.reshape(z, (2, 3), order="C")))
@@ -156,6 +162,7 @@ def test_problems_without_a_solution_are_named(loss, constraints, message, solve
         pz.Problem(X, y, loss, pz.L1(), constraints=constraints).solve(1, solver=solver)
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_distant_constraints_are_not_called_infeasible():
     fit = pz.Problem(X, y, pz.L2(), pz.L1(), constraints=lambda b: [b[0] + b[1] >= 1e9]).solve(1)
     assert fit.coef[:2].sum() == pytest.approx(1e9, rel=1e-9)
@@ -170,7 +177,7 @@ def test_a_wrong_answer_called_optimal_is_not_certified(monkeypatch):
         "penalized.engines.conic.newton.Newton.refine", lambda self, _, pair, *more: (pair, 0.0)
     )
     with pytest.raises(pz.CertificationError):
-        pz.Problem(X, y, pz.L2(), pz.Norm(2)).solve(1)
+        pz.Problem(X, y, pz.L2(), pz.Norm(2)).solve(1, engine="cvxpy")
 
 
 def test_a_semidefinite_constraint():

@@ -87,6 +87,7 @@ def test_nearly_equal_columns(apart):
 
 @pytest.mark.parametrize("penalty", [pz.L1().of(D), pz.Custom(cp.tv)], ids=["of", "tv"])
 @pytest.mark.parametrize("lam", [1e15, 1e20, 1e30])
+@pytest.mark.usefixtures("either_engine")
 def test_directions_that_the_penalty_leaves_free_are_used_at_any_lam(penalty, lam):
     fit = pz.Problem(X, y, pz.L2(), penalty).solve(lam)
     assert_allclose(fit.coef, np.polyfit(X.sum(axis=1), y, 1)[0], rtol=1e-8)
@@ -97,12 +98,14 @@ def test_the_largest_lams_raise_no_warning():
     assert not pz.Problem(X, y).solve(1e300, engine="cvxpy").coef.any()
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_a_one_sided_penalty_leaves_the_other_side_free_at_any_lam():
     fit = pz.Problem(X, y, pz.L2(), pz.Custom(lambda z: cp.sum(cp.pos(z)))).solve(1e20)
     assert_same(fit.coef, pz.Problem(X, y, pz.L2(), pz.L1(), upper=0).solve(0).coef)
 
 
 @pytest.mark.parametrize("q", [1.5, 4])
+@pytest.mark.usefixtures("either_engine")
 def test_the_gap_stays_relative_when_the_fit_is_nearly_exact(q):
     design = np.c_[X, np.ones(40)]
     best = minimize(lambda theta: np.sum(np.abs(y - design @ theta) ** q), np.zeros(7), tol=1e-12)
@@ -112,11 +115,13 @@ def test_the_gap_stays_relative_when_the_fit_is_nearly_exact(q):
 
 @pytest.mark.parametrize("lam", [0, 1, 100])
 @pytest.mark.parametrize("loss", [power(1.5, scale="fit"), pz.Huber()], ids=["power", "Huber"])
+@pytest.mark.usefixtures("either_engine")
 def test_a_zero_response_gives_exact_zeros(loss, lam):
     fit = pz.Problem(sample(n=10, p=13).X, np.zeros(10), loss, power(1.5)).solve(lam)
     assert not fit.coef.any() and fit.sigma == fit.objective == 0
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_constraints_that_force_the_fit_far_from_the_data():
     problem = pz.Problem(X, 1e-14 * y, pz.L2(), pz.Norm(2), constraints=lambda coef: [cp.sum(coef) == 1])
     direction = np.linalg.solve(np.cov(X.T), np.ones(6))
@@ -140,6 +145,7 @@ def test_the_null_fit_has_exact_zeros_beside_coefficients_that_bounds_hold_off_z
     assert_same(fits[0].coef, fits[1].coef, "cvxpy")
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_a_bend_far_beyond_every_residual():
     fit = pz.Problem(X, 1e-9 * y, pz.Custom(lambda z: cp.sum(cp.huber(z))), pz.L1()).solve(2e-8)
     assert_same(fit.coef, 1e-9 * pz.Problem(X, y, pz.L2(), pz.L1()).solve(20).coef)

@@ -121,6 +121,7 @@ def test_ends_of_the_path(loss, penalty):
         assert problem.solve(problem.lam_max * factor, engine="cvxpy").coef.any()
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_fused_coefficients_are_equal_far_above_lam_max():
     X, y = sample()
     fit = solve(X, y, pz.L2(), pz.L1().of(np.diff(np.eye(6), axis=0)), 1e12)
@@ -157,6 +158,7 @@ def test_tiny_problems(n):
 
 
 @pytest.mark.parametrize("loss", [pz.Huber(), HUBER, pz.Norm(2), pz.Custom(lambda z: cp.norm(z, 3))])
+@pytest.mark.usefixtures("either_engine")
 def test_integer_weights_are_repeated_rows(loss):
     X, y = sample()
     counts = np.arange(40) % 4
@@ -177,6 +179,7 @@ def test_penalty_weights():
     assert_same(dropped, np.r_[0, solve(X[:, 1:], y, pz.L2(), pz.L1() + pz.Berhu(), 3).coef])
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_order_threads_and_pickling():
     problem = pz.Problem(*sample(), HUBER, pz.L1())
     lams = [3.0, 30.0, 1.0, 30.0]

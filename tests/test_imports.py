@@ -19,8 +19,8 @@ LAYERS = [
     "results grid ties",
     "summary plot",
     "diagnostics freedom least_squares",
-    "engines.clipping engines.conic engines.native response",
-    "engines.support",
+    "engines.clipping engines.composite engines.conic engines.native response",
+    "engines.idle engines.refusals engines.support engines.triangle",
     "engines",
     "model spelling",
     "atoms data datasets",
@@ -62,7 +62,9 @@ def test_imports_run_downwards():
     assert not upwards
 
 
-@pytest.mark.parametrize(("engine", "foreign"), [("native", "cvxpy"), ("conic", "numba")])
+@pytest.mark.parametrize(
+    ("engine", "foreign"), [("native", "cvxpy"), ("composite", "cvxpy"), ("conic", "numba")]
+)
 def test_an_engine_knows_no_atom_class_nor_the_library_of_the_other(engine, foreign):
     classes, banned = pz.Atom.__subclasses__(), {foreign}
     for kind in classes:

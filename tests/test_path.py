@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from cases import BERHU, HUBER, L1, L2, ROOT, assert_optimal, build, every_model, sample, some_pairs
@@ -102,9 +103,9 @@ def test_n_lams_sets_the_length_whatever_the_engine(n_lams):
     [
         ({}, "native", "piecewise quadratic"),
         ({"loss": pz.Quantile(0.3), "penalty": pz.L1() + 0.5 * pz.L2(), "lower": 0}, "native", "piecewise"),
-        ({"penalty": pz.Norm(np.inf)}, "cvxpy", "the penalty Norm"),
-        ({"loss": pz.Norm(3)}, "cvxpy", "the loss Norm"),
-        ({"constraints": lambda coef: [coef[0] <= coef[1]]}, "cvxpy", "constraints"),
+        ({"loss": pz.Norm(3), "constraints": lambda coef: [coef[0] <= coef[1]]}, "native", "proximal map"),
+        ({"penalty": pz.Custom(lambda z: cp.norm1(z) + cp.lambda_max(cp.diag(z)))}, "cvxpy", "lambda_max"),
+        ({"constraints": lambda coef: [coef[0] <= coef[1], cp.norm(coef) <= 1]}, "cvxpy", "onstraint"),
     ],
 )
 def test_the_engine_is_chosen_for_a_stated_reason(options, name, reason):
@@ -122,9 +123,9 @@ def test_naming_a_solver_implies_cvxpy():
 
 @pytest.mark.parametrize(
     ("progress", "patience", "shown"),
-    [(True, 1e9, True), (False, 0, False), (None, 0, True), (None, 1e9, False)],
+    [(True, 1e9, True), (False, 0, False), (None, 1e9, False)],
 )
-def test_the_bar_appears_on_request_or_on_long_work(capsys, monkeypatch, progress, patience, shown):
+def test_a_path_shows_its_bar_on_request(capsys, monkeypatch, progress, patience, shown):
     problem = build(sample())
     problem.path()  # any notice of compiling comes now
     capsys.readouterr()

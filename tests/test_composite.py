@@ -1,0 +1,184 @@
+"""The native solver on composed models: against cvxpy typed by hand, closed forms, and the referee."""
+
+import cvxpy as cp
+import formulas
+import numpy as np
+import pytest
+from cases import assert_optimal, build, every_model, sample
+from catalogue import catalogue
+from long_run import check_composition
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import penalized as pz
+from penalized.engines.composite import CompositeEngine
+from penalized.engines.composite.certificate import certify
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:penalized")
+
+
+def regression(n=60, p=10, seed=0):
+    case = sample(n=n, p=p, seed=seed)
+    return case.X, case.y
+
+
+X, Y = regression()
+LABELS = np.arange(10) // 5
+
+
+def unconstrained(X, y, loss, penalty, fit_intercept=True):
+    p = X.shape[1]
+    return formulas.Composition(
+        X, y, loss, penalty, np.ones(p), fit_intercept, np.empty((0, p)), *np.empty((2, 0))
+    )
+
+
+def assert_confirmed(case, fits):
+    for fit in fits:
+        assert fit.engine == "native" and fit.gap <= 1e-8
+        assert case.judge(fit.lam, fit.coef, fit.intercept, fit.objective)
+
+
+@pytest.mark.parametrize("seed", range(1000, 1040))
+def test_random_compositions_pass_the_referee(seed):
+    assert len(check_composition(seed)) == 3
+
+
+@pytest.mark.parametrize("name", catalogue(10))
+def test_published_estimators_match_cvxpy_typed_by_hand(name):
+    estimator = catalogue(10)[name]
+    atoms = {"loss": pz.L2(), "penalty": pz.L1(), estimator.role: estimator.custom}
+    problem = pz.Problem(X, Y, **atoms)
+    fit = problem.solve(0.1 * problem.lam_max)
+    assert fit.engine == "native"
+    if estimator.options:  # a scale, which cvxpy has no safe way to write: compare with the built-in spelling
+        atoms[estimator.role] = estimator.built_in or estimator.custom
+        assert fit.objective == pytest.approx(
+            pz.Problem(X, Y, **atoms).solve(fit.lam, engine="cvxpy").objective
+        )
+        return
+    coef, functions = (
+        cp.Variable(10),
+        {"loss": cp.sum_squares, "penalty": cp.norm1, estimator.role: estimator.function},
+    )
+    given = functions["loss"](Y - cp.Variable() - X @ coef), functions["penalty"](coef)
+    (loss, first), (penalty, second) = (part if isinstance(part, tuple) else (part, []) for part in given)
+    least = cp.Problem(cp.Minimize(loss + fit.lam * penalty), [*first, *second]).solve("CLARABEL")
+    assert fit.objective == pytest.approx(least, rel=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (15, 130)])
+@every_model
+def test_separable_models_pass_their_own_referee_on_this_solver_too(monkeypatch, pair, shape):
+    monkeypatch.setattr("penalized.path.is_separable", lambda model: False)
+    case = sample(pair, *shape)
+    assert_optimal(case, build(case).path(n_lams=4))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(900, 30), (20, 150)], ids=["compressed", "wide"])
+@pytest.mark.parametrize("loss", ["squares", "root", "huber"])
+def test_each_way_of_factoring(loss, shape, layout):
+    """The second penalty adds a long, thin band, and the root of squares a slide of the rows."""
+    (X, y), (n, p) = regression(*shape), shape
+    w = np.random.default_rng(1).lognormal(size=n)
+    atom, formula = {
+        "squares": (3 * pz.L2(), formulas.power(2, w).times(3)),
+        "root": (pz.L2(scale="fit"), formulas.norm(2, w).times(2 * w.sum() ** 0.5)),
+        "huber": (pz.Huber(), formulas.huber("fit", w)),
+    }[loss]
+    groups = pz.GroupL2(np.arange(p) // 5), formulas.groups(np.arange(p).reshape(-1, 5))
+    D = np.diff(np.eye(p), 2, axis=0)
+    bent = groups[0] + pz.L1().diff(2), groups[1] + formulas.power(1, np.ones(p - 2)).of(D)
+    for penalty, its in groups, bent:
+        problem = pz.Problem(layout(X), y, atom, penalty, sample_weight=w)
+        assert_confirmed(
+            unconstrained(X, y, formula, its), problem.path(problem.lam_max * np.array([0.5, 0.05]))
+        )
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+@pytest.mark.parametrize("robust", [False, True])
+def test_trend_filters(order, robust):
+    n = 150
+    y, ones = np.sin(np.linspace(0, 9, n)) + 0.2 * np.random.default_rng(0).standard_t(3, n), np.ones(n)
+    loss, formula = (
+        (pz.Huber(), formulas.huber("fit", ones)) if robust else (pz.L2(), formulas.power(2, ones))
+    )
+    problem = pz.Problem(None, y, loss, pz.L1().diff(order))
+    penalty = formulas.power(1, ones[order:]).of(np.diff(np.eye(n), order, axis=0))
+    path = problem.path(problem.lam_max * np.array([0.3, 1e-2, 1e-3]))
+    assert_confirmed(unconstrained(np.eye(n), y, formula, penalty, fit_intercept=False), path)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 4])
+def test_lam_max_of_a_trend_filter_comes_from_cumulative_sums(order):
+    t = np.linspace(-1, 1, 200)
+    y = np.sin(5 * t) + 0.2 * np.random.default_rng(0).normal(size=len(t))
+    dual = y - np.polyval(np.polyfit(t, y, order - 1), t)
+    for _ in range(order):
+        dual = np.cumsum(dual)
+    assert pz.Problem(None, y, pz.L2(), pz.L1().diff(order)).lam_max == pytest.approx(
+        2 * np.abs(dual).max(), rel=1e-7
+    )
+
+
+def test_lam_max_is_the_dual_norm_of_the_pull_at_the_null_fit():
+    pull, ranks = 2 * X.T @ (Y - Y.mean()), np.linspace(2, 1, 10)
+    duals = [
+        (pz.GroupL2(LABELS), np.linalg.norm(pull.reshape(2, 5), axis=1).max()),
+        (pz.Norm(3), np.linalg.norm(pull, 1.5)),
+        (pz.Norm(np.inf), np.abs(pull).sum()),
+        (pz.SortedL1(ranks), (np.cumsum(np.sort(np.abs(pull))[::-1]) / np.cumsum(ranks)).max()),
+        (pz.GroupL2(LABELS) + pz.L2(), np.linalg.norm(pull.reshape(2, 5), axis=1).max()),
+    ]
+    for penalty, expected in duals:
+        problem = pz.Problem(X, Y, pz.L2(), penalty)
+        assert problem.lam_max == pytest.approx(expected, rel=1e-10)
+        assert not problem.solve(problem.lam_max).coef.any()
+        assert problem.solve(problem.lam_max * (1 - 1e-6)).coef.any()
+    zero_sum = pz.Problem(X, Y, pz.L2(), pz.L1(), constraints=lambda coef: [cp.sum(coef) == 0])
+    assert zero_sum.lam_max == pytest.approx(np.ptp(pull) / 2, rel=1e-10)
+
+
+def test_zeros_ties_and_bounds_are_exact_under_coupled_terms():
+    penalty = pz.GroupL2([[0, 1, 2], [2, 3, 4], [4, 5, 6], [7, 8, 9]]) + pz.L1().diff()
+    problem = pz.Problem(X, Y, pz.Huber(), penalty, upper=1.5, constraints=lambda coef: [coef[3] >= coef[4]])
+    path = problem.path(n_lams=30)
+    for values in path.coefs, np.diff(path.coefs), path.coefs - 1.5:
+        assert (values == 0).any()
+        assert_array_equal(np.abs(values) < 1e-9, values == 0)
+
+
+def test_a_gross_outlier_changes_nothing_under_a_smooth_robust_loss():
+    loss = pz.Custom(lambda r: cp.sum(cp.norm(cp.vstack([r, np.ones(r.size)]), axis=0)))
+    near, far = (
+        pz.Problem(X, np.r_[wild, Y[1:]], loss, pz.GroupL2(LABELS)).solve(5.0) for wild in (1e6, 1e12)
+    )
+    assert_allclose(far.coef, near.coef, rtol=1e-8)
+
+
+def test_no_solution_is_an_error_that_says_which_way():
+    with pytest.raises(ValueError, match="infeasible"):
+        pz.Problem(X, Y, lower=0, constraints=lambda coef: [cp.sum(coef) <= -1e-3]).solve(
+            1.0, engine="native"
+        )
+    with pytest.raises(ValueError, match="unbounded"):
+        pz.Problem(X, Y, pz.Custom(cp.max), pz.GroupL2(LABELS)).solve(1.0, engine="native")
+
+
+@pytest.mark.parametrize("size", [1e-3, 1e-6])
+def test_the_gap_bounds_the_error_of_coefficients_that_the_rest_of_the_point_hides(size):
+    problem = pz.Problem(X, Y, pz.L1(), pz.GroupL2(LABELS))
+    sweeper = CompositeEngine(problem.model, 1e-8).sweeper
+    with np.errstate(all="ignore"):
+        right = sweeper.solve(5.0)
+        theta = right.theta + size * np.random.default_rng(0).normal(size=11)
+        point = right.point._replace(columns=right.point.columns._replace(z=theta))
+        gap = certify(sweeper.conditions((1.0, 5.0, 1.0)), sweeper.snap, point, 1e-8).gap
+    data = problem.model.data
+    value = (
+        np.abs(data.y - data.design @ theta).sum()
+        + 5 * np.linalg.norm(theta[:10].reshape(2, 5), axis=1).sum()
+    )
+    assert 1e-8 < 1 - (right.loss + 5 * right.penalty) / value <= gap * (1 + 1e-6)
