@@ -171,6 +171,34 @@ def test_the_df_of_a_long_signal_is_counted(order, loss):
     assert degrees_of_freedom(model, theta, lam, 1.0, 1.0) == 40 + order
 
 
+@pytest.mark.parametrize("order", [1, 2, 3])
+@pytest.mark.parametrize("identity", [np.eye, sparse.eye_array], ids=["dense", "sparse"])
+def test_the_df_of_a_smoother_is_the_trace_of_its_hat_matrix(order, identity):
+    y, lams = np.random.default_rng(0).normal(size=300), np.geomspace(1e-2, 1e16, 7)
+    model = pz.Problem(identity(300), y, pz.L2(), pz.L2().diff(order), fit_intercept=False).model
+    squares = np.linalg.svd(np.diff(np.eye(300), order, axis=0), compute_uv=False) ** 2
+    found = degrees_of_freedom(model, np.zeros((7, 300)), lams, np.ones(7), np.ones(7))
+    np.testing.assert_allclose(found, order + (1 / (1 + lams[:, None] * squares)).sum(axis=1), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "penalty", [pz.L2().diff(2), pz.L1().diff(2), pz.L1().diff() + 0.1 * pz.L2()], ids=repr
+)
+def test_the_df_of_a_robust_signal_is_the_divergence(penalty):
+    y = np.sin(np.arange(20) / 3) + 0.2 * np.random.default_rng(0).standard_t(3, 20)
+    X, lams, model = sparse.eye_array(20), [5.0, 2.0], {"penalty": penalty, "fit_intercept": False}
+    expected = divergence(X, y, lams, step=2e-4, tol=1e-10, **model)
+    np.testing.assert_allclose(along(pz.Problem(X, y, **model).path(lams)), expected, atol=2e-3)
+
+
+def test_a_long_smoother_has_the_df_of_its_filter():
+    n, lam = 100_000, 1600.0
+    model = pz.Problem(None, np.random.default_rng(0).normal(size=n), pz.L2(), pz.L2().diff(2)).model
+    gains = 1 / (1 + lam * (2 - 2 * np.cos(np.pi * np.arange(n) / n)) ** 2)
+    df = degrees_of_freedom(model, np.zeros(n), lam, 1.0, 1.0)
+    assert df == pytest.approx(gains.sum(), abs=1)  # the filter has no ends
+
+
 def test_a_df_that_needs_too_large_a_matrix_is_refused():
     y = np.random.default_rng(0).normal(size=100_000)
     penalty = pz.L1().diff(2) + pz.Norm(2)

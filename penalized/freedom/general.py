@@ -6,40 +6,43 @@ matrices as sparse as the terms.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ..data import Data
+from .banded import banded_trace
 from .differences import bend_by_differences
 from .faces import ON_KINK, Faces
 from .matrices import Bend, dense, gram, in_echelon, inverse_roots, null_space, rank, require_room, share
 from .springs import Springs, contract, product
 
+STIFF = 1e6  # a penalty this much more curved than the loss would round the loss out of their sum
+
+
+class Reduced(NamedTuple):
+    """A model near one solution, in the unknowns that are left once zeros and ties are taken out."""
+
+    loss: Springs  # of the residuals
+    moves: Any  # from the unknowns to theta
+    root: Any  # the Hessian of the penalty is ``root.T @ root``
+    kinks: Any  # what else the penalty and the constraints forbid
+
 
 def from_faces(faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.ndarray, lam: float) -> float:
     """The divergence at one solution, of which only the ``free`` entries may move."""
-    data = faces.model.data
-    loss = Springs.of(faces.of_loss(residuals), sparse.eye_array(data.n, format="csr"))
-    shrink, scales = _coefficient_springs(faces, theta, residuals, lam), loss.slides.shape[1]
-    rows, soft = shrink.rows, np.isfinite(shrink.stiffness)
-    basis, kinks = contract(rows[~soft], np.append(~free, np.zeros(shrink.slides.shape[1], bool)))
-    if not basis.shape[1]:
+    data, local = faces.model.data, _reduce(faces, theta, residuals, free, lam)
+    if not local.moves.shape[1]:
         return 0.0
-    moves, rows = basis[: len(theta)], product(rows[soft], basis)
-    lowered = not (faces.loss.unlowered or faces.penalty.unlowered)
-    if lowered and data.sparse and not rows.nnz and not faces.loss.terms.auxiliaries:
-        count = _count(sparse.csr_array(loss.matrix @ data.design @ moves), kinks)
-        if count is not None:
-            return min(count, len(loss.stiffness) - scales)
-
-    require_room(basis.shape[1] + scales)
-    unit = sparse.diags_array(_units(abs(moves).T @ data.norms, sparse.vstack([rows, kinks])))
-    moves = moves @ unit
-    fitted = _times(data.design, moves)
+    explicit = not (faces.loss.unlowered or faces.penalty.unlowered or faces.loss.terms.auxiliaries)
+    if explicit and data.sparse and (df := _of_a_signal(local, data.design)) is not None:
+        return df
+    scales = local.loss.slides.shape[1]
+    require_room(local.moves.shape[1] + scales)
+    fitted, (loss, moves, root, kinks) = _well_scaled(local, data)
     first = _bend(_beside(loss.matrix @ fitted, loss.slides), loss.stiffness)
-    stiffness = np.append(shrink.stiffness[soft], np.full(kinks.shape[0], np.inf))
-    second = _bend(sparse.vstack([rows, kinks], "csr") @ unit, stiffness).widened(scales)
+    second = Bend(gram(root, np.ones(root.shape[0])), _written_out(kinks)).widened(scales)
     for factor, atom in faces.loss.unlowered:
         part = bend_by_differences(atom, residuals, dense(fitted), ON_KINK * data.spread)
         first = first.plus(factor, part.widened(scales))
@@ -48,6 +51,15 @@ def from_faces(faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.
         part = bend_by_differences(atom, coef, along, ON_KINK * np.abs(coef).max())
         second = second.plus(lam * factor, part.widened(scales))
     return _trace(first, second) - rank(loss.slides)  # the loss's own unknowns follow y too
+
+
+def _reduce(faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.ndarray, lam: float) -> Reduced:
+    loss = Springs.of(faces.of_loss(residuals), sparse.eye_array(len(residuals), format="csr"))
+    shrink = _coefficient_springs(faces, theta, residuals, lam)
+    rows, soft = shrink.rows, np.isfinite(shrink.stiffness)
+    basis, kinks = contract(rows[~soft], np.append(~free, np.zeros(shrink.slides.shape[1], bool)))
+    root = product(rows[soft], basis).multiply(np.sqrt(shrink.stiffness[soft])[:, None])
+    return Reduced(loss, basis[: len(theta)], sparse.csr_array(root), kinks)
 
 
 def _seen(faces: Faces) -> Any:
@@ -65,15 +77,39 @@ def _coefficient_springs(faces: Faces, theta: np.ndarray, residuals: np.ndarray,
     return Springs.join([penalty, Springs.of(faces.of_constraints(theta), to_user)])
 
 
-def _count(observed: Any, kinks: Any) -> int | None:
-    """With nothing shrunk, the rank of ``observed`` on the null space of ``kinks``, if it is quick to find.
-
-    It is for a signal, where each row observes one unknown and the kinks are differences.
-    """
-    if np.diff(observed.indptr).max(initial=0) > 1 or not in_echelon(kinks):
+def _of_a_signal(local: Reduced, design: Any) -> float | None:
+    """The divergence without a dense matrix, if each row observes one unknown and the rest is banded."""
+    loss, moves, root, kinks = local
+    observed, scales = sparse.csr_array(loss.matrix @ design @ moves), loss.slides.shape[1]
+    if np.diff(observed.indptr).max(initial=0) > 1:
         return None
-    hidden = np.bincount(observed.indices, minlength=observed.shape[1]) == 0
-    return int(np.count_nonzero(~hidden)) + rank(kinks[:, hidden]) - kinks.shape[0]
+    if not root.nnz and in_echelon(kinks):
+        # With nothing shrunk, it is the rank of what is observed, on the null space of the kinks.
+        hidden = np.bincount(observed.indices, minlength=observed.shape[1]) == 0
+        rest = kinks[:, hidden]
+        count = int(np.count_nonzero(~hidden)) - kinks.shape[0]
+        count += rest.shape[1] if in_echelon(rest.T) else rank(rest)
+        return min(count, len(loss.stiffness) - scales)
+    if kinks.shape[0] or scales > 1 or np.isinf(loss.stiffness).any():
+        return None
+    slide = loss.slides.sum(axis=1)
+    pull = observed.T @ (loss.stiffness * slide) * inverse_roots(loss.stiffness @ slide**2)
+    return banded_trace(observed.multiply(observed).T @ loss.stiffness, pull, root)
+
+
+def _well_scaled(local: Reduced, data: Data) -> tuple[Any, Reduced]:
+    """How the fitted values move, and the model, in unknowns for which squaring loses little."""
+    loss, moves, root, kinks = local
+    unit = sparse.diags_array(_units(abs(moves).T @ data.norms, sparse.vstack([root, kinks])))
+    moves, root, kinks = (matrix @ unit for matrix in (moves, root, kinks))
+    used, curvature = np.diff(moves.indptr) > 0, loss.stiffness[np.isfinite(loss.stiffness)]
+    fitted, mixing = data.design[:, used] @ moves[used], root[:, np.unique(moves.indices)]
+    mixing = mixing[np.diff(mixing.indptr) > 1]
+    if not mixing.nnz or abs(mixing).max() ** 2 <= STIFF * curvature.max(initial=0.0) / data.weight.max():
+        return fitted, Reduced(loss, moves, root, kinks)
+    # On the penalty's own axes its Hessian is diagonal, and leaves the directions that it ignores alone.
+    axes = np.linalg.svd(_written_out(root), full_matrices=root.shape[0] < root.shape[1])[2].T
+    return fitted @ axes, Reduced(loss, moves @ axes, root @ axes, kinks @ axes)
 
 
 def _units(norms: np.ndarray, rows: Any) -> np.ndarray:
@@ -82,11 +118,6 @@ def _units(norms: np.ndarray, rows: Any) -> np.ndarray:
     for _ in range(2):  # the slides of auxiliaries are two steps from the data
         unit = np.where(unit > 0, unit, inverse_roots(squares.T @ inverse_roots(squares @ unit**2) ** 2))
     return np.where(unit > 0, unit, 1.0)
-
-
-def _times(design: Any, moves: Any) -> Any:
-    used = np.diff(moves.indptr) > 0
-    return design[:, used] @ moves[used]
 
 
 def _beside(matrix: Any, slides: Any) -> Any:
@@ -99,8 +130,13 @@ def _beside(matrix: Any, slides: Any) -> Any:
 
 def _bend(rows: Any, stiffness: np.ndarray) -> Bend:
     soft = np.isfinite(stiffness)
-    require_room(int(np.sqrt(np.count_nonzero(~soft) * rows.shape[1])))
-    return Bend(gram(rows, np.where(soft, stiffness, 0.0)), dense(rows[~soft]))
+    return Bend(gram(rows, np.where(soft, stiffness, 0.0)), _written_out(rows[~soft]))
+
+
+def _written_out(rows: Any) -> np.ndarray:
+    """The rows as an array, if that has no more entries than the largest square one."""
+    require_room(int(np.sqrt(rows.shape[0] * rows.shape[1])))
+    return dense(rows)
 
 
 def _trace(loss: Bend, penalty: Bend) -> float:
