@@ -41,12 +41,12 @@ def rounds(conditions: Conditions, system: System, point: Point) -> Iterator[Poi
     for _ in range(ROUNDS):
         this = Round(conditions, point, theta, smoothing, damping)
         steps = this.minimise(system)
-        theta, cuts = theta + this.moved, (1 / SLOWER, 1 / SLOWER)
+        theta, cuts = theta + this.moved, np.full(2, 1 / SLOWER)
         if steps < ROUND_STEPS:
             yield (point := conditions.measure(*this.pairs, this.steps))
             cut = FASTER if steps < EASY_ROUND else SLOWER
-            cuts = tuple(cut if error > LOPSIDED * point.error else 1.0 for error in point.errors)
-        smoothing, damping = np.clip([smoothing * cuts[0], damping * cuts[1]], LEAST_SMOOTHING, 1.0)
+            cuts = np.where(np.array(point.errors) > LOPSIDED * point.error, cut, 1.0)
+        smoothing, damping = np.clip(cuts * [smoothing, damping], LEAST_SMOOTHING, 1.0)
 
 
 class Round:
