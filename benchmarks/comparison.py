@@ -11,7 +11,7 @@ import numpy as np
 import penalized as pz
 
 from . import inputs
-from .clock import best_time
+from .clock import BUDGET, best_time
 from .harness import OURS, Bench, Side, forked
 from .inputs import Missing
 from .squared import lasso_grid
@@ -90,7 +90,7 @@ class Comparison:
             first = best_time(call, self.bench.cpu, budget=1e-9)
             return best_time(call, self.bench.cpu) if first[0] < limit / 4 else first
 
-        return forked(timed, limit)
+        return forked(timed, limit + BUDGET)
 
     def _evaluate(self, lams: np.ndarray, coefs: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         parts = self.model(self.p)

@@ -87,7 +87,7 @@ def catalogue(bench: Bench) -> None:
         if by_hand:
             gains.append(by_hand.seconds / custom.seconds)
             cells += [*_cells(by_hand), figure(gains[-1])]
-        row(name, *cells)
+        row(name, *cells, *[""] * (len(columns) - len(cells)))
     _judge("Custom over built-in", costs, "most", each=1.5)
     _judge("cvxpy loop over Custom", gains, "least", mean=300, each=100)
 
