@@ -22,6 +22,7 @@ SUITES = {
     "custom": "robust.custom",
     "penalties": "composed.penalties",
     "signals": "composed.signals",
+    "trends": "composed.trends",
     "catalogue": "composed.catalogue",
     "selection": "costs.selection",
     "scaling": "costs.scaling",

@@ -26,20 +26,22 @@ class Comparison:
     """One model on one input. `ours` must be measured first: it sets the lams and the objectives to match.
 
     X and y are centred, so under squared loss the intercept is 0 and peers need not return it.
+    A signal gives the ``order`` of its differences, which sets the lams without our help.
     """
 
-    def __init__(self, bench: Bench, shape: str, model: Model, limit: float = LIMIT) -> None:
+    def __init__(self, bench: Bench, shape: str, model: Model, limit: float = LIMIT, order: int = 0) -> None:
         self.bench, self.model, self.limit = bench, model, limit
         self.X, y = inputs.load(shape, bench.data)
         self.y, self.p = y - y.mean(), _width(self.X, y)
-        self.lams: np.ndarray | None = None
+        self.lams = _signal_grid(self.y, order) if order else None
         self.objectives: dict[float, float] = {}
 
     def ours(self) -> Side:
         def run(limit: float) -> tuple[float, Any]:
             _warm_up(self.model, self.X is None)
-            top = forked(lambda: _problem(self.X, self.y, self.model).lam_max, limit)
-            self.lams = top * np.geomspace(1, 1e-5, 50) if self.X is None else lasso_grid(self.X, top)
+            if self.lams is None:
+                top = forked(lambda: _problem(self.X, self.y, self.model).lam_max, limit)
+                self.lams = lasso_grid(self.X, top)
             return self._time(self.model, limit)
 
         def gap(result: tuple[np.ndarray, ...]) -> float:
@@ -97,6 +99,15 @@ class Comparison:
         residuals = self.y - intercepts[:, None] - (coefs if self.X is None else coefs @ self.X.T)
         losses, penalties = list(map(parts["loss"], residuals)), list(map(parts["penalty"], coefs))
         return losses + lams * penalties
+
+
+def _signal_grid(y: np.ndarray, order: int) -> np.ndarray:
+    """glmgen's default grid. At lam_max the fit is a polynomial, and the dual sums up its residuals."""
+    t = np.arange(len(y))
+    dual = 2 * (y - np.polynomial.Legendre.fit(t, y, order - 1)(t))
+    for _ in range(order):
+        dual = np.cumsum(dual)
+    return np.abs(dual).max() * np.geomspace(1, 1e-5, 50)
 
 
 def _width(X: Any, y: np.ndarray) -> int:

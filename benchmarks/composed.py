@@ -54,16 +54,19 @@ def penalties(bench: Bench) -> None:
 
 
 def signals(bench: Bench) -> None:
-    """Trend filters beside condat-tv and glmgen, and with Huber's loss, which has no peer."""
-    _beside(bench, "diff1", LENGTHS, _differences(1), "condat-tv", _condat, mean=1, each=1)
-    for order in 2, 3:
-        glmgen = partial(_glmgen, order)
-        _beside(bench, f"diff{order}", LENGTHS, _differences(order), "glmgen", glmgen, mean=3, each=3)
+    """First differences beside condat-tv, and second differences beside glmgen."""
+    _beside(bench, "diff1", LENGTHS, _differences(1), "condat-tv", _condat, order=1, mean=1, each=1)
+    _beside(bench, "diff2", LENGTHS, _differences(2), "glmgen", partial(_glmgen, 2), order=2, mean=3, each=3)
+
+
+def trends(bench: Bench) -> None:
+    """Third differences beside glmgen, and signals with Huber's loss, which has no peer."""
+    _beside(bench, "diff3", LENGTHS, _differences(3), "glmgen", partial(_glmgen, 3), order=3, mean=3, each=3)
     orders = {f"huber-diff{order} {n}": order for order in (1, 2, 3) for n in LENGTHS}
 
     def robust(case: str) -> list[Side]:
         model = _differences(orders[case], loss=pz.Huber(scale=1.0))
-        return [Comparison(bench, case.split()[1], model).ours()]
+        return [Comparison(bench, case.split()[1], model, order=orders[case]).ours()]
 
     bench.table("Signals with Huber's loss", list(orders), robust)
 
@@ -101,12 +104,19 @@ def _differences(order: int, **options: Any) -> Model:
 
 
 def _beside(
-    bench: Bench, name: str, shapes: Sequence[str], model: Model, peer: str, run: Callable, **targets: float
+    bench: Bench,
+    name: str,
+    shapes: Sequence[str],
+    model: Model,
+    peer: str,
+    run: Callable,
+    order: int = 0,
+    **targets: float,
 ) -> None:
     """One table: the model on each shape, beside the peer that ``run(comparison, limit)`` times."""
 
     def sides(case: str) -> list[Side]:
-        comparison = Comparison(bench, case.split()[1], model)
+        comparison = Comparison(bench, case.split()[1], model, order=order)
         return [comparison.ours(), comparison.peer(peer, partial(run, comparison))]
 
     cases = list(bench.wanted([f"{name} {shape}" for shape in shapes]))
