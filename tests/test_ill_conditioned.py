@@ -5,6 +5,7 @@ import pytest
 import real_tables
 from cases import L2, MODELS, assert_optimal, build
 from ill_conditioned import KINDS, ill_conditioned_case
+from random_problems import random_case
 from reference import Case
 from scipy.sparse import csr_array
 
@@ -38,6 +39,10 @@ def test_a_rounded_total_is_as_good_a_column_as_its_rounding_error(loss):
     )
     assert found.objective == pytest.approx(expected.objective, rel=1e-8)
     assert found.coef[-1] == pytest.approx(1e6 * expected.coef[-1], rel=1e-5)
+
+
+def test_repeated_rows_that_the_unpenalised_columns_nearly_fit_leave_lam_max_at_zero():
+    assert build(random_case(810651)).lam_max == 0
 
 
 @pytest.mark.parametrize("sign", [-1.0, 1.0])

@@ -10,7 +10,7 @@ from ...compiled.block import products
 from ...terms.segments.side import A, C
 from .halves import norm
 from .setup import Point, Setup, typical_force
-from .tolerances import LEAST_SKEW, NO_FORCE
+from .tolerances import NO_FORCE
 
 REACH = 10.0  # in spreads of y: a larger residual is an outlier, and says nothing of the size of the fit
 
@@ -59,7 +59,7 @@ class Scales:
                 return point._replace(u=point.u * (pull / pushed))
         return point
 
-    def balance(self, lam: float, point: Point) -> Balance:
+    def balance(self, lam: float, point: Point, least_skew: float) -> Balance:
         setup, reach = self.setup, REACH * self.setup.spread
         residual = np.minimum(np.abs(point.residual), reach)
         size = norm(residual, setup.rows.metric) + norm(point.theta, setup.columns.metric)
@@ -70,7 +70,7 @@ class Scales:
         ratio = 0.3 * (size or setup.size) / (force if force > least else self.typical_force)
         # Up to a factor of 10 is the ordinary slack of a product of norms, and no sign of cancellation.
         skew = 10 * objective / (size * force) if objective > 0 and force > least else 1.0
-        return Balance(setup.size + size, force + least, ratio, min(max(skew, LEAST_SKEW), 1.0))
+        return Balance(setup.size + size, force + least, ratio, min(max(skew, least_skew), 1.0))
 
     def _pull(self, lam: float, g: np.ndarray) -> float:
         return norm(g, self.of_g) if lam and self.penalised else 0.0

@@ -24,7 +24,17 @@ from .balance import Scales
 from .halves import as_half, norm, place, respond, search
 from .setup import Point, Setup, is_smooth
 from .system import ROUGH, System
-from .tolerances import ENOUGH, GOAL, GOAL_AT_KINKS, LEAST_DAMPING, NEAR, ROUNDING, TIGHT, residual_noise
+from .tolerances import (
+    ENOUGH,
+    GOAL,
+    GOAL_AT_KINKS,
+    LEAST_DAMPING,
+    LEAST_SKEW,
+    NEAR,
+    ROUNDING,
+    TIGHT,
+    residual_noise,
+)
 
 ROUNDS, STEPS_IN_A_ROUND, DIRECT_STEPS = 60, 40, 25
 # After direct steps have failed at so many lams in a row, they open only one lam in so many.
@@ -89,12 +99,13 @@ class Multipliers:
             level *= 3.0 if not settled else 0.2 if steps < 5 else 0.5
             if not ROUNDING < level < 10 or 0.5 * before < self.least <= self.enough:
                 return
-            self._load(reached)
+            # Smoothing can hide all residuals for a round, which would pass for a perfect fit.
+            self._load(reached, least_skew=max(0.01 * self.balance.skew, LEAST_SKEW))
 
-    def _load(self, point: Point) -> None:
+    def _load(self, point: Point, least_skew: float = LEAST_SKEW) -> None:
         """Move both sides to a point, and take the balance from it."""
         point = self.scales.deflated(self.lam, point)
-        self.balance = self.scales.balance(self.lam, point)
+        self.balance = self.scales.balance(self.lam, point, least_skew)
         self.ratios = self._ordered(*self.balance.ratios)
         self.rows.graph.scale[0], self.columns.graph.scale[0] = max(point.sigma, TINY), max(point.tau, TINY)
         pairs = self._ordered(self._ordered(point.residual, point.u), self._ordered(point.theta, point.g))
