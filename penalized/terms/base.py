@@ -64,6 +64,11 @@ class Function:
         """Labels from 0 up, equal for entries that `prox` needs to have one step; None if there are none."""
         return None
 
+    @property
+    def kink(self) -> np.ndarray | None:
+        """(3, m) knots and the slopes below and above them, if each entry is linear but for one kink."""
+        return None
+
     def conjugate(self, at: Prox) -> float:
         """The convex conjugate at ``at.v``, by Fenchel's equality."""
         return float(at.v @ at.z) - self.value(at.z)

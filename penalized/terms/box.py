@@ -25,6 +25,14 @@ class Box(Rewritable):
     def value(self, z: np.ndarray) -> float:
         return 0.0 if ((self.lower <= z) & (z <= self.upper)).all() else np.inf
 
+    @property
+    def kink(self) -> np.ndarray | None:
+        floor, ceiling = np.isfinite(self.lower), np.isfinite(self.upper)
+        if (floor & ceiling & (self.lower < self.upper)).any():
+            return None
+        knots = np.where(floor, self.lower, np.where(ceiling, self.upper, 0.0))
+        return np.array([knots, np.where(floor, -np.inf, 0.0), np.where(ceiling, np.inf, 0.0)])
+
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
         np.minimum(np.maximum(a, self.lower), self.upper, out=out.z)
         np.divide(a - out.z, step, out=out.v)

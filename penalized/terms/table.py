@@ -112,6 +112,12 @@ class Table(Rewritable):
         return None
 
     @property
+    def kink(self) -> np.ndarray | None:
+        if len(self.knots) != 1 or self.fitted or self.curvatures.any():
+            return None
+        return np.vstack([np.full(self.size, self.knots[0]), self.weights * self.slopes.T])
+
+    @property
     def precedence(self) -> int:
         return FITTED if self.fitted else KINKED if kinks(self).any() else SMOOTH
 

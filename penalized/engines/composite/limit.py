@@ -12,9 +12,9 @@ import numpy as np
 from .certificate import Solution
 from .dense import norm
 from .points import Sides
-from .settings import ALLOWANCE, CLIMB, CLIMBS, NOISE, NUDGE, VANISHING
+from .settings import ACCURATE, BRACKET, CLIMB, FORCED_CLIMB, NOISE, NUDGE, VANISHING
 from .stack import LOSS, PENALTY, only
-from .sweeper import Sweeper, Unbounded
+from .sweeper import Sweeper
 
 
 def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
@@ -22,8 +22,8 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
     found = _null_fit(sweeper)
     if found is None:
         return None
-    top, null = found
-    lam, below = _force_ratio(sweeper, null), False
+    top, null, settled = found
+    lam, below = _where_forces_fail(sweeper, null, top), False
     for trial in range(100):
         fit = sweeper.solve(lam)
         if not fit.gap <= sweeper.tol:
@@ -35,7 +35,7 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
             break
         else:
             lam = lam / 2 ** (1 + trial // 2) if trial < 20 else 0.0
-        if lam > 0.99 * top:
+        if lam > 0.99 * top and not settled:
             return None
     # The null fit is as good as this one but for the difference, and gains on it as lam grows.
     value, other = (end.loss + lam * end.penalty for end in (null, fit))
@@ -44,34 +44,34 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
     return (lam, null._replace(gap=gap)) if gap <= sweeper.tol else None
 
 
-def _null_fit(sweeper: Sweeper) -> tuple[float, Solution] | None:
-    """A solution whose penalty is as small as bounds and constraints allow. If that is so only to rounding,
-    the fit may still be moving at its lam, which then comes with it as a limit on lam_max."""
+def _null_fit(sweeper: Sweeper) -> tuple[float, Solution, bool] | None:
+    """A lam, a solution there whose penalty is least, and whether that is exact.
+
+    Where bounds or constraints force a penalty it is least only to rounding, and the fit may still move.
+    """
     program, (loss_force, penalty_force, _) = sweeper.program, sweeper.usual_forces
-    lam = 3 * loss_force * program.width**0.5 / penalty_force if penalty_force else 1.0
-    conditions = sweeper.conditions((0.0, lam, 1.0))
-    try:
-        least = sweeper.minimise(conditions, conditions.point_at(np.zeros(program.width)))
-    except Unbounded:
-        return None
-    for _ in range(CLIMBS if least.gap <= sweeper.tol else 0):
-        fit = sweeper.solve(lam)
+    usual = 3 * loss_force * program.width**0.5 / penalty_force if penalty_force else 1.0
+    conditions = sweeper.conditions((0.0, usual, 1.0))
+    least = sweeper.minimise(conditions, conditions.point_at(np.zeros(program.width)))
+    forced = abs(least.penalty - program.constants[PENALTY])
+    for factor in (FORCED_CLIMB if forced else CLIMB) if least.gap <= sweeper.tol else ():
+        fit = sweeper.solve(factor * usual)
         if not fit.gap <= sweeper.tol:
             break
-        forced = abs(least.penalty - program.constants[PENALTY])  # by bounds and constraints
         if fit.penalty <= least.penalty + NUDGE * forced:
-            return lam if forced else np.inf, fit
-        lam *= CLIMB
+            return factor * usual, fit, not forced
     return None
 
 
-def _force_ratio(sweeper: Sweeper, null: Solution) -> float:
-    """A first guess: the lam at which the penalty usually pulls as hard as the loss does at the null fit."""
-    program = sweeper.program
-    u = null.point.rows.v * program.in_loss
-    pull = norm(program.matrix.transposed_times(u), program.column_give)
-    usual = sweeper.usual_forces[PENALTY]
-    return 2 * pull / usual if usual and pull > ALLOWANCE * null.point.force else 0.0
+def _where_forces_fail(sweeper: Sweeper, null: Solution, top: float) -> float:
+    """A lam just too small for the null fit's own forces, by bisection. Other forces may hold it there."""
+    point, high, low = null.point, top, VANISHING * top
+    steps = sweeper.conditions((1.0, top, 1.0)).steps_at(point)
+    while high > BRACKET * low:
+        middle = high**0.5 * low**0.5
+        holds = sweeper.conditions((1.0, middle, 1.0)).nearest(point.z, point.v, steps).error
+        high, low = (middle, low) if holds <= 2 * point.error + ACCURATE else (high, middle)
+    return low if low > VANISHING * top else 0.0
 
 
 def _ratio(sweeper: Sweeper, null: Solution, fit: Solution) -> float:

@@ -26,6 +26,7 @@ RIGID = 1e-7  # a kink is a spring this many times less yielding than usual; a f
 JITTER = 1e-14  # of the diagonal, so that a singular system still factors
 STIFF = 1e4  # a row of D that is this many times stiffer than usual is not squared into the Hessian
 LONG, THIN = 100, 8  # the least side, and the most entries a row, of a band that is factored as sparse
+LAST_PIVOT = 1e-12  # the weight of a full row in a sparse factorisation, which keeps it to the end
 KEPT_GRAM = 4000  # the most columns for which X'X is formed whole, and kept
 LARGEST = 20_000  # the side of a dense matrix: 3.2 GB
 
@@ -40,6 +41,14 @@ SEARCH_TRIALS = 40
 RUNAWAY = 1e12  # coefficients this many times the size of y, with a falling objective, have no optimum
 
 # lam_max
-CLIMB, CLIMBS = 100.0, 7  # lam is raised by this factor, so often, in search of the null fit
+CLIMB = (1e5, 1e9, 1e13)  # multiples of the usual lam at which to look for the null fit
+FORCED_CLIMB = (1.0, 1e2, 1e4, 1e6, 1e8)  # gentler, since a penalty that cannot reach 0 soon dwarfs the loss
+BRACKET = 1.05  # how closely lam_max is bracketed before the first solve below it
 NUDGE = 1e-12  # a relative change that is just clear of rounding
 VANISHING = 1e-40  # a proximal map with so small a step only reads off a subgradient
+
+# The interior-point method
+LONG_CHAIN = 50  # rows; on shorter chains of kinks the rounds are as quick
+INTERIOR_STEPS = 80
+CENTRING = 0.1  # after a whole step, the next aims at this share of the products
+BOUNDARY = 0.99  # how much of the way to 0 a step may take a part or a slack

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from .interior import has_chain, interior_point
 from .points import Conditions, Point, Sides
 from .rounds import rounds
 from .settings import NEWTON_STEPS, PATIENCE, PROGRESS, RIGID
@@ -16,6 +17,11 @@ def iterates(conditions: Conditions, system: System, start: Point) -> Iterator[P
     """Points that tend to a solution, though not each is better than the last. The caller stops them."""
     yield start
     yield from newton_steps(conditions, system, start, PATIENCE)
+    if has_chain(conditions):
+        inside = interior_point(conditions, system, start)
+        yield inside
+        yield from newton_steps(conditions, system, inside, PATIENCE)
+        start = inside if inside.error < start.error else start
     for point in rounds(conditions, system, start):
         yield point
         yield from newton_steps(conditions, system, point, patience=1)
