@@ -25,7 +25,7 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
     top, null, settled = found
     lam, below = _where_forces_fail(sweeper, null, top), False
     for trial in range(100):
-        fit = sweeper.solve(lam)
+        fit = sweeper.solve(lam, goal=NOISE)  # the move from the null fit is tiny, so every digit counts
         if not fit.gap <= sweeper.tol:
             return None
         ratio = _ratio(sweeper, null, fit)
@@ -55,7 +55,7 @@ def _null_fit(sweeper: Sweeper) -> tuple[float, Solution, bool] | None:
     least = sweeper.minimise(conditions, conditions.point_at(np.zeros(program.width)))
     forced = abs(least.penalty - program.constants[PENALTY])
     for factor in (FORCED_CLIMB if forced else CLIMB) if least.gap <= sweeper.tol else ():
-        fit = sweeper.solve(factor * usual)
+        fit = sweeper.solve(factor * usual, goal=NOISE)
         if not fit.gap <= sweeper.tol:
             break
         if fit.penalty <= least.penalty + NUDGE * forced:
@@ -92,7 +92,7 @@ def _ratio(sweeper: Sweeper, null: Solution, fit: Solution) -> float:
         slopes.append(rows.v @ moved + columns.v @ move)
     # The move misses those kinks by rounding, which the null fit's forces put a price on.
     missed = implied - moved
-    doubt = np.abs(end.rows.v - start.rows.v) @ np.abs(missed) + np.abs(start.imbalance) @ np.abs(move)
+    doubt = np.abs(end.rows.v - start.rows.v) @ np.abs(missed) + abs(start.imbalance @ move)
     saved = -slopes[0] - start.rows.v @ missed - doubt - NOISE * start.force * length
     paid = slopes[1]
     return saved / paid if saved > 0 and paid > 0 else 0.0

@@ -7,6 +7,7 @@ FEASIBLE = 2e-12  # likewise for a constraint, where no smaller miss can be char
 CANCELLATION = 1e-4  # the weight of the other terms' forces in that, since their sums only round
 GROWTH = 1e4  # coefficients that cancel may be this many times the size of y, and no more, in NOISE
 CONJUGATE = 1e13  # a step this many times the usual leaves v as it is, well within ALLOWANCE
+DUAL_GAP = 1e-8  # of the dual point that a fit reports: the default tolerance
 OUTLIER = 10.0  # a residual counts as at most this many spreads of y, so that it cannot hide an error
 
 # The start

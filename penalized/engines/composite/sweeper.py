@@ -29,7 +29,7 @@ class Sweeper:
     def conditions(self, prices: Prices) -> Conditions:
         return Conditions(self.program, prices, self.usual_forces)
 
-    def solve(self, lam: float, start: np.ndarray | None = None) -> Solution:
+    def solve(self, lam: float, start: np.ndarray | None = None, goal: float = ACCURATE) -> Solution:
         """The solution at lam, from the last ones or from a ``start`` for the first entries of theta."""
         conditions = self.conditions((1.0, lam, 1.0))
         if start is None and self.history:
@@ -37,22 +37,25 @@ class Sweeper:
         else:
             theta = np.zeros(0) if start is None else start
             point = conditions.point_at(np.append(theta, np.zeros(self.program.width - len(theta))))
-        solution = self.minimise(conditions, point)
+        solution = self.minimise(conditions, point, goal)
         if solution.gap <= self.tol:
             self.history = [*self.history[-1:], (lam, solution.point)]
         return solution
 
-    def minimise(self, conditions: Conditions, start: Point) -> Solution:
-        """The first certified solution, or else the best that was found."""
-        best = start
+    def minimise(self, conditions: Conditions, start: Point, goal: float = ACCURATE) -> Solution:
+        """The first certified solution among the points that reach the goal or stop short of it by rounding.
+        Failing that, the best point that was found."""
+        best, least = start, np.full(2, np.inf)  # of each error, among the points that were near
         for point in iterates(conditions, self.system, start):
-            stalled = PROGRESS * best.error < point.error < best.error <= self.tol
-            if point.error <= ACCURATE or stalled:
+            near = point.error <= max(min(best.error, self.tol), ACCURATE)
+            if point.error <= goal or (near and (point.errors >= PROGRESS * least).all()):
                 solution = certify(conditions, self.snap, point, self.tol)
                 if solution.gap <= self.tol:
                     return solution
             if point.size > RUNAWAY * self.program.full_size and _plunges(conditions, point):
                 raise Unbounded
+            if near:
+                least = np.minimum(least, point.errors)
             best = point if point.error < best.error else best
         return certify(conditions, self.snap, best, self.tol)
 
