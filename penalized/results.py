@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 import numpy as np
 
 from . import plot as figures
+from .atoms import constraint_duals
 from .diagnostics import JOINT_KINDS, KINDS, Noise, classify, find_high_leverage, measure_noise
+from .engines.support import native_obstacle
 from .model import Model
 from .summary import Summary, summarize
+from .ties import Ties
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -178,6 +181,26 @@ class Fit(_Result):
 
         numbers = (np.array([value]) for value in (self.lam, self.sigma, self.tau))
         return float(degrees_of_freedom(self.model, self.theta[None].copy(), *numbers)[0])
+
+    @cached_property
+    def _duals(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        from .engines.composite.duals import find_duals
+
+        if obstacle := native_obstacle(self.model):
+            raise ValueError(f"Duals need the native engine, and {obstacle}. Solve to_cvxpy() to get them.")
+        return find_duals(Ties(self.model).posed, self.lam, self.model.seen(self.theta))
+
+    @property
+    def dual(self) -> np.ndarray:
+        """(n,) the dual solution u: a subgradient of the loss at the residuals, such as ``2 * r`` for
+        ``L2()``, for which ``X'u`` balances the penalty, the bounds and the constraints."""
+        return _read_only(self._duals[0])
+
+    @property
+    def constraint_duals(self) -> list[np.ndarray]:
+        """The multiplier of each of ``constraints``, with the shape and sign of cvxpy's ``dual_value``."""
+        function, p = self.model.constraints, self.model.data.p
+        return [] if function is None else constraint_duals(function, p, self._duals[1])
 
     @cached_property
     def _known_df(self) -> float | None:

@@ -64,13 +64,7 @@ class CompositeEngine:
 
     def _scale(self, fit: Solution, role: int) -> float:
         """The scale of the role's first term that fits one."""
-        program = self.program
-        first = next((term.function for term in program.roles[role].terms if term.function.fitted), None)
-        parts = zip(
-            [*program.coupled.parts, *program.direct.parts],
-            [*fit.point.rows.scale, *fit.point.columns.scale],
-            strict=True,
-        )
-        return next(
-            (float(scale) for part, scale in parts if part.function is first and part.role == role), 1.0
-        )
+        fitted = [term.function.fitted for term in self.program.roles[role]]
+        if not any(fitted):
+            return 1.0
+        return self.program.answers(role, fit.point.rows, fit.point.columns)[fitted.index(True)][1]

@@ -9,12 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from ...model import Model
-from ...terms import Term, Terms
+from ...terms import Prox, Term, Terms
 from ...terms.box import Box
 from .dense import norm
 from .matrix import Matrix
 from .rows import Rows
 from .stack import CONSTRAINT, LOSS, PENALTY, Part, Stack, only
+
+Roled = list[tuple[Term, int]]  # terms, each with its role
 
 
 class Program:
@@ -40,10 +42,13 @@ class Program:
         )
         self.box, self.width = model.box, int(starts[-1])
         self.constants = np.array([loss.constant, penalty.constant, 0.0])
-        self.roles = {LOSS: loss, PENALTY: penalty, CONSTRAINT: constraints}
-        terms = [(term, PENALTY) for term in _embedded(penalty, np.ones(data.p), starts[1], self.width)]
-        terms += [(term, CONSTRAINT) for term in _bounds(*self.box, self.width)]
-        terms += [(term, CONSTRAINT) for term in _embedded(constraints, 1 / data.unit, starts[2], self.width)]
+        self.roles = {
+            LOSS: list(loss.terms),
+            PENALTY: list(_embedded(penalty, np.ones(data.p), starts[1], self.width)),
+            CONSTRAINT: list(_embedded(constraints, 1 / data.unit, starts[2], self.width)),
+        }
+        terms = [(term, PENALTY) for term in self.roles[PENALTY]]
+        terms += [(term, CONSTRAINT) for term in [*_bounds(*self.box, self.width), *self.roles[CONSTRAINT]]]
         direct, others = _sort(terms, self.width)
 
         bands = [*map(rows.band, loss.terms), *((term.matrix, 1.0) for term, _ in others)]
@@ -53,11 +58,13 @@ class Program:
             [*map(rows.offset, loss.terms), *(term.argument(zero) for term, _ in others)]
         )
         places = np.arange(self.matrix.height)
-        coupled = zip([(term, LOSS) for term in loss.terms] + others, self.matrix.bands, strict=True)
-        self.coupled = Stack(
-            [Part(term.function, places[band.rows], role) for (term, role), band in coupled], len(places)
+        coupled = [(term, LOSS) for term in loss.terms] + others
+        entries = (places[band.rows] for band in self.matrix.bands)
+        self.coupled = Stack([Part(t.function, next(entries), role) for t, role in coupled], len(places))
+        self.direct = Stack(
+            [Part(t.function, t.matrix.indices.astype(np.int64), role) for t, role in direct], self.width
         )
-        self.direct = Stack(direct, self.width)
+        self._order = [id(term) for term, _ in coupled + direct]
         self.in_loss = self.coupled.mask(lambda part: part.role == LOSS)
         self.in_box = self.coupled.mask(lambda part: isinstance(part.function, Box))
 
@@ -85,6 +92,15 @@ class Program:
         """Of the coupled terms."""
         return self.matrix.times(theta) + self.offset
 
+    def answers(self, role: int, rows: Prox, columns: Prox) -> list[tuple[np.ndarray, float]]:
+        """The subgradient and the scale of each of a role's terms, in their own order."""
+        found = [
+            (answer.v[part.entries], float(scale))
+            for stack, answer in ((self.coupled, rows), (self.direct, columns))
+            for part, scale in zip(stack.parts, answer.scale, strict=True)
+        ]
+        return [found[self._order.index(id(term))] for term in self.roles[role]]
+
 
 def _embedded(terms: Terms, factors: np.ndarray, start: int, width: int) -> Iterator[Term]:
     """Terms of ``factors * coef`` and of auxiliaries, as terms of theta, where those begin at ``start``."""
@@ -105,14 +121,14 @@ def _picking(columns: np.ndarray, width: int, values: np.ndarray) -> Any:
     return sparse.csr_array((values, columns, np.arange(len(columns) + 1)), (len(columns), width))
 
 
-def _sort(terms: list[tuple[Term, int]], width: int) -> tuple[list[Part], list[tuple[Term, int]]]:
+def _sort(terms: Roled, width: int) -> tuple[Roled, Roled]:
     """The direct terms, and the others."""
     direct, others, taken = [], [], np.zeros(width, bool)
     for term, role in terms:
-        function, matrix, offset = term
+        _, matrix, offset = term
         picks = sparse.issparse(matrix) and (np.diff(matrix.indptr) == 1).all() and (matrix.data == 1).all()
         if picks and offset is None and np.bincount(matrix.indices, 1 + taken[matrix.indices]).max() == 1:
-            direct.append(Part(function, matrix.indices.astype(np.int64), role))
+            direct.append((term, role))
             taken[matrix.indices] = True
         else:
             others.append((term, role))

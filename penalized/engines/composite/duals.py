@@ -1,0 +1,33 @@
+"""The dual solution that goes with a fit. Results keep no duals, which would take n numbers for each lam."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import CertificationError
+from ...model import Model
+from .program import Program
+from .rows import Rows
+from .settings import DUAL_GAP
+from .stack import CONSTRAINT, LOSS
+from .sweeper import Sweeper
+
+
+class Duals(NamedTuple):
+    rows: np.ndarray  # a subgradient of the loss at the residuals
+    multipliers: list[np.ndarray]  # one of each term of the constraints
+
+
+@np.errstate(all="ignore")
+def find_duals(model: Model, lam: float, theta: np.ndarray) -> Duals:
+    """Solve again from theta, on all the rows. An optimal dual point certifies every optimal fit."""
+    program, n = Program(model, Rows.of(model)), model.data.n
+    solution = Sweeper(program, DUAL_GAP).solve(lam, theta)
+    if not solution.gap <= DUAL_GAP:
+        raise CertificationError(f"No dual point with a gap of {DUAL_GAP:g} was found at lam={lam:.6g}.")
+    pairs, u = (solution.point.rows, solution.point.columns), np.zeros(n)
+    for term, (v, _) in zip(program.roles[LOSS], program.answers(LOSS, *pairs), strict=True):
+        u += (v if term.matrix is None else v @ term.matrix)[:n]
+    return Duals(u, [v for v, _ in program.answers(CONSTRAINT, *pairs)])
