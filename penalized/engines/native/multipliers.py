@@ -58,8 +58,7 @@ class Multipliers:
         matrix = setup.matrix if self.primal else setup.matrix.T
         block = setup.block if self.primal else as_block(matrix)
         self.answer_weight = 1 / self.inner.weight
-        sizes = setup.leverage**2 if self.primal else setup.columns.metric
-        self.system = System(matrix, block, sizes, self.sign, iterative)
+        self.system = System(matrix, block, self.answer_weight, self.sign, iterative)
         self.precision = GOAL if iterative or is_smooth(setup.rows) else GOAL_AT_KINKS
         self.misses = 0  # lams in a row at which direct steps failed
 

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...compiled import blas
-from ...compiled.block import Block, add_outers, as_block, products, row_norms, take_columns
+from ...compiled.block import Block, as_block, row_norms, take_columns
 from ...model import Model
 from ...terms.segments.chain import read_table
 from ...terms.segments.side import T_END, A, B, C, E, Side
+from ..triangle import triangular_factor
 from .halves import norm
-from .tolerances import COMPRESSIBLE
 
 _NONE = np.empty(0)
 
@@ -167,33 +166,14 @@ def penalty_side(
 
 
 def _compress(setup: Setup) -> Setup:
-    """Squared loss sees [X y] only through its Gram matrix, so a triangular factor can replace many rows."""
-    from scipy.linalg.lapack import dpocon
-
-    rows, (n, width) = setup.rows, setup.matrix.shape
+    """Under squared loss, the same problem on the few rows of a triangular factor, where that pays."""
+    rows = setup.rows
     squared = rows.segments.shape[:2] == (1, 1) and not rows.segments[0, 0, [C, E]].any()
-    if not (squared and 3 * width <= n and width <= 1000 and n * width > 20_000):
+    if not squared or (factor := triangular_factor(setup.matrix, setup.y, rows.weights)) is None:
         return setup
-    part, gram = np.zeros((width, width)), np.zeros((width + 1, width + 1))
-    if setup.sparse or np.ptp(rows.weights):
-        add_outers(setup.block, np.arange(n), rows.weights, part)
-    else:
-        blas.add_gram(part, rows.weights[0], setup.block.dense, n)
-    weighted = rows.weights * setup.y
-    gram[:width, :width], gram[width, :width] = part, products(weighted[None], setup.matrix)[0]
-    gram[width, width] = (weighted * setup.y).sum()
-    roots = np.sqrt(gram.diagonal())
-    units = np.where(roots > 0, roots, 1.0)
-    gram /= units[:, None] * units
-    np.fill_diagonal(gram, 1.0)
-    # Forming the Gram matrix squares the condition number, and the certificate would not see the loss.
-    if not blas.cholesky(gram, width + 1) or dpocon(gram.T, 1.0)[0] < COMPRESSIBLE:
-        return setup
-    triangle = np.tril(gram).T * roots
-    ones = np.ones(width + 1)
-    rows = rows._replace(weights=ones, metric=ones)
-    spread = setup.spread * np.sqrt(setup.rows.weights.sum() / (width + 1))
-    return Setup(np.ascontiguousarray(triangle[:, :-1]), triangle[:, -1].copy(), rows, setup.columns, spread)
+    matrix, y = factor
+    ones, spread = np.ones(len(y)), setup.spread * np.sqrt(rows.weights.sum() / len(y))
+    return Setup(matrix, y, rows._replace(weights=ones, metric=ones), setup.columns, spread)
 
 
 def is_smooth(side: Side) -> bool:

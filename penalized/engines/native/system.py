@@ -12,17 +12,9 @@ from typing import Any
 import numpy as np
 
 from ...compiled import blas
-from ...compiled.block import (
-    Block,
-    add_outers,
-    add_row,
-    as_block,
-    dot_row,
-    row_norms,
-    times,
-    transposed_times,
-)
+from ...compiled.block import Block, add_row, as_block, dot_row, row_norms, times, transposed_times
 from ...compiled.compile import kernel
+from ...compiled.gram import Gram
 from .orthogonal import triangular_factor
 from .tolerances import JITTER, JITTER_SHARE, LAG
 
@@ -31,11 +23,11 @@ LARGEST_FACTORED = 2000  # for sparse data
 
 
 class System:
-    def __init__(self, matrix: Any, block: Block, sizes: np.ndarray, sign: float, iterative: bool) -> None:
-        self.sizes = sizes  # of the rows of K, squared
+    def __init__(self, matrix: Any, block: Block, units: np.ndarray, sign: float, iterative: bool) -> None:
+        self.units = units  # the weights that make the squares in a row of K comparable
         self.matrix, self.block, self.sign, self.iterative = matrix, block, sign, iterative
         self.height, self.size = matrix.shape
-        self.gram, self.held, self.wear = np.empty((0, 0)), np.zeros(self.height), 0.0
+        self.gram: Gram | None = None
         self.flipped: Block | None = None
         self.orthogonal = False  # whether the present factor came from QR
 
@@ -61,8 +53,11 @@ class System:
             self.loose = np.flatnonzero(inner[0] < 1e4 * self.diagonal)
             self.diagonal += inner[0] + JITTER * self.diagonal
             return
-        multiple = self._update_gram(outer[0])
-        _assemble(self.gram, multiple, inner[0], self.vectors, self.sign, self.jitter, self.lower)
+        if self.gram is None:
+            self.gram = Gram(self.block, self.matrix.shape, self.units, LAG)
+            self.lower, self.jitter = np.empty((self.size, self.size)), np.empty(self.size)
+        multiple, gram = self.gram.at(outer[0])
+        _assemble(gram, multiple, inner[0], self.vectors, self.sign, self.jitter, self.lower)
         self.orthogonal = False
         if not blas.cholesky(self.lower, self.size):
             self._factor_by_qr()
@@ -72,17 +67,6 @@ class System:
             triangular_factor(self.matrix, self.outer, self.inner, self.sign).T,
             True,
         )
-
-    def _update_gram(self, wanted: np.ndarray) -> float:
-        """Make a multiple of ``gram`` equal K' diag(wanted) K, by the rows that differ if they are few."""
-        if not self.gram.size:
-            self.gram, self.lower = np.zeros((self.size, self.size)), np.empty((self.size, self.size))
-            self.rows, self.amounts = np.empty(self.height, np.int64), np.empty(self.height)
-            self.jitter = np.empty(self.size)
-        multiple, self.wear = _follow(
-            self.block, self.gram, self.held, wanted, self.sizes, self.wear, self.rows, self.amounts
-        )
-        return multiple
 
     def solve(self, rhs: np.ndarray, accuracy: float) -> np.ndarray:
         if self.iterative:
@@ -117,44 +101,6 @@ class System:
         x = (rhs - coupled) / self.diagonal
         x[loose] = work[0]
         return x, converged
-
-
-@kernel
-def _follow(
-    block: Block,
-    gram: np.ndarray,
-    held: np.ndarray,
-    wanted: np.ndarray,
-    sizes: np.ndarray,
-    wear: float,
-    rows: np.ndarray,
-    amounts: np.ndarray,
-) -> tuple[float, float]:
-    """Returns the multiple, and the total weight taken out of ``gram``, which sets its rounding error."""
-    multiple, votes = 1.0, 0
-    for i in range(len(held)):  # a majority vote
-        if held[i] > 0 and wanted[i] > 0:
-            if votes == 0:
-                multiple = wanted[i] / held[i]
-            votes += 1 if abs(wanted[i] - multiple * held[i]) <= LAG * wanted[i] else -1
-    changed = used = 0
-    total = 0.0
-    for i in range(len(held)):
-        used, total = used + (wanted[i] > 0), total + sizes[i] * wanted[i] / multiple
-        if abs(wanted[i] - multiple * held[i]) > LAG * wanted[i]:
-            changed, wear = changed + 1, wear + sizes[i] * held[i]
-    if changed >= used or wear > 50 * total:
-        multiple, wear = 1.0, 0.0
-        blas.fill(held, 0.0)
-        for row in gram:
-            blas.fill(row, 0.0)
-    changed = 0
-    for i in range(len(held)):
-        if abs(wanted[i] - multiple * held[i]) > LAG * wanted[i]:
-            rows[changed], amounts[changed] = i, wanted[i] / multiple - held[i]
-            held[i], changed = wanted[i] / multiple, changed + 1
-    add_outers(block, rows[:changed], amounts[:changed], gram)
-    return multiple, wear
 
 
 @kernel

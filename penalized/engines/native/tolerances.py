@@ -17,7 +17,6 @@ OFFSET_ROUNDING = 4e-15  # in the objective, of the constant that was taken off 
 LOOSEST_GAP = 1e-9  # aimed at whatever the tol, as coefficients are only as exact as the root of the gap
 AT_LAM_MAX = 1e-12  # a lam this near under lam_max is tried with the null fit
 TIE = 1e-9  # a residual this near a kink, in spreads of y, may have more than one subgradient
-COMPRESSIBLE = 1e-6  # the least reciprocal condition number at which a Gram matrix may replace the rows
 
 # Newton descent.
 STATIONARY = 5e-13  # the gradient at a solution, of |x_j| |u|: well inside the allowance
