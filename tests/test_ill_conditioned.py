@@ -45,6 +45,13 @@ def test_repeated_rows_that_the_unpenalised_columns_nearly_fit_leave_lam_max_at_
     assert build(random_case(810651)).lam_max == 0
 
 
+def test_unpenalised_columns_do_not_hide_the_pull_of_an_elastic_net_at_sigma_zero():
+    case = random_case(920286)
+    fit = build(case).solve(7.36663e7)
+    assert fit.sigma == 0
+    assert_optimal(case, fit)
+
+
 @pytest.mark.parametrize("sign", [-1.0, 1.0])
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
 def test_the_triangular_factor_squares_to_the_system(layout, sign, monkeypatch):

@@ -41,7 +41,9 @@ class Scales:
         self.setup, self.typical_force, columns = setup, typical_force(setup), setup.columns
         self.of_u, self.of_g = 1 / setup.rows.metric, 1 / columns.metric  # the metrics of the duals
         # A penalty with a flat stretch may not pull at all, and what then shows in g is rounding.
-        self.penalised = columns.weights.any() and columns.segments[..., [A, C]].any(axis=2).all()
+        # Unpenalised columns do not count: in a table with a row for each column they are flat throughout.
+        flat, charged = ~columns.segments[..., [A, C]].any(axis=2), columns.weights > 0
+        self.penalised = charged.any() and not (flat & charged[:, None]).any()
 
     def force(self, u: np.ndarray) -> float:
         return norm(u, self.of_u)
