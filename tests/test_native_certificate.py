@@ -50,8 +50,42 @@ def test_a_solution_for_other_data_is_refused(field, monkeypatch):
 
 def test_a_corrupted_null_fit_is_not_returned(monkeypatch):
     case = sample((L2, L1))
-    corrupt(monkeypatch, native, "null_fit", lambda null: null._replace(theta=null.theta + np.eye(7)[-1]))
+    shift = np.eye(7)[-1]
+    corrupt(
+        monkeypatch, native, "null_fit", lambda null: (null[0]._replace(theta=null[0].theta + shift), 0.0)
+    )
     assert build(case).solve(1e6).intercept == pytest.approx(case.y.mean())
+
+
+def spoil_solves(monkeypatch, spoilt):
+    """Move the intercept that either method finds, on the working sets whose width is ``spoilt``."""
+
+    def moved(thetas):
+        return thetas + spoilt(thetas.shape[-1]) * np.eye(thetas.shape[-1])[-1]
+
+    corrupt(monkeypatch, Newton, "solve", lambda found: found._replace(thetas=moved(found.thetas)))
+    corrupt(monkeypatch, Multipliers, "solve", lambda found: found._replace(theta=moved(found.theta)))
+
+
+@some_pairs((L2, L1), (L1, L1), (HUBER, BERHU))
+def test_a_failed_null_solve_gives_no_lam_max_but_leaves_other_lams_solvable(pair, monkeypatch):
+    case = sample(pair)
+    expected = build(case).solve(1.0)
+    spoil_solves(monkeypatch, lambda width: width == 1)
+    problem = build(case)
+    for call in (lambda: problem.lam_max, problem.path, problem.select):
+        with pytest.raises(pz.CertificationError, match="lam_max could not be certified"):
+            call()
+    assert problem.solve(1.0).objective == pytest.approx(expected.objective, rel=1e-8)
+
+
+def test_a_failed_search_among_ties_gives_no_lam_max(monkeypatch):
+    case = sample((L1, L1))
+    case = replace(case, y=(case.y / 4).round())
+    assert np.count_nonzero(case.y == np.median(case.y)) > 1 and build(case).lam_max > 0
+    spoil_solves(monkeypatch, lambda width: width > 1)
+    with pytest.raises(pz.CertificationError, match="lam_max could not be certified"):
+        _ = build(case).lam_max
 
 
 def test_coefficients_beyond_their_bounds_are_refused(monkeypatch):

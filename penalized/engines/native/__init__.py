@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
+from ...errors import CertificationError
 from ...model import Model
 from ...terms.segments.side import TINY
 from .. import Points
@@ -22,7 +23,7 @@ class NativeEngine:
 
     def __init__(self, model: Model, tol: float) -> None:
         self.setup, self.tol = prepare(model), tol
-        self.null = null_fit(self.setup, tol)
+        self.null, self.null_gap = null_fit(self.setup, tol)
         self.null_at = lru_cache(1)(partial(hold, self.setup, self.null))  # pilot and path start at one lam
 
     @cached_property
@@ -30,6 +31,11 @@ class NativeEngine:
         return Continuation(self.setup, self.null, self.tol)
 
     def lam_max(self) -> float | None:
+        if not self.null_gap <= self.tol:  # such a null fit is still a start for `sweep`
+            raise CertificationError(
+                "lam_max could not be certified: the fit that it rests on has a relative gap of "
+                f"{self.null_gap:.2g}, above tol={self.tol:g}. Pass your own lams, or try standardize=True."
+            )
         return self.null.lam if self.null.lam < np.inf else None
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:

@@ -16,8 +16,11 @@ from .setup import Point, Setup, Solutions, at_zero, is_smooth, penalty_side
 from .tolerances import TIE
 
 
-def null_fit(setup: Setup, tol: float) -> Point:
-    """The null fit, whose ``lam`` is lam_max; infinite if no lam makes it optimal."""
+def null_fit(setup: Setup, tol: float) -> tuple[Point, float]:
+    """The null fit, and the gap of the solve that its ``lam`` rests on.
+
+    That ``lam`` is lam_max, or infinite if no lam makes the fit optimal.
+    """
     columns, rest = setup.columns, np.clip(0.0, setup.columns.lower, setup.columns.upper)
     penalised = columns.weights > 0
     box = np.where(penalised, rest, columns.lower), np.where(penalised, rest, columns.upper)
@@ -36,11 +39,11 @@ def null_fit(setup: Setup, tol: float) -> Point:
     tau = best_scale(columns, theta)
     point = Point(np.inf, theta, found.residual, found.sigma, tau, u, products(u[None], setup.matrix)[0])
     if not (at_zero(columns.segments)[2] | ~penalised).all():
-        return point
+        return point, 0.0  # whatever the data, this penalty pulls away from 0
     point = point._replace(lam=_threshold(setup, point))
-    if 0 < point.lam < np.inf and not _unique_dual(setup, point):
+    if batch.gaps[0] <= tol and 0 < point.lam < np.inf and not _unique_dual(setup, point):
         return _least_threshold(setup, point, tol)
-    return point
+    return point, float(batch.gaps[0])
 
 
 def best_scale(side: Side, z: np.ndarray) -> float:
@@ -84,11 +87,12 @@ def _unique_dual(setup: Setup, point: Point) -> bool:
     return bool(np.linalg.matrix_rank(corner.toarray() if setup.sparse else corner, rtol=1e-9) == len(rows))
 
 
-def _least_threshold(setup: Setup, null: Point, tol: float) -> Point:
+def _least_threshold(setup: Setup, null: Point, tol: float) -> tuple[Point, float]:
     """With ties u is not unique, and lam_max is the least threshold over all of them.
 
     It is also the best ratio of loss saved to penalty paid near the null fit, which Dinkelbach's iteration
-    finds: solve at the ratio of the last solution, until the solution saves nothing.
+    finds: solve at the ratio of the last solution, until the solution saves nothing. Any point's ratio is
+    a lower bound, so only the gap of the last solve matters.
     """
     local = (
         setup if setup.columns.budget or null.theta[setup.columns.weights > 0].any() else _linearised(setup)
@@ -108,7 +112,7 @@ def _least_threshold(setup: Setup, null: Point, tol: float) -> Point:
         else:
             lam = lam / 8 if lam > 1e-9 * null.lam else 0.0
     point = batch.point(0)
-    return null._replace(lam=_limit(tried), u=point.u, g=point.g)
+    return null._replace(lam=_limit(tried), u=point.u, g=point.g), float(batch.gaps[0])
 
 
 def _limit(tried: list[tuple[float, float, float]]) -> float:
