@@ -70,6 +70,11 @@ def test_a_criterion_recovers_steps(method):
     assert fit.noise_sd == pytest.approx(0.2, rel=0.2)
 
 
+def test_a_signal_is_not_said_to_have_too_few_rows():
+    choice = denoising().select("bic", n_lams=10)
+    assert choice.curve.noise_source == "estimated from the fit that GCV chooses"
+
+
 def test_the_blocks_of_an_isotonic_fit_are_its_df_and_its_clusters():
     y = np.linspace(0, 2, 90) + NOISE
     fit = pz.Problem(None, y, pz.L2(), constraints=lambda level: [cp.diff(level) >= 0]).solve(0.0)

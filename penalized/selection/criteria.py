@@ -63,7 +63,7 @@ def criterion_curve(
         sigma = model.loss.weighted(data.weight).best_scale(residuals[i])
         noise_sd = measure_noise(model, thetas[i], residuals[i], sigma, df[i]).sd
         why = "there are too few rows to fit all columns" if crowded else "lam=0 could not be certified"
-        source = f"estimated from the fit that GCV chooses, as {why}"
+        source = "estimated from the fit that GCV chooses" + ("" if data.signal else f", as {why}")
     sd = float(noise_sd) or 1e-9 * data.spread  # an exact fit leaves only rounding
     squares, variance = _as_squares(loss, residuals, sd, n)
     if method == "stein":
