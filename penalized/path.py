@@ -97,6 +97,11 @@ class Tracer:
         with self.threads:
             self.engine: Engine = clipping(self.ties.posed, self._build)
 
+    @property
+    def releases_gil(self) -> bool:
+        """Whether solves spend their time in compiled code, so that threads can run several at once."""
+        return self.name == "native" and is_separable(self.ties.posed)
+
     def _build(self, model: Model) -> Engine:
         if self.name == "native" and is_separable(model):
             from .engines.native import NativeEngine

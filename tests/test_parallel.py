@@ -35,6 +35,24 @@ def test_results_do_not_depend_on_n_jobs(penalty):
     np.testing.assert_array_equal(results(problem(penalty), n_jobs=2), results(problem(penalty)))
 
 
+@pytest.mark.parametrize(
+    ("penalty", "engine", "threads"),
+    [(pz.Berhu(), "native", True), (pz.Norm(2), "native", False), (pz.Berhu(), "cvxpy", False)],
+    ids=["separable", "composite", "cvxpy"],
+)
+def test_only_the_separable_solver_asks_for_threads(penalty, engine, threads, monkeypatch):
+    asked = []
+
+    def recorded(tasks, **options):
+        asked.append(options["threads"])
+        return run(tasks, **options)
+
+    for module in ("search", "resampling"):
+        monkeypatch.setattr(f"penalized.selection.{module}.run", recorded)
+    results(problem(penalty), engine=engine)
+    assert asked == [threads, threads]
+
+
 def test_the_default_grid_does_not_depend_on_n_jobs():
     one, two = (problem(pz.Berhu()).select(n_jobs=n_jobs) for n_jobs in (1, 2))
     np.testing.assert_array_equal(one.scores, two.scores)

@@ -97,9 +97,7 @@ def bootstrap(tracer: Tracer, lam: float, draws: int, seed: Any, n_jobs: int | N
     seeds = np.random.default_rng(seed).integers(2**63, size=draws).tolist()
     trace = fresh_tracers(tracer)
     tasks = [partial(_refit, model, fit.lam, own, trace) for own in seeds]
-    found = run(
-        tasks, n_jobs=n_jobs, threads=tracer.name == "native", label="draws", progress=tracer.progress
-    )
+    found = run(tasks, n_jobs=n_jobs, threads=tracer.releases_gil, label="draws", progress=tracer.progress)
     coefs, intercepts = map(np.array, zip(*found, strict=True))
     return Bootstrap(fit, coefs, intercepts)
 

@@ -71,7 +71,7 @@ def _validate(tracer: Tracer, lams: np.ndarray, rules: Rules) -> tuple[Path, Cur
     """The path on all rows, which is one more task beside the folds, and its cross-validated scores."""
     model, n_jobs, trace = tracer.model, rules.n_jobs, fresh_tracers(tracer)
     tasks: list[Any] = [partial(_fold_residuals, model, fold, lams, trace) for fold in rules.folds]
-    threads = tracer.name == "native"
+    threads = tracer.releases_gil
     fit_all = partial(run, n_jobs=n_jobs, threads=threads, label="folds", progress=tracer.progress)
     if shares_memory(n_jobs, threads):
         path, *residuals = fit_all([partial(tracer.path, lams), *tasks])
