@@ -52,6 +52,19 @@ def test_unpenalised_columns_do_not_hide_the_pull_of_an_elastic_net_at_sigma_zer
     assert_optimal(case, fit)
 
 
+@pytest.mark.parametrize("seed", [180, 768, 912])
+def test_a_penalty_with_a_flat_stretch_pulls_at_sigma_zero(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(4, 25)
+    p = rng.integers(n // 2, 3 * n)
+    X, y = rng.normal(size=(n, p)) * 10 ** rng.uniform(-1, 1, p), rng.normal(size=n)
+    edge = 10 ** rng.uniform(-3, -0.5)
+    problem = pz.Problem(X, y, pz.Huber(), pz.Piecewise([-edge, edge], linear=[-1, 0, 1]))
+    fit = problem.path(n_lams=8)[-1]
+    assert fit.sigma == 0
+    assert fit.objective == pytest.approx(problem.solve(fit.lam, engine="cvxpy").objective, rel=2e-8)
+
+
 @pytest.mark.parametrize("sign", [-1.0, 1.0])
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
 def test_the_triangular_factor_squares_to_the_system(layout, sign, monkeypatch):

@@ -67,7 +67,7 @@ class Scales:
         size = norm(residual, setup.rows.metric) + norm(point.theta, setup.columns.metric)
         force, least = self.force(point.u), self.least_force(lam, point.g)
         objective = np.abs(residual * point.u).sum()
-        if lam and self.penalised:
+        if lam:  # even if the penalty has a flat stretch: at sigma = 0 this is all of the objective
             objective += np.abs(point.theta * point.g).sum()
         ratio = 0.3 * (size or setup.size) / (force if force > least else self.typical_force)
         # Up to a factor of 10 is the ordinary slack of a product of norms, and no sign of cancellation.
