@@ -182,3 +182,50 @@ def test_the_gap_bounds_the_error_of_coefficients_that_the_rest_of_the_point_hid
         + 5 * np.linalg.norm(theta[:10].reshape(2, 5), axis=1).sum()
     )
     assert 1e-8 < 1 - (right.loss + 5 * right.penalty) / value <= gap * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    ("penalty", "constraints"),
+    [
+        (pz.GroupL2(LABELS), lambda coef: [cp.sum(coef) >= 10]),
+        (pz.Norm(2), lambda coef: [cp.sum(coef) == 1]),
+        (pz.Custom(lambda z: cp.sum_squares(z) + 1), None),
+        (pz.Custom(lambda z: cp.sum(cp.logistic(z) + cp.logistic(-z))), None),
+    ],
+)
+def test_a_penalty_that_is_smooth_at_its_least_value_has_no_lam_max(penalty, constraints, seed):
+    problem = pz.Problem(*regression(seed=seed), pz.L2(), penalty, constraints=constraints)
+    assert CompositeEngine(problem.model, 1e-8).lam_max() is None
+
+
+@pytest.mark.parametrize("decades", [2, 4, 6])
+def test_total_variation_on_columns_of_very_different_units(decades):
+    wide = X * np.logspace(-decades, decades, 10)
+    r = Y - np.polyval(np.polyfit(wide.sum(axis=1), Y, 1), wide.sum(axis=1))
+    problem = pz.Problem(wide, Y, pz.L2(), pz.L1().diff())
+    assert problem.lam_max == pytest.approx(np.abs(np.cumsum(2 * wide.T @ r)[:-1]).max(), rel=1e-8)
+    assert problem.path(n_lams=5).gaps.max() <= 1e-8
+
+
+def test_total_variation_of_an_image_whose_differences_depend_on_each_other():
+    side = 32
+    step, rng = sparse.csr_array(np.diff(np.eye(side), axis=0)), np.random.default_rng(0)
+    D = sparse.vstack([sparse.kron(step, sparse.eye_array(side)), sparse.kron(sparse.eye_array(side), step)])
+    y = np.kron(rng.normal(size=(2, 2)), np.ones((16, 16))).ravel() + 0.3 * rng.normal(size=side**2)
+    problem = pz.Problem(None, y, pz.L2(), pz.L1().of(D))
+    assert problem.solve(1.0).objective == pytest.approx(
+        problem.solve(1.0, engine="cvxpy").objective, rel=1e-8
+    )
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e6, 1e12])
+def test_constraints_hold_in_their_own_units_however_large_y_is(unit):
+    def simplex(total):
+        return pz.Problem(
+            X, unit * Y, pz.L2(), pz.L2(), lower=0, constraints=lambda coef: [cp.sum(coef) == total]
+        )
+
+    assert simplex(1.0).solve(1.0).coef.sum() == pytest.approx(1.0, abs=1e-10)
+    with pytest.raises(ValueError, match="infeasible"):
+        simplex(-0.01).solve(1.0)

@@ -114,17 +114,20 @@ def _fuse(
         if start:
             from_left = weights[start - 1] if level > high[start - 1] else -weights[start - 1]
             level = min(max(level, low[start - 1]), high[start - 1])
-        mass = mean = 0.0
+        heaviest = start  # the mean is taken about this entry, since a light one may be far away
         for i in range(start, end):
-            mass, mean = mass + 1 / step[i], mean + (a[i] - a[start]) / step[i]
+            heaviest = i if step[i] < step[heaviest] else heaviest
+        mass, mean, centre = 0.0, 0.0, a[heaviest]
+        for i in range(start, end):
+            mass, mean = mass + 1 / step[i], mean + (a[i] - centre) / step[i]
         mean, pull = mean / mass, from_left + from_right
-        height = a[start] + mean - pull / mass
+        height = centre + mean - pull / mass
         for i in range(start, end):
             if l1 > 0 and abs(height) <= step[i] * l1:
                 z[i], v[i], stiffness[i], slide[i] = 0.0, a[i] / step[i], np.inf, 0.0
             else:
                 z[i] = height - np.sign(height) * step[start] * l1
-                v[i] = (a[i] - a[start] - mean) / step[i] + pull / (mass * step[i]) + np.sign(height) * l1
+                v[i] = (a[i] - centre - mean) / step[i] + pull / (mass * step[i]) + np.sign(height) * l1
                 stiffness[i], slide[i] = (np.inf, 1.0) if end - start > 1 else (0.0, 0.0)
             block[i] = start
         end, from_right = start, -from_left

@@ -7,15 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
+from ...errors import CertificationError
 from ...model import Model
 from .. import Points
 from ..refusals import infeasible, unbounded
 from .certificate import Solution
 from .feasible import is_feasible
-from .limit import find_limit
+from .limit import find_limit, penalty_terms
 from .program import Program
 from .rows import Rows
-from .settings import NUDGE
+from .settings import JUST_ABOVE, NUDGE
 from .stack import LOSS, PENALTY
 from .sweeper import Sweeper, Unbounded
 
@@ -33,7 +34,15 @@ class CompositeEngine:
         self.sweeper = Sweeper(self.program, tol)
 
     def lam_max(self) -> float | None:
-        return None if self._limit is None else float(self._limit[0])
+        if self._limit is None:
+            return None
+        lam, null = self._limit
+        if not null.gap <= self.sweeper.tol:
+            raise CertificationError(
+                f"lam_max is near {lam:.6g}, but could not be certified: its relative gap is {null.gap:.2g}. "
+                "Try a larger tol or standardize=True, or give the lams yourself."
+            )
+        return float(lam)
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
         data, penalty = self.model.data, self.model.penalty
@@ -47,12 +56,22 @@ class CompositeEngine:
 
     @quietly
     def _solve(self, lam: float) -> Solution:
-        if lam > 0 and self._limit is not None and lam >= self._limit[0] * (1 - NUDGE):
-            return self._limit[1]
         try:
+            if lam > 0 and self._may_be_null(lam) and self._limit is not None:
+                top, null = self._limit
+                if lam >= top * (1 - NUDGE) and null.gap <= self.sweeper.tol:
+                    return null
             return self.sweeper.solve(lam)
         except Unbounded:
             raise unbounded(self.model) from None
+
+    def _may_be_null(self, lam: float) -> bool:
+        """Whether lam_max is known or worth finding: it costs several solves, which most lams can spare."""
+        if "_limit" in vars(self) or self.sweeper.history:
+            return "_limit" in vars(self)
+        if self.program.forced_size:  # then the least penalty is not known to be 0
+            return True
+        return not penalty_terms(self.sweeper, self.sweeper.solve(lam * JUST_ABOVE))
 
     @cached_property
     @quietly

@@ -11,7 +11,7 @@ from .basis import Basis
 from .faces import Faces
 from .matrix import Matrix
 from .points import Sides
-from .settings import JITTER, LAST_PIVOT
+from .settings import JITTER, LAST_PIVOT, RIGID
 
 
 class Banded:
@@ -39,7 +39,12 @@ class Banded:
         filled = np.diff(whole.indptr)
         self.equation_unit = self.unit * np.where(filled > 10 * len(filled) ** 0.5, LAST_PIVOT, 1.0)
         whole.data *= self.equation_unit[whole.indices] * self.unit.repeat(filled)
-        self.factor = splu(whole, diag_pivot_thresh=0.1, panel_size=1, relax=1)
+        options = {"diag_pivot_thresh": 0.1, "panel_size": 1, "relax": 1}
+        try:
+            self.factor = splu(whole, **options)
+        except RuntimeError:  # stiff rows that depend on each other, like the edges of a cycle, must yield
+            yielding = np.sign(diagonal) * RIGID * self.equation_unit / self.unit
+            self.factor = splu((whole + sparse.diags_array(yielding)).tocsc(), **options)
 
     def solve(self, errors: Sides) -> Sides:
         rhs = np.append((self.soft * errors.rows) @ self.image, errors.rows[self.apart])

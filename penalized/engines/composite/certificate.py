@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...terms.box import Box
 from .exact import Snap
 from .points import Conditions, Point, Sides
 from .settings import ALLOWANCE, CONJUGATE, FEASIBLE, GROWTH, NOISE, VANISHING
@@ -31,9 +32,13 @@ def certify(conditions: Conditions, snap: Snap, point: Point, tol: float) -> Sol
     program = conditions.program
     size = min(point.size, GROWTH * program.full_size)
     fitted = size * program.leverage  # bounds K @ theta
-    shares = np.where(program.in_box, FEASIBLE, NOISE)
-    noise = Sides(shares * (fitted + np.abs(program.offset)), NOISE * size * program.column_unit)
+    noise = Sides(NOISE * (fitted + np.abs(program.offset)), NOISE * size * program.column_unit)
     theta = snap(point, noise.columns)
+    for part, band in zip(program.coupled.parts, program.matrix.bands, strict=True):
+        if isinstance(part.function, Box):  # a constraint answers to its own terms, however large y is
+            terms = np.sqrt(band.squared_times(theta**2)) + np.abs(program.offset[band.rows])
+            through_zero = point.rows.z[band.rows] == program.offset[band.rows]  # its terms may all be dust
+            noise.rows[band.rows] = FEASIBLE * terms + through_zero * noise.rows[band.rows]
     arguments, reach = Sides(program.arguments(theta), theta), program.reach + fitted
     z, v = point.rows.z * program.in_loss, point.rows.v
     near = np.minimum(np.maximum(z, -reach), reach)  # outliers count as if they were pulled in this far

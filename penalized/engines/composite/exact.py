@@ -26,27 +26,33 @@ class Snap:
             found.append(np.array(facts)[:, simple])
         rows, left, right, self.gain = np.hstack(found)
         self.rows, self.left, self.right = rows.astype(int), left.astype(int), right.astype(int)
-        self.coupled = bool(bands)
+        # Rounding can leave an entry just off 0 only if something holds it there.
+        at_zero = program.direct.prox(np.zeros(program.width), program.column_step, (1.0, 1.0, 1.0))
+        self.holdable = np.isinf(at_zero.stiffness) | bool(bands)
 
     def __call__(self, point: Point, noise: np.ndarray) -> np.ndarray:
         """Theta, changed by about ``noise`` if the point is accurate."""
-        if not self.coupled:  # then a proximal map has made it
-            return point.theta
-        program, (z, _, stiffness, slide, _, _) = self.program, point.rows
-        theta = np.where(np.abs(point.theta) > noise / len(noise) ** 0.5, point.theta, 0.0)
-        kinked = np.isinf(stiffness[self.rows]) & (slide[self.rows] == 0)
-        single = kinked & (self.left == self.right)
-        theta[self.left[single]] = (z - program.offset)[self.rows[single]] / self.gain[single]
-        tied = kinked & ~single & (z[self.rows] == 0)
-        if tied.any():
-            held = np.isinf(point.columns.stiffness) & (point.columns.slide == 0)
-            held[self.left[single]] = True
-            edges = sparse.coo_array((tied[tied], (self.left[tied], self.right[tied])), (len(theta),) * 2)
-            count, labels = connected_components(edges, directed=False)
-            # A cluster takes the value of a member that is held, or else of the one that is known best.
-            order, values = np.lexsort([-noise, held]), np.empty(count)
-            values[labels[order]] = theta[order]
-            theta = values[labels]
-        lower, upper = program.box
+        theta = np.where(self.holdable & (np.abs(point.theta) <= noise / len(noise) ** 0.5), 0.0, point.theta)
+        if self.rows.size:
+            theta = self._follow_rows(point, theta, noise)
+        lower, upper = self.program.box
         theta[: len(lower)] = np.clip(theta[: len(lower)], lower, upper)
         return theta
+
+    def _follow_rows(self, point: Point, theta: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Theta, with what the rows that lie on kinks say of it."""
+        z = point.rows.z
+        kinked = np.isinf(point.rows.stiffness[self.rows]) & (point.rows.slide[self.rows] == 0)
+        single = kinked & (self.left == self.right)
+        theta[self.left[single]] = (z - self.program.offset)[self.rows[single]] / self.gain[single]
+        tied = kinked & ~single & (z[self.rows] == 0)
+        if not tied.any():
+            return theta
+        held = np.isinf(point.columns.stiffness) & (point.columns.slide == 0)
+        held[self.left[single]] = True
+        edges = sparse.coo_array((tied[tied], (self.left[tied], self.right[tied])), (len(theta),) * 2)
+        count, labels = connected_components(edges, directed=False)
+        # A cluster takes the value of a member that is held, or else of the one that is known best.
+        order, values = np.lexsort([-noise, held]), np.empty(count)
+        values[labels[order]] = theta[order]
+        return values[labels]

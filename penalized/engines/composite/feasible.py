@@ -8,36 +8,35 @@ from scipy import sparse
 from ...terms.box import Box
 from .program import Program
 
+INFEASIBLE = 2  # SciPy's status
+
 
 def is_feasible(program: Program) -> bool:
-    """Decided by a linear program in the solver's units, unless 0 will do."""
-    unit = program.size * program.column_unit
-    lower, upper, rows = np.full(program.width, -np.inf), np.full(program.width, np.inf), []
+    """Decided by a linear program, in the constraints' own units, unless the point nearest 0 will do."""
+    lower, upper = np.full(program.width, -np.inf), np.full(program.width, np.inf)
     for function, entries, _ in program.direct.parts:
         if isinstance(function, Box):
             lower[entries], upper[entries] = function.lower, function.upper
-    for (function, entries, _), band in zip(program.coupled.parts, program.matrix.bands, strict=True):
-        if isinstance(function, Box):
-            offset = program.offset[entries]
-            rows.append((band, function.lower - offset, function.upper - offset))
-    nearest = program.matrix.times(np.clip(0.0, lower, upper))
-    if all(((low <= nearest[band.rows]) & (nearest[band.rows] <= high)).all() for band, low, high in rows):
+    pairs = zip(program.coupled.parts, program.matrix.bands, strict=True)
+    boxes = [(part.function, band) for part, band in pairs if isinstance(part.function, Box)]
+    if not boxes:
+        return True
+    matrix = sparse.vstack([sparse.csr_array(band.padded(program.width)) for _, band in boxes], format="csr")
+    low, high = np.hstack([[box.lower, box.upper] - program.offset[band.rows] for box, band in boxes])
+    nearest = matrix @ np.clip(0.0, lower, upper)
+    misses = np.maximum(low - nearest, nearest - high)
+    if misses.max() <= 0:
         return True
     from scipy.optimize import Bounds, LinearConstraint, milp
 
-    constraints = []
-    for band, low, high in rows:
-        matrix, scale = (
-            sparse.csr_array(band.matrix),
-            1 / (program.size * np.sqrt(program.row_give[band.rows])),
-        )
-        matrix.resize((len(low), program.width))
-        constraints.append(
-            LinearConstraint(band.sign * matrix * scale[:, None] * unit, low * scale, high * scale)
-        )
-    return (
-        milp(
-            np.zeros(program.width), constraints=constraints, bounds=Bounds(lower / unit, upper / unit)
-        ).status
-        != 2
-    )
+    rows = _inverse_sizes(matrix, 1)
+    columns = _inverse_sizes(matrix * rows[:, None], 0)
+    unit = (misses * rows).max()
+    limits = LinearConstraint(matrix * rows[:, None] * columns, low * rows / unit, high * rows / unit)
+    bounds = Bounds(lower / columns / unit, upper / columns / unit)
+    return milp(np.zeros(program.width), constraints=limits, bounds=bounds).status != INFEASIBLE
+
+
+def _inverse_sizes(matrix: sparse.csr_array, axis: int) -> np.ndarray:
+    sizes = abs(matrix).max(axis=axis).toarray().ravel()
+    return 1 / np.where(sizes > 0, sizes, 1.0)

@@ -12,54 +12,76 @@ import numpy as np
 from .certificate import Solution
 from .dense import norm
 from .points import Sides
-from .settings import ACCURATE, BRACKET, CLIMB, FORCED_CLIMB, NOISE, NUDGE, VANISHING
+from .settings import (
+    ACCURATE,
+    BRACKET,
+    CLIMB,
+    DESCENTS,
+    FORCED_CLIMB,
+    NOISE,
+    NUDGE,
+    RATIOS,
+    VANISHING,
+    VISIBLE,
+)
 from .stack import LOSS, PENALTY, only
 from .sweeper import Sweeper
 
 
 def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
-    """lam_max and the certified fit from there on; None if the fit never stops changing."""
+    """lam_max, and the fit from there on with its gap there; None if the fit never stops changing."""
     found = _null_fit(sweeper)
     if found is None:
         return None
-    top, null, settled = found
+    top, null = found
     lam, below = _where_forces_fail(sweeper, null, top), False
-    for trial in range(100):
+    descents = iter(DESCENTS)
+    for _ in range(RATIOS):
         fit = sweeper.solve(lam, goal=NOISE)  # the move from the null fit is tiny, so every digit counts
-        if not fit.gap <= sweeper.tol:
-            return None
         ratio = _ratio(sweeper, null, fit)
         if ratio > lam * (1 + NUDGE):
             lam, below = ratio, True
         elif below or lam == 0:
             break
         else:
-            lam = lam / 2 ** (1 + trial // 2) if trial < 20 else 0.0
-        if lam > 0.99 * top and not settled:
-            return None
+            lam *= next(descents, 0.0)
     # The null fit is as good as this one but for the difference, and gains on it as lam grows.
     value, other = (end.loss + lam * end.penalty for end in (null, fit))
-    gap = max(null.gap, fit.gap + max(value - other, 0.0) / (abs(value) or 1.0) * (lam > 0))
+    gap = fit.gap + max(value - other, 0.0) / (abs(value) or 1.0) * (lam > 0)
     sweeper.history = sweeper.history[-1:]
-    return (lam, null._replace(gap=gap)) if gap <= sweeper.tol else None
+    return lam, null._replace(gap=max(null.gap, gap))
 
 
-def _null_fit(sweeper: Sweeper) -> tuple[float, Solution, bool] | None:
-    """A lam, a solution there whose penalty is least, and whether that is exact.
+def penalty_terms(sweeper: Sweeper, fit: Solution) -> float:
+    """The penalty without its constant, which is exactly 0 if every term is at a kink at 0."""
+    program, prices = sweeper.program, only(PENALTY)
+    return (program.coupled.values(fit.point.rows.z, prices) + program.direct.values(fit.theta, prices))[
+        PENALTY
+    ]
 
-    Where bounds or constraints force a penalty it is least only to rounding, and the fit may still move.
+
+def _null_fit(sweeper: Sweeper) -> tuple[float, Solution] | None:
+    """A lam, and a solution there whose penalty is as small as bounds and constraints allow.
+
+    A smooth penalty gets within rounding of its least value long before the fit stops. So unless that
+    value is exactly 0, the fit must also have stood still while a move could be seen.
     """
     program, (loss_force, penalty_force, _) = sweeper.program, sweeper.usual_forces
     usual = 3 * loss_force * program.width**0.5 / penalty_force if penalty_force else 1.0
     conditions = sweeper.conditions((0.0, usual, 1.0))
-    least = sweeper.minimise(conditions, conditions.point_at(np.zeros(program.width)))
-    forced = abs(least.penalty - program.constants[PENALTY])
-    for factor in (FORCED_CLIMB if forced else CLIMB) if least.gap <= sweeper.tol else ():
+    lowest = sweeper.minimise(conditions, conditions.point_at(np.zeros(program.width)))
+    least, before = penalty_terms(sweeper, lowest), None
+    for factor in (FORCED_CLIMB if least else CLIMB) if lowest.gap <= sweeper.tol else ():
         fit = sweeper.solve(factor * usual, goal=NOISE)
         if not fit.gap <= sweeper.tol:
-            break
-        if fit.penalty <= least.penalty + NUDGE * forced:
-            return factor * usual, fit, not forced
+            continue
+        if penalty_terms(sweeper, fit._replace(theta=fit.point.theta)) == 0 == least:  # with no dust removed
+            return factor * usual, fit
+        if before and factor <= VISIBLE and penalty_terms(sweeper, fit) <= least + NUDGE * abs(least):
+            moved = norm(fit.theta - before[1].theta, conditions.column_weight)
+            if moved <= ACCURATE * fit.point.size:
+                return before
+        before = factor * usual, fit
     return None
 
 
@@ -69,8 +91,8 @@ def _where_forces_fail(sweeper: Sweeper, null: Solution, top: float) -> float:
     steps = sweeper.conditions((1.0, top, 1.0)).steps_at(point)
     while high > BRACKET * low:
         middle = high**0.5 * low**0.5
-        holds = sweeper.conditions((1.0, middle, 1.0)).nearest(point.z, point.v, steps).error
-        high, low = (middle, low) if holds <= 2 * point.error + ACCURATE else (high, middle)
+        error = sweeper.conditions((1.0, middle, 1.0)).nearest(point.z, point.v, steps).error
+        high, low = (middle, low) if error <= 2 * point.error + ACCURATE else (high, middle)
     return low if low > VANISHING * top else 0.0
 
 
@@ -86,13 +108,14 @@ def _ratio(sweeper: Sweeper, null: Solution, fit: Solution) -> float:
     # A slope along the move is that of the subgradient just off the null fit, on that side.
     nudge = NUDGE * start.size / length
     a, steps = start.z.plus((nudge, nudge), Sides(moved, move)), start.steps.times(VANISHING)
-    slopes = []
-    for role in LOSS, PENALTY:
-        rows, columns = sweeper.conditions(only(role)).split(a, steps)
-        slopes.append(rows.v @ moved + columns.v @ move)
-    # The move misses those kinks by rounding, which the null fit's forces put a price on.
+    saved, paid = (
+        sign * (rows.v @ moved + columns.v @ move)
+        for sign, role in ((-1, LOSS), (1, PENALTY))
+        for rows, columns in [sweeper.conditions(only(role)).split(a, steps)]
+    )
+    # The move misses those kinks by rounding, and so saves a little that a true direction could not. The
+    # null fit's forces put a price on that, as far as they are unique and in balance.
     missed = implied - moved
-    doubt = np.abs(end.rows.v - start.rows.v) @ np.abs(missed) + abs(start.imbalance @ move)
-    saved = -slopes[0] - start.rows.v @ missed - doubt - NOISE * start.force * length
-    paid = slopes[1]
+    saved -= start.rows.v @ missed + np.abs(end.rows.v - start.rows.v) @ np.abs(missed)
+    saved -= abs(start.imbalance @ move) + NOISE * start.force * length
     return saved / paid if saved > 0 and paid > 0 else 0.0

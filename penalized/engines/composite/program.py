@@ -65,8 +65,7 @@ class Program:
             [Part(t.function, t.matrix.indices.astype(np.int64), role) for t, role in direct], self.width
         )
         self._order = [id(term) for term, _ in coupled + direct]
-        self.in_loss = self.coupled.mask(lambda part: part.role == LOSS)
-        self.in_box = self.coupled.mask(lambda part: isinstance(part.function, Box))
+        self.in_loss = self.coupled.mask(LOSS)
 
         self.row_give, self.column_give = _gives(
             self.matrix, np.concatenate([*map(rows.give, loss.terms)]), data.norms
@@ -78,7 +77,7 @@ class Program:
         self.column_unit = np.sqrt(self.column_give)
         self.leverage = np.sqrt(self.matrix.squared_times(self.column_give))  # bounds K @ theta, row by row
         self.reach = np.where(self.in_loss, rows.reach * np.sqrt(self.row_give * rows.weight.max()), np.inf)
-        forced = self._forced_size()
+        self.forced_size = forced = self._forced_size()
         self.size = norm(np.clip(self.offset, -self.reach, self.reach), 1 / self.row_give) + forced or 1.0
         self.full_size = norm(self.offset, 1 / self.row_give) + forced or 1.0
 

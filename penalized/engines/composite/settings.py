@@ -3,7 +3,7 @@
 # The certificate. Both are shares of the size of the terms in a sum, and stand for its rounding.
 NOISE = 2e-14  # by which a term's argument may differ from the one computed from the coefficients
 ALLOWANCE = 1e-11  # by which forces may fail to balance: no floating-point u has 1'u = 0 exactly
-FEASIBLE = 2e-12  # likewise for a constraint, where no smaller miss can be charged to the gap
+FEASIBLE = 2e-11  # likewise for a constraint, whose miss cannot be charged to the gap
 CANCELLATION = 1e-4  # the weight of the other terms' forces in that, since their sums only round
 GROWTH = 1e4  # coefficients that cancel may be this many times the size of y, and no more, in NOISE
 CONJUGATE = 1e13  # a step this many times the usual leaves v as it is, well within ALLOWANCE
@@ -19,7 +19,7 @@ ACCURATE = 1e-11  # the error in the optimality conditions from which a point is
 NEWTON_STEPS = 25  # in a row; on the right face a few reach rounding
 PROGRESS = 0.5  # a step that leaves more of the error than this tries our patience
 PATIENCE = 2  # such steps that are allowed from a warm start; after a round it is one
-BALANCE = 0.1  # of steps: the size of `step * v` beside that of z
+BALANCE = 0.5  # of steps: the size of `step * v` beside that of z
 SLACK = 1e-9  # forces under this share of the usual count as 0, as they are in an exact fit
 
 # The linear system
@@ -42,8 +42,12 @@ SEARCH_TRIALS = 40
 RUNAWAY = 1e12  # coefficients this many times the size of y, with a falling objective, have no optimum
 
 # lam_max
-CLIMB = (1e5, 1e9, 1e13)  # multiples of the usual lam at which to look for the null fit
+CLIMB = (1e4, 1e8, 1e12, 1e16)  # multiples of the usual lam at which to look for the null fit
 FORCED_CLIMB = (1.0, 1e2, 1e4, 1e6, 1e8)  # gentler, since a penalty that cannot reach 0 soon dwarfs the loss
+VISIBLE = 1e8  # up to this multiple, the move that a smooth penalty allows is well above rounding
+DESCENTS = (0.5, 0.5, 0.25, 0.25, 0.1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6)  # of lam, while the fit stays null
+RATIOS = 100  # solves, of which a few suffice
+JUST_ABOVE = 1.001  # a lam that tells whether the one asked for may be lam_max, where fits are not unique
 BRACKET = 1.05  # how closely lam_max is bracketed before the first solve below it
 NUDGE = 1e-12  # a relative change that is just clear of rounding
 VANISHING = 1e-40  # a proximal map with so small a step only reads off a subgradient

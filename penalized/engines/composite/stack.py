@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,11 +48,11 @@ class Stack:
             totals[role] += function.value(z[entries]) if prices[role] else 0.0
         return totals
 
-    def mask(self, test: Callable[[Part], bool]) -> np.ndarray:
-        """Which entries belong to parts that pass the test."""
+    def mask(self, role: int) -> np.ndarray:
+        """Which entries belong to parts of this role."""
         mask = np.zeros(self.size, bool)
         for part in self.parts:
-            mask[part.entries] = test(part)
+            mask[part.entries] = part.role == role
         return mask
 
     def evened(self, steps: np.ndarray) -> np.ndarray:

@@ -39,9 +39,12 @@ class System:
         return method.solve(faces, errors)
 
     def _stiff(self, rows: Springs, steps: Sides) -> np.ndarray:
-        """The rows of mixing bands that are far stiffer than the columns in them."""
-        found = [np.empty(0, np.int64)]
-        for band in self.matrix.mixing:
+        """The rows of mixing bands that are far stiffer than the columns in them.
+
+        More such rows than columns depend on each other, and could not all keep pulls of their own.
+        """
+        found, mixing = [np.empty(0, np.int64)], self.matrix.mixing
+        for band in mixing if sum(band.matrix.shape[0] for band in mixing) < self.matrix.width else ():
             stiff = rows.stiffness[band.rows] * band.squared_times(steps.columns) > STIFF
             found.append(band.rows.start + (stiff & (rows.slide[band.rows] == 0)).nonzero()[0])
         return np.concatenate(found)
