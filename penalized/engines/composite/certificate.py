@@ -33,7 +33,7 @@ def certify(conditions: Conditions, snap: Snap, point: Point, tol: float) -> Sol
     size = min(point.size, GROWTH * program.full_size)
     fitted = size * program.leverage  # bounds K @ theta
     noise = Sides(NOISE * (fitted + np.abs(program.offset)), NOISE * size * program.column_unit)
-    theta = snap(point, noise.columns)
+    theta = snap(point, size)
     for part, band in zip(program.coupled.parts, program.matrix.bands, strict=True):
         if isinstance(part.function, Box):  # a constraint answers to its own terms, however large y is
             terms = np.sqrt(band.squared_times(theta**2)) + np.abs(program.offset[band.rows])

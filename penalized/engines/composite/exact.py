@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .points import Point
 from .program import Program
+from .settings import ACCURATE, NOISE
 
 
 class Snap:
@@ -30,16 +31,18 @@ class Snap:
         at_zero = program.direct.prox(np.zeros(program.width), program.column_step, (1.0, 1.0, 1.0))
         self.holdable = np.isinf(at_zero.stiffness) | bool(bands)
 
-    def __call__(self, point: Point, noise: np.ndarray) -> np.ndarray:
-        """Theta, changed by about ``noise`` if the point is accurate."""
-        theta = np.where(self.holdable & (np.abs(point.theta) <= noise / len(noise) ** 0.5), 0.0, point.theta)
+    def __call__(self, point: Point, size: float) -> np.ndarray:
+        """Theta, changed by no more than the point's own error, for a fit of this size."""
+        share = min(max(point.error, NOISE / self.program.width**0.5), ACCURATE)
+        dust = np.abs(point.theta) <= share * size * self.program.column_unit
+        theta = np.where(self.holdable & dust, 0.0, point.theta)
         if self.rows.size:
-            theta = self._follow_rows(point, theta, noise)
+            theta = self._follow_rows(point, theta)
         lower, upper = self.program.box
         theta[: len(lower)] = np.clip(theta[: len(lower)], lower, upper)
         return theta
 
-    def _follow_rows(self, point: Point, theta: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    def _follow_rows(self, point: Point, theta: np.ndarray) -> np.ndarray:
         """Theta, with what the rows that lie on kinks say of it."""
         z = point.rows.z
         kinked = np.isinf(point.rows.stiffness[self.rows]) & (point.rows.slide[self.rows] == 0)
@@ -53,6 +56,6 @@ class Snap:
         edges = sparse.coo_array((tied[tied], (self.left[tied], self.right[tied])), (len(theta),) * 2)
         count, labels = connected_components(edges, directed=False)
         # A cluster takes the value of a member that is held, or else of the one that is known best.
-        order, values = np.lexsort([-noise, held]), np.empty(count)
+        order, values = np.lexsort([-self.program.column_unit, held]), np.empty(count)
         values[labels[order]] = theta[order]
         return values[labels]
