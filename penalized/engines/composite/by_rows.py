@@ -11,8 +11,8 @@ from scipy import sparse
 
 from ...compiled.block import as_block
 from ...compiled.gram import Gram
-from .banded import Banded
 from .basis import Basis
+from .by_sparse_lu import BySparseLU
 from .dense import add_gram, as_array, solve_semidefinite, square
 from .faces import Faces
 from .matrix import Matrix, combine
@@ -49,7 +49,7 @@ class ByRows:
         if len(self.bands) == len(matrix.bands):
             respond = self._add_springs(give, basis, bool(rigid))
         else:
-            thin = Banded(matrix, faces._replace(basis=basis))
+            thin = BySparseLU(matrix, faces._replace(basis=basis))
             forces = as_array(basis.matrix().T @ self.flipped)
             give += forces.T @ thin.motion(forces)
 

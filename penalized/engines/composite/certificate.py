@@ -15,6 +15,7 @@ import numpy as np
 from ...terms.box import Box
 from .exact import Snap
 from .points import Conditions, Point, Sides
+from .program import Program
 from .settings import ALLOWANCE, CONJUGATE, FEASIBLE, GROWTH, NOISE, VANISHING
 from .stack import LOSS, PENALTY
 
@@ -31,31 +32,43 @@ def certify(conditions: Conditions, snap: Snap, point: Point, tol: float) -> Sol
     """Judge coefficients from the data alone. The point only says where to take the proximal maps."""
     program = conditions.program
     size = min(point.size, GROWTH * program.full_size)
-    fitted = size * program.leverage  # bounds K @ theta
-    noise = Sides(NOISE * (fitted + np.abs(program.offset)), NOISE * size * program.column_unit)
     theta = snap(point, size)
-    for part, band in zip(program.coupled.parts, program.matrix.bands, strict=True):
-        if isinstance(part.function, Box):  # a constraint answers to its own terms, however large y is
-            terms = np.sqrt(band.squared_times(theta**2)) + np.abs(program.offset[band.rows])
-            through_zero = point.rows.z[band.rows] == program.offset[band.rows]  # its terms may all be dust
-            noise.rows[band.rows] = FEASIBLE * terms + through_zero * noise.rows[band.rows]
-    arguments, reach = Sides(program.arguments(theta), theta), program.reach + fitted
-    z, v = point.rows.z * program.in_loss, point.rows.v
-    near = np.minimum(np.maximum(z, -reach), reach)  # outliers count as if they were pulled in this far
-    best = None
+    arguments, noise = Sides(program.arguments(theta), theta), _rounding(program, point, theta, size)
+    found = []
     for witness in _witnesses(conditions, point, tol):
         values, excess = _heights(conditions, witness, arguments, noise)
-        objective = max(abs(conditions.prices[LOSS] * values[LOSS] - v @ (z - near)), abs(v @ near) / 2)
-        objective += abs(conditions.prices[PENALTY] * values[PENALTY])
         imbalance = (np.abs(witness.imbalance) * program.column_unit).max()
-        bounded = imbalance <= ALLOWANCE * (witness.force - conditions.slack) and excess < np.inf
-        gap = np.inf if not bounded else excess / objective if excess else 0.0
-        if best is None or gap < best.gap:
-            best = Solution(point, theta, values[LOSS], values[PENALTY], float(gap))
+        gap = excess / _objective(conditions, point, values, size) if excess else 0.0
+        if not (imbalance <= ALLOWANCE * (witness.force - conditions.slack) and gap < np.inf):
+            gap = np.inf
+        found.append(Solution(point, theta, values[LOSS], values[PENALTY], float(gap)))
         if gap <= tol:
             break
-    assert best is not None
-    return best
+    return min(found, key=lambda solution: solution.gap)
+
+
+def _rounding(program: Program, point: Point, theta: np.ndarray, size: float) -> Sides:
+    """How far each term's argument may be from the one that is computed, in a fit of this size."""
+    rows = NOISE * (size * program.leverage + np.abs(program.offset))
+    for part, band in zip(program.coupled.parts, program.matrix.bands, strict=True):
+        if isinstance(part.function, Box):  # a constraint answers to its own terms, however large y is
+            offset = program.offset[band.rows]
+            through_zero = point.rows.z[band.rows] == offset  # then its terms may all be dust
+            terms = np.sqrt(band.squared_times(theta**2)) + np.abs(offset)
+            rows[band.rows] = FEASIBLE * terms + through_zero * rows[band.rows]
+    return Sides(rows, NOISE * size * program.column_unit)
+
+
+def _objective(conditions: Conditions, point: Point, values: np.ndarray, size: float) -> float:
+    """What a gap is divided by: the objective with outliers pulled in along their tangents.
+
+    Under a curved loss the tangents overshoot. The work of the forces, v'z, then gives the right size.
+    """
+    program, (z, v) = conditions.program, point.rows[:2]
+    z, reach = z * program.in_loss, program.reach + size * program.leverage
+    near = np.minimum(np.maximum(z, -reach), reach)
+    loss = max(abs(conditions.prices[LOSS] * values[LOSS] - v @ (z - near)), abs(v @ near) / 2)
+    return loss + abs(conditions.prices[PENALTY] * values[PENALTY])
 
 
 def _heights(

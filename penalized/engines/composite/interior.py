@@ -1,7 +1,7 @@
 """A primal-dual interior-point method, for long chains of kinks such as those of a trend filter.
 
 Newton steps and rounds move the knots of such a chain one place at a time. Here every simple kink is
-rounded off by a barrier, and all knots settle together, in about 30 steps. Other terms keep their faces.
+rounded off by a barrier, and all knots settle together, in about 25 steps. Other terms keep their faces.
 
 At a kink with slopes ``low`` and ``high``, z is ``knot + above - below``, and each of the products
 ``above * (high - v)`` and ``below * (v - low)`` is led to 0. Rows and columns are in one vector here.
@@ -12,8 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from .points import Conditions, Point, Sides
-from .settings import BOUNDARY, CENTRING, INTERIOR_STEPS, LONG_CHAIN, NUDGE, RIGID
-from .springs import Springs
+from .settings import BOUNDARY, CENTRING, INTERIOR_STEPS, LONG_CHAIN, NUDGE
 from .systems import System
 
 SIGNS = np.array([[1.0], [-1.0]])  # of the part above the knot and the part below it
@@ -28,41 +27,55 @@ def has_chain(conditions: Conditions) -> bool:
 
 def interior_point(conditions: Conditions, system: System, start: Point) -> Point:
     """A point close to the solution, if the terms that are not simple kinks let the steps converge."""
-    height, matrix = conditions.program.matrix.height, conditions.program.matrix
-    which, knot, ends = _kinks(conditions)
-    exists, point = np.isfinite(ends), start  # a bound has one side only
-    objective = start.size * start.force
-    inward = 1 / np.sqrt(np.concatenate(conditions.steps_at(start))[which] * len(which) / objective)
-    v = np.where(
-        exists.all(axis=0), ends.mean(axis=0), np.where(exists, ends - SIGNS * inward, 0.0).sum(axis=0)
-    )
-    slacks = SIGNS * (ends - v)
-    parts = (
-        exists * np.maximum(SIGNS * (np.concatenate(start.z)[which] - knot), 0.0)
-        + objective / len(v) / slacks
-    )
-    length = 0.5
+    barriers, point, length = Barriers(conditions, start), start, 0.5
     for _ in range(INTERIOR_STEPS):
-        products = (parts * slacks)[exists]
-        if not products.sum() > NUDGE * objective:
+        products = barriers.products()
+        if not products.sum() > NUDGE * barriers.objective:
             break
-        target = products.mean() * max(CENTRING, (1 - length) ** 2)
-        give, centred = (parts / slacks).sum(axis=0), knot + (SIGNS * target / slacks).sum(axis=0)
-        point = _overridden(conditions, point, which, centred, v, 1 / give)
+        target = products.mean() * max(CENTRING, (1 - length) ** 2)  # after a short step, centre more
+        point = _overridden(conditions, point, barriers.which, *barriers.tangent(target))
         steps = conditions.steps_at(point)
-        rows, columns = Springs.at(point.rows), Springs.at(point.columns)
-        pull, move = system.solve(rows, columns, Sides(point.mismatch, point.imbalance), steps, RIGID)
-        dz = Sides(point.mismatch + matrix.times(move), move)
-        dv = Sides(pull, -point.imbalance - matrix.transposed_times(pull))
-        change = np.concatenate(dv)[which]
-        growth = (target + SIGNS * parts * change) / slacks - parts
-        shrinking = np.append(-growth[exists] / parts[exists], SIGNS * change / slacks).max()
-        length = min(BOUNDARY / shrinking, 1.0) if shrinking > 0 else 1.0
-        parts, v, slacks = parts + length * growth, v + length * change, slacks - length * SIGNS * change
+        dz, dv = system.newton_step(point, steps)
+        length = barriers.advance(target, np.concatenate(dv)[barriers.which])
         z = np.concatenate(point.z.plus((length, length), dz))
-        z[which] = knot + parts[0] - parts[1]
-        point = conditions.nearest(Sides(z[:height], z[height:]), point.v.plus((length, length), dv), steps)
+        z[barriers.which] = barriers.knot + barriers.parts[0] - barriers.parts[1]
+        point = conditions.nearest(
+            Sides(*np.split(z, [len(dz.rows)])), point.v.plus((length, length), dv), steps
+        )
     return point
+
+
+class Barriers:
+    """For each simple kink, v, the ``parts`` of z above and below its knot, and the ``slacks`` of v."""
+
+    def __init__(self, conditions: Conditions, start: Point) -> None:
+        """Start with v well inside its range, and products that add up to the size of the objective."""
+        self.which, self.knot, ends = _kinks(conditions)
+        self.exists, self.objective = np.isfinite(ends), start.size * start.force  # a bound has one end only
+        share = self.objective / len(self.which)
+        inward = np.sqrt(share / np.concatenate(conditions.steps_at(start))[self.which])
+        beside_one_end = np.where(self.exists, ends - SIGNS * inward, 0.0).sum(axis=0)
+        self.v = np.where(self.exists.all(axis=0), ends.mean(axis=0), beside_one_end)
+        self.slacks = SIGNS * (ends - self.v)
+        offsets = SIGNS * (np.concatenate(start.z)[self.which] - self.knot)
+        self.parts = self.exists * np.maximum(offsets, 0.0) + share / self.slacks
+
+    def products(self) -> np.ndarray:
+        return (self.parts * self.slacks)[self.exists]
+
+    def tangent(self, target: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A z, a v and a stiffness: the line on which, to first order, each product is the target."""
+        z = self.knot + (SIGNS * target / self.slacks).sum(axis=0)
+        return z, self.v, 1 / (self.parts / self.slacks).sum(axis=0)
+
+    def advance(self, target: float, change: np.ndarray) -> float:
+        """Change v by as much of ``change`` as keeps all parts and slacks positive. Returns that share."""
+        growth = (target + SIGNS * self.parts * change) / self.slacks - self.parts
+        shrinking = np.append((-growth / self.parts)[self.exists], SIGNS * change / self.slacks).max()
+        length = BOUNDARY / max(shrinking, BOUNDARY)
+        self.parts, self.v = self.parts + length * growth, self.v + length * change
+        self.slacks = self.slacks - length * SIGNS * change
+        return length
 
 
 def _kinks(conditions: Conditions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

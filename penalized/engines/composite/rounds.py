@@ -13,6 +13,7 @@ import numpy as np
 
 from ...terms import Prox
 from .dense import norm
+from .line_search import step_length
 from .points import Conditions, Point, Sides
 from .settings import (
     EASY_ROUND,
@@ -21,8 +22,8 @@ from .settings import (
     LEAST_SMOOTHING,
     LOPSIDED,
     ROUND_STEPS,
+    ROUNDING,
     ROUNDS,
-    SEARCH_TRIALS,
     SLOWER,
 )
 from .springs import Springs
@@ -60,8 +61,8 @@ class Round:
         self.steps = self.usual.times(smoothing)
         self.damping = damping * centre.force / centre.size * conditions.column_weight
         self.rounding = (
-            1e-15 * (centre.size * centre.force / damping) ** 0.5 / smoothing
-        )  # in the gradient's norm
+            ROUNDING / smoothing * (centre.size * centre.force / damping) ** 0.5
+        )  # of the gradient
         self.moved = np.zeros(program.width)
         self.a = Sides(program.arguments(theta), theta).plus(self.steps, centre.v)  # the envelopes' arguments
         self.pairs: Pairs = conditions.split(self.a, self.steps)
@@ -76,9 +77,8 @@ class Round:
                 return count
             outer = Springs.at(rows).softened(self.steps.rows)
             inner = Springs.at(columns).softened(self.steps.columns).stiffened(self.damping)
-            move = system.solve(
-                outer, inner, Sides(np.zeros(matrix.height), gradient), self.usual, 0.0
-            ).columns
+            errors = Sides(np.zeros(matrix.height), gradient)
+            move = system.solve(outer, inner, errors, self.usual, rigid=0.0).columns
             if not (slope := gradient @ move) < 0:
                 return count
             self._search(Sides(matrix.times(move), move), slope)
@@ -90,21 +90,14 @@ class Round:
         return norm(self.moved, self.damping) + sum(norm(pair.v - v, step) for pair, v, step in sides)
 
     def _search(self, direction: Sides, slope: float) -> None:
-        """Take the whole step if it is still downhill. Otherwise stop just short of the minimum along it,
-        which the Illinois rule finds from slopes alone: values would be lost in rounding long before."""
+        """Move along a direction that starts with this slope."""
         start, before = self.a, self.pairs
         curvature = norm(direction.columns, self.damping) ** 2
-        length, low, high, at_low, at_high, side = 1.0, 0.0, 1.0, 0.95 * slope, 0.0, 0
-        for trial in range(SEARCH_TRIALS):
-            self.a, taken = start.plus((length, length), direction), length
+
+        def slope_at(length: float) -> float:
+            self.a = start.plus((length, length), direction)
             self.pairs = self.conditions.split(self.a, self.steps)
             changes = zip(self.pairs, before, direction, strict=True)
-            there = slope + length * curvature + sum((new.v - old.v) @ along for new, old, along in changes)
-            if there <= -1e-4 * slope if trial == 0 else 0.1 * slope <= there <= 0:
-                break
-            if (miss := there - 0.05 * slope) <= 0:
-                low, at_low, at_high, side = length, miss, at_high * (0.5 if side < 0 else 1.0), -1
-            else:
-                high, at_high, at_low, side = length, miss, at_low * (0.5 if side > 0 else 1.0), 1
-            length = low + (high - low) * (at_low / (at_low - at_high) if at_high < np.inf else 0.1)
-        self.moved += taken * direction.columns
+            return slope + length * curvature + sum((new.v - old.v) @ along for new, old, along in changes)
+
+        self.moved += step_length(slope_at, slope) * direction.columns

@@ -1,10 +1,10 @@
 """Every tolerance and step rule of the composite solver, each with its reason."""
 
-# The certificate. Both are shares of the size of the terms in a sum, and stand for its rounding.
+# The certificate. The first three are shares of the size of the terms in a sum, and stand for its rounding.
 NOISE = 2e-14  # by which a term's argument may differ from the one computed from the coefficients
 ALLOWANCE = 1e-11  # by which forces may fail to balance: no floating-point u has 1'u = 0 exactly
-FEASIBLE = 2e-11  # likewise for a constraint, whose miss cannot be charged to the gap
-CANCELLATION = 1e-4  # the weight of the other terms' forces in that, since their sums only round
+FEASIBLE = 2e-11  # by which a constraint may be missed, which no gap could measure
+CANCELLATION = 1e-4  # the weight in ALLOWANCE of forces other than the loss's, whose sums only round
 GROWTH = 1e4  # coefficients that cancel may be this many times the size of y, and no more, in NOISE
 CONJUGATE = 1e13  # a step this many times the usual leaves v as it is, well within ALLOWANCE
 DUAL_GAP = 1e-8  # of the dual point that a fit reports: the default tolerance
@@ -32,13 +32,16 @@ KEPT_GRAM = 4000  # the most columns for which X'X is formed whole, and kept
 LARGEST = 20_000  # the side of a dense matrix: 3.2 GB
 
 # Rounds of the proximal method of multipliers
-ROUNDS = 100
+ROUNDS = 100  # several times what it takes to cut the smoothing to its least
 FIRST_SMOOTHING, LEAST_SMOOTHING = 0.05, 1e-14  # relative to the usual step; less would be rounding
 EASY_ROUND = 5  # a round of fewer steps cuts the smoothing by FASTER, and any other by SLOWER
 FASTER, SLOWER = 0.2, 0.5
 LOPSIDED = 1e-2  # the share of the error under which one of its two parts needs no help
-ROUND_STEPS = 60
-SEARCH_TRIALS = 40
+ROUND_STEPS = 60  # a round that needs more has envelopes that are too sharp for where it starts
+ROUNDING = 1e-15  # of an envelope's argument; its gradient magnifies that by 1 / smoothing
+SEARCH_WHOLE = 1e-4  # a whole step may end uphill by this share of the first slope, as Newton's last ones do
+SEARCH_AIM = 0.05  # a shorter one aims at this share, so that it surely stops before the minimum
+SEARCH_TRIALS = 40  # enough to halve a length down to rounding
 RUNAWAY = 1e12  # coefficients this many times the size of y, with a falling objective, have no optimum
 
 # lam_max
@@ -54,6 +57,6 @@ VANISHING = 1e-40  # a proximal map with so small a step only reads off a subgra
 
 # The interior-point method
 LONG_CHAIN = 50  # rows; on shorter chains of kinks the rounds are as quick
-INTERIOR_STEPS = 80
+INTERIOR_STEPS = 80  # about three times the usual number
 CENTRING = 0.1  # after a whole step, the next aims at this share of the products
 BOUNDARY = 0.99  # how much of the way to 0 a step may take a part or a slack

@@ -6,10 +6,9 @@ import math
 from collections.abc import Iterator
 
 from .interior import has_chain, interior_point
-from .points import Conditions, Point, Sides
+from .points import Conditions, Point
 from .rounds import rounds
-from .settings import NEWTON_STEPS, PATIENCE, PROGRESS, RIGID
-from .springs import Springs
+from .settings import NEWTON_STEPS, PATIENCE, PROGRESS
 from .systems import System
 
 
@@ -29,13 +28,10 @@ def iterates(conditions: Conditions, system: System, start: Point) -> Iterator[P
 
 def newton_steps(conditions: Conditions, system: System, point: Point, patience: int) -> Iterator[Point]:
     """Solve the conditions on the faces where the point lies, and again from there, while that helps."""
-    matrix, steps, least = conditions.program.matrix, conditions.steps_at(point), math.inf
+    steps, least = conditions.steps_at(point), math.inf
     for _ in range(NEWTON_STEPS):
-        rows, columns = Springs.at(point.rows), Springs.at(point.columns)
-        pull, move = system.solve(rows, columns, Sides(point.mismatch, point.imbalance), steps, RIGID)
-        z = Sides(point.rows.z + point.mismatch + matrix.times(move), point.theta + move)
-        v = Sides(point.rows.v + pull, point.columns.v - point.imbalance - matrix.transposed_times(pull))
-        point = conditions.nearest(z, v, steps)
+        dz, dv = system.newton_step(point, steps)
+        point = conditions.nearest(point.z.plus((1, 1), dz), point.v.plus((1, 1), dv), steps)
         yield point
         patience -= not point.error < PROGRESS * least
         if not (patience and point.error < math.inf):

@@ -5,23 +5,23 @@
 The move is confined to the face of the columns, ``move = S @ y``. What is factored depends on the shape:
 
     K                               unknowns                          module
-    dense, or sparse without bands  y, if the face is small enough    `by_columns`
+    some bands are not thin         y, if the face is small enough    `by_columns`
     the same, with a large face     the pulls of the dense rows       `by_rows`
-    all banded, as for a signal     y, and the pulls of stiff rows    `banded`
+    all thin, as for a signal       y, and the pulls of stiff rows    `by_sparse_lu`
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from .banded import Banded
 from .basis import Basis
 from .by_columns import ByColumns
 from .by_rows import ByRows
+from .by_sparse_lu import BySparseLU
 from .faces import Faces
 from .matrix import Matrix
-from .points import Sides
-from .settings import LONG, STIFF
+from .points import Point, Sides
+from .settings import LONG, RIGID, STIFF
 from .springs import Springs
 
 
@@ -34,7 +34,7 @@ class System:
         faces = Faces(rows, Basis.of(columns, steps.columns), self._stiff(rows, steps), steps.rows, rigid)
         dense_rows = len(self.by_rows.which)
         if not dense_rows:
-            return Banded(self.matrix, faces).solve(errors)
+            return BySparseLU(self.matrix, faces).solve(errors)
         method = self.by_rows if faces.basis.free > max(dense_rows, LONG) else self.by_columns
         return method.solve(faces, errors)
 
@@ -48,3 +48,10 @@ class System:
             stiff = rows.stiffness[band.rows] * band.squared_times(steps.columns) > STIFF
             found.append(band.rows.start + (stiff & (rows.slide[band.rows] == 0)).nonzero()[0])
         return np.concatenate(found)
+
+    def newton_step(self, point: Point, steps: Sides) -> tuple[Sides, Sides]:
+        """The changes in z and in v that would solve the conditions if the point kept its faces."""
+        rows, columns, matrix = Springs.at(point.rows), Springs.at(point.columns), self.matrix
+        pull, move = self.solve(rows, columns, Sides(point.mismatch, point.imbalance), steps, RIGID)
+        dz = Sides(point.mismatch + matrix.times(move), move)
+        return dz, Sides(pull, -point.imbalance - matrix.transposed_times(pull))

@@ -14,7 +14,7 @@ from .points import Sides
 from .settings import JITTER, LAST_PIVOT, RIGID
 
 
-class Banded:
+class BySparseLU:
     """The unknowns are y, the rows' slides, and the pulls of stiff rows. Other bands are left out."""
 
     def __init__(self, matrix: Matrix, faces: Faces) -> None:
