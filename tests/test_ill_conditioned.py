@@ -65,6 +65,15 @@ def test_a_penalty_with_a_flat_stretch_pulls_at_sigma_zero(seed):
     assert fit.objective == pytest.approx(problem.solve(fit.lam, engine="cvxpy").objective, rel=2e-8)
 
 
+def test_lam_max_is_certified_where_two_fits_all_but_tie_under_it():
+    case = random_case(4107522)
+    problem = build(case)
+    path = problem.path(problem.lam_max * np.array([10, 1, 0.999]))
+    assert_optimal(case, path)
+    np.testing.assert_array_equal(path.coefs[0], path.coefs[1])
+    assert np.count_nonzero(path.coefs[2]) > np.count_nonzero(path.coefs[1])
+
+
 @pytest.mark.parametrize("sign", [-1.0, 1.0])
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
 def test_the_triangular_factor_squares_to_the_system(layout, sign, monkeypatch):

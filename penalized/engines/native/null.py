@@ -111,8 +111,15 @@ def _least_threshold(setup: Setup, null: Point, tol: float) -> tuple[Point, floa
             break
         else:
             lam = lam / 8 if lam > 1e-9 * null.lam else 0.0
+    lam, gap = _limit(tried), batch.gaps[0]
+    if tried and not gap <= tol:
+        # Just under lam_max two fits all but tie, and the method may not tell them apart. At lam_max either
+        # will do, and the null fit's gap is that fit's plus what it gains on the null fit.
+        batch = path.advance(np.array([lam]))
+        gained = loss - batch.losses[0] - lam * (batch.penalties[0] - penalty)
+        gap = batch.gaps[0] + max(gained, 0.0) / (loss + lam * penalty)
     point = batch.point(0)
-    return null._replace(lam=_limit(tried), u=point.u, g=point.g), float(batch.gaps[0])
+    return null._replace(lam=lam, u=point.u, g=point.g), float(gap)
 
 
 def _limit(tried: list[tuple[float, float, float]]) -> float:
