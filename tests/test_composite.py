@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import penalized as pz
+from penalized.engines import Points
 from penalized.engines.composite import CompositeEngine
 from penalized.engines.composite.certificate import certify
 
@@ -229,3 +230,20 @@ def test_constraints_hold_in_their_own_units_however_large_y_is(unit):
     assert simplex(1.0).solve(1.0).coef.sum() == pytest.approx(1.0, abs=1e-10)
     with pytest.raises(ValueError, match="infeasible"):
         simplex(-0.01).solve(1.0)
+
+
+@pytest.mark.parametrize("name", ["sparse groups", "sorted", "zero sum"])
+def test_a_working_set_changes_no_fit(monkeypatch, name):
+    penalty, constraints = {
+        "sparse groups": (pz.GroupL2(np.arange(600) % 150) + pz.L1(), None),
+        "sorted": (pz.SortedL1(), None),
+        "zero sum": (pz.L1(), lambda coef: [cp.sum(coef) == 0]),
+    }[name]
+    problem = pz.Problem(*regression(30, 600), pz.Huber(), penalty, constraints=constraints)
+    lams, engine = problem.lam_max * np.geomspace(0.9, 0.3, 6), CompositeEngine(problem.model, 1e-8)
+    found = Points.join(engine.sweep(lams))
+    assert engine.sweeper.working_set.pays and engine.sweeper.working_set.chosen.any()
+    monkeypatch.setattr("penalized.engines.composite.working_set.FEWEST_COLUMNS", np.inf)
+    expected = problem.path(lams)
+    assert_allclose(found.objectives, expected.objectives, rtol=1e-10)
+    assert_array_equal(found.thetas != 0, expected.thetas != 0)

@@ -28,8 +28,7 @@ class Snap:
         rows, left, right, self.gain = np.hstack(found)
         self.rows, self.left, self.right = rows.astype(int), left.astype(int), right.astype(int)
         # Rounding can leave an entry just off 0 only if something holds it there.
-        at_zero = program.direct.prox(np.zeros(program.width), program.column_step, (1.0, 1.0, 1.0))
-        self.holdable = np.isinf(at_zero.stiffness) | bool(bands)
+        self.holdable = program.held_at_zero | bool(bands)
 
     def __call__(self, point: Point, size: float) -> np.ndarray:
         """Theta, changed by no more than the point's own error, for a fit of this size."""

@@ -62,7 +62,7 @@ class Conditions:
     """The optimality conditions of a program at given prices."""
 
     def __init__(self, program: Program, prices: Prices, usual_forces: np.ndarray) -> None:
-        self.program, self.prices = program, prices
+        self.program, self.prices, self.usual_forces = program, prices, usual_forces
         forces = [force * price for force, price in zip(usual_forces.tolist(), prices, strict=True)]
         self.usual_force = next(filter(None, forces), 1.0)
         self.slack = SLACK * min(filter(None, forces), default=1.0)

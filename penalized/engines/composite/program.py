@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -87,9 +89,24 @@ class Program:
         columns = self.direct.prox(np.zeros(self.width), self.column_step, only(CONSTRAINT)).z
         return norm(rows, 1 / self.row_give) + norm(columns, 1 / self.column_give)
 
+    @cached_property
+    def held_at_zero(self) -> np.ndarray:
+        """The entries of theta that have a kink or a bound of a direct term at 0."""
+        at = self.direct.prox(np.zeros(self.width), self.column_step, (1.0, 1.0, 1.0))
+        return np.isinf(at.stiffness) & (at.z == 0)
+
     def arguments(self, theta: np.ndarray) -> np.ndarray:
         """Of the coupled terms."""
         return self.matrix.times(theta) + self.offset
+
+    def restricted(self, chosen: np.ndarray) -> Program:
+        """The program with the other entries of theta held at 0. The mask is one from `Stack.needed`."""
+        part, losses = copy.copy(self), len(self.roles[LOSS])
+        bands = [(band.matrix[:, chosen[: band.matrix.shape[1]]], band.sign) for band in self.matrix.bands]
+        part.width, part.direct = int(chosen.sum()), self.direct.restricted(chosen)
+        part.matrix = Matrix(bands, part.width, losses)
+        part.column_give, part.column_step = self.column_give[chosen], self.column_step[chosen]
+        return part
 
     def answers(self, role: int, rows: Prox, columns: Prox) -> list[tuple[np.ndarray, float]]:
         """The subgradient and the scale of each of a role's terms, in their own order."""

@@ -14,6 +14,12 @@ OUTLIER = 10.0  # a residual counts as at most this many spreads of y, so that i
 FURTHEST_AHEAD = 2.0  # the line through the last two solutions is followed for this many of their strides
 LEAP = 10.0  # when lam falls by more than this factor, the penalty's forces are scaled with it
 
+# The working set
+FEWEST_COLUMNS = 300  # with fewer, a step on all of them costs little more
+MOST_COLUMNS = 0.5  # the share of the columns from which the set is given up
+NEARLY = 1e-8  # an error from which, once it stops falling, the set hands the point back
+EARLY = 0.9  # columns are let in if they would enter at this share of lam, so that the set seldom changes
+
 # Newton steps
 ACCURATE = 1e-11  # the error in the optimality conditions from which a point is put to the certificate
 NEWTON_STEPS = 25  # in a row; on the right face a few reach rounding

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...compiled.compile import kernel
-from ...terms import Function, Prox
+from ...terms import Prox
 
 LOSS, PENALTY, CONSTRAINT = range(3)
 Prices = tuple[float, float, float]  # what the terms of each role are multiplied by: usually (1, lam, 1)
@@ -19,7 +19,7 @@ def only(role: int) -> Prices:
 
 
 class Part(NamedTuple):
-    function: Function
+    function: Any  # a `Rewritable`, as every lowered function is
     entries: np.ndarray
     role: int
 
@@ -54,6 +54,23 @@ class Stack:
         for part in self.parts:
             mask[part.entries] = part.role == role
         return mask
+
+    def needed(self, chosen: np.ndarray) -> np.ndarray:
+        """These entries, and those that their functions cannot do without even when they are 0."""
+        chosen = chosen.copy()
+        for function, entries, _ in self.parts:
+            if not function.separable:
+                chosen[entries] |= ~function.idle(~chosen[entries])
+        return chosen
+
+    def restricted(self, chosen: np.ndarray) -> Stack:
+        places = np.cumsum(chosen) - 1
+        parts = [
+            Part(function if kept.all() else function.take(kept), places[entries[kept]], role)
+            for function, entries, role in self.parts
+            if (kept := chosen[entries]).any()
+        ]
+        return Stack(parts, int(chosen.sum()))
 
     def evened(self, steps: np.ndarray) -> np.ndarray:
         """The steps, with those of each bundle replaced by their geometric mean."""

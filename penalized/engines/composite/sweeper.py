@@ -13,6 +13,7 @@ from .settings import ACCURATE, FURTHEST_AHEAD, LEAP, PROGRESS, RUNAWAY, VANISHI
 from .solver import iterates
 from .stack import LOSS, PENALTY, Prices, only
 from .systems import System
+from .working_set import WorkingSet
 
 
 class Unbounded(Exception):
@@ -23,7 +24,7 @@ class Sweeper:
     def __init__(self, program: Program, tol: float) -> None:
         self.program, self.tol = program, tol
         self.system, self.snap = System(program.matrix, program.column_give), Snap(program)
-        self.usual_forces = _usual_forces(program)
+        self.usual_forces, self.working_set = _usual_forces(program), WorkingSet(program)
         self.history: list[tuple[float, Point]] = []  # the last two solutions
 
     def conditions(self, prices: Prices) -> Conditions:
@@ -37,7 +38,7 @@ class Sweeper:
         else:
             theta = np.zeros(0) if start is None else start
             point = conditions.point_at(np.append(theta, np.zeros(self.program.width - len(theta))))
-        solution = self.minimise(conditions, point, goal)
+        solution = self.minimise(conditions, self.working_set.improve(conditions, point), goal)
         if solution.gap <= self.tol:
             self.history = [*self.history[-1:], (lam, solution.point)]
         return solution
