@@ -45,6 +45,9 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
             break
         else:
             lam *= next(descents, 0.0)
+            if fit.gap <= sweeper.tol and _no_dearer(sweeper, fit, penalty_terms(sweeper, null)):
+                # The same fit, but more accurate: a large lam magnifies rounding in the constraints.
+                null = fit
     # The null fit is as good as this one but for the difference, and gains on it as lam grows.
     value, other = (end.loss + lam * end.penalty for end in (null, fit))
     gap = fit.gap + max(value - other, 0.0) / (abs(value) or 1.0) * (lam > 0)
@@ -58,6 +61,10 @@ def penalty_terms(sweeper: Sweeper, fit: Solution) -> float:
     return (program.coupled.values(fit.point.rows.z, prices) + program.direct.values(fit.theta, prices))[
         PENALTY
     ]
+
+
+def _no_dearer(sweeper: Sweeper, fit: Solution, least: float) -> bool:
+    return penalty_terms(sweeper, fit) <= least + ACCURATE * abs(least)
 
 
 def _null_fit(sweeper: Sweeper) -> tuple[float, Solution] | None:
@@ -77,7 +84,7 @@ def _null_fit(sweeper: Sweeper) -> tuple[float, Solution] | None:
             continue
         if penalty_terms(sweeper, fit._replace(theta=fit.point.theta)) == 0 == least:  # with no dust removed
             return factor * usual, fit
-        if before and factor <= VISIBLE and penalty_terms(sweeper, fit) <= least + NUDGE * abs(least):
+        if before and factor <= VISIBLE and _no_dearer(sweeper, fit, least):
             moved = norm(fit.theta - before[1].theta, conditions.column_weight)
             if moved <= ACCURATE * fit.point.size:
                 return before
