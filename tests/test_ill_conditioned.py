@@ -74,6 +74,11 @@ def test_lam_max_is_certified_where_two_fits_all_but_tie_under_it():
     assert np.count_nonzero(path.coefs[2]) > np.count_nonzero(path.coefs[1])
 
 
+def test_a_constant_column_held_off_zero_does_not_set_the_size_of_the_fit():
+    case = random_case(4111880)
+    assert_optimal(case, build(case).path(n_lams=30))
+
+
 @pytest.mark.parametrize("sign", [-1.0, 1.0])
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
 def test_the_triangular_factor_squares_to_the_system(layout, sign, monkeypatch):

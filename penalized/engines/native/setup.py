@@ -161,7 +161,8 @@ def penalty_side(
     low = np.where(centred, np.where(lower == 0, -np.inf, weights * left), np.inf)
     low[(lower > 0) | (upper < 0)] = np.inf
     high = np.where(upper == 0, np.inf, weights * right)
-    metric = np.where(norms > 0, norms, norms.max() or 1.0)
+    # A bound may hold a column of zeros off 0. A large metric would make that pass for a term of the fit.
+    metric = np.where(norms > 0, norms, norms[norms > 0].min() if norms.any() else 1.0)
     return Side(segments, weights, metric, budget, offset, lower, upper, low, high)
 
 
