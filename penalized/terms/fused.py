@@ -31,7 +31,7 @@ class Fused(Rewritable):
         return float(self.weights @ np.abs(np.diff(z)) + self.l1 * np.abs(z).sum())
 
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
-        _fuse(self.weights, self.l1, a, step, np.empty((2 * self.size, 3)), *out[:5])
+        _fuse(self.weights, self.l1, a, step, np.empty((2 * self.size, 3)), out)
 
     def plus(self, other: Function) -> Function | None:
         if isinstance(other, Fused):
@@ -92,18 +92,10 @@ def _limits(
 
 @kernel
 def _fuse(
-    weights: np.ndarray,
-    l1: float,
-    a: np.ndarray,
-    step: np.ndarray,
-    knots: np.ndarray,
-    z: np.ndarray,
-    v: np.ndarray,
-    stiffness: np.ndarray,
-    slide: np.ndarray,
-    block: np.ndarray,
+    weights: np.ndarray, l1: float, a: np.ndarray, step: np.ndarray, knots: np.ndarray, out: Prox
 ) -> None:
     """Find the runs from right to left, then balance the pulls on the ends of each and soft-threshold it."""
+    z, v, stiffness, slide, block = out.z, out.v, out.stiffness, out.slide, out.block
     low, high = v, stiffness  # read at each entry before it is overwritten
     _limits(weights, a, step, knots, low, high)
     end, level, from_right = len(a), low[len(a) - 1], 0.0

@@ -33,7 +33,7 @@ class Groups(Rewritable):
         return float(self.weights @ np.sqrt(np.bincount(self.labels, z * z)) + self.l1 @ np.abs(z))
 
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
-        _shrink(self.labels, self.weights, self.l1, a, step, np.zeros(len(self.weights)), *out[:5])
+        _shrink(self.labels, self.weights, self.l1, a, step, np.zeros(len(self.weights)), out)
 
     def plus(self, other: Function) -> Function | None:
         if isinstance(other, Groups) and np.array_equal(self.labels, other.labels):
@@ -101,13 +101,10 @@ def _shrink(
     a: np.ndarray,
     step: np.ndarray,
     squares: np.ndarray,
-    z: np.ndarray,
-    v: np.ndarray,
-    stiffness: np.ndarray,
-    slide: np.ndarray,
-    block: np.ndarray,
+    out: Prox,
 ) -> None:
     """Soft thresholding, then block shrinkage. A group that survives can grow along itself for free."""
+    z, v, stiffness, slide, block = out.z, out.v, out.stiffness, out.slide, out.block
     for i in range(len(a)):
         z[i] = np.sign(a[i]) * max(abs(a[i]) - step[i] * l1[i], 0.0)
         squares[labels[i]] += z[i] * z[i]

@@ -30,7 +30,7 @@ class Power(Weighted):
         return float(weights @ np.abs(z * (weights > 0)) ** self.q)
 
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
-        _solve(self.q, self.left, self.right, a, step, *out[:3])
+        _solve(self.q, self.left, self.right, a, step, out)
 
     def conjugate(self, at: Prox) -> float:
         return float(at.v @ at.z) * (1 - 1 / self.q)
@@ -52,17 +52,9 @@ class Power(Weighted):
 
 
 @kernel
-def _solve(
-    q: float,
-    left: np.ndarray,
-    right: np.ndarray,
-    a: np.ndarray,
-    step: np.ndarray,
-    z: np.ndarray,
-    v: np.ndarray,
-    stiffness: np.ndarray,
-) -> None:
+def _solve(q: float, left: np.ndarray, right: np.ndarray, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
     """Solve ``x + c * x**(q - 1) = |a|``. The left side is convex in log x, so Newton descends from above."""
+    z, v, stiffness = out.z, out.v, out.stiffness
     for i in range(len(a)):
         weight, size = right[i] if a[i] > 0 else left[i], abs(a[i])
         if weight == 0 or size == 0:

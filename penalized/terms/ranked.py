@@ -36,7 +36,7 @@ class Ranked(Rewritable):
 
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
         order = np.argsort(-np.abs(a) if self.absolute else -a)
-        _pool(self.weights, self.absolute, a, step[0], order, np.empty((self.size, 3)), *out[:5])
+        _pool(self.weights, self.absolute, a, step[0], order, np.empty((self.size, 3)), out)
 
     def plus(self, other: Function) -> Function | None:
         if isinstance(other, Ranked) and other.absolute == self.absolute:
@@ -77,17 +77,14 @@ def _pool(
     step: float,
     order: np.ndarray,
     pools: np.ndarray,
-    z: np.ndarray,
-    v: np.ndarray,
-    stiffness: np.ndarray,
-    slide: np.ndarray,
-    block: np.ndarray,
+    out: Prox,
 ) -> None:
     """Pool adjacent violators among the sorted ``a - step * weights``. Each pool is a cluster of ties.
 
     A row of ``pools`` is its size, and its means of a and of the weights. They are kept apart so that a
     tiny step is not lost beside a.
     """
+    z, v, stiffness, slide, block = out.z, out.v, out.stiffness, out.slide, out.block
     count = 0
     for k in range(len(a)):
         size, level, weight = 1.0, abs(a[order[k]]) if absolute else a[order[k]], weights[k]

@@ -34,7 +34,7 @@ class Smooth(Weighted):
         return _totals(self.shape, self.weights, np.array(z, dtype=float))[0]
 
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
-        _solve(self.shape, self.weights, a, step, *out[:3])
+        _solve(self.shape, self.weights, a, step, out)
 
     def conjugate(self, at: Prox) -> float:
         return _totals(self.shape, self.weights, at.z)[1]
@@ -91,16 +91,9 @@ def _totals(shape: int, weights: np.ndarray, z: np.ndarray) -> tuple[float, floa
 
 
 @kernel
-def _solve(
-    shape: int,
-    weights: np.ndarray,
-    a: np.ndarray,
-    step: np.ndarray,
-    z: np.ndarray,
-    v: np.ndarray,
-    stiffness: np.ndarray,
-) -> None:
+def _solve(shape: int, weights: np.ndarray, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
     """Solve ``x + c * f'(x) = a`` by Newton's method, which never overshoots from where f'' is largest."""
+    z, v, stiffness = out.z, out.v, out.stiffness
     for i in range(len(a)):
         c = step[i] * weights[i]
         if c == 0:
