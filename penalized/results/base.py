@@ -1,0 +1,60 @@
+"""What fits and paths share: a model, and read-only arrays in the data's units."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from ..model import Model
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def to_user(model: Model, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients and intercepts in the data's units, with a coefficient at a bound exactly on it."""
+    data = model.data
+    coefs, intercepts = data.to_user(thetas)
+    for bound in model.lower, model.upper:
+        if np.isfinite(bound).any():
+            np.copyto(coefs, bound, where=thetas[..., : data.p] == bound * data.unit)
+    coefs += 0.0  # turns -0.0 into 0.0
+    return read_only(coefs), intercepts
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    model: Model
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each coefficient: a column, a level such as ``region[west]``, or ``x0``, ``x1``, ..."""
+        return self.model.data.columns.names
+
+    def _times(self, X: Any, coefs: np.ndarray) -> np.ndarray:
+        """A new array, ``X @ coefs``. For a signal X is the identity, and must not be given."""
+        data = self.model.data
+        if data.signal and X is not None:
+            raise ValueError(
+                "A signal (X=None) has no columns for new rows: predict() gives the fitted signal. To fill "
+                "in other points, include them in y with a sample_weight of 0."
+            )
+        if X is None and not data.signal:
+            raise TypeError("predict needs X, the rows to predict. Only a signal (X=None) has none.")
+        return coefs.copy() if data.signal else data.columns.encode(X) @ coefs
+
+    @property
+    def _observed(self) -> tuple[Any, np.ndarray]:
+        """A signal's times, which are its index if that can be an axis, and y, with NaN at weight 0."""
+        data = self.model.data
+        timed = data.index is not None and data.index.dtype.kind in "iufM"
+        return data.index if timed else np.arange(data.n), np.where(data.weight > 0, data.y, np.nan)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Building it anew drops what is cached, and makes the arrays read-only again.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
