@@ -130,3 +130,11 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 def fill(a: np.ndarray, value: float) -> None:
     for i in range(len(a)):
         a[i] = value
+
+
+@kernel
+def norm(x: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * weights[i] * x[i]
+    return np.sqrt(total)

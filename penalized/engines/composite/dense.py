@@ -11,14 +11,6 @@ from ...compiled.compile import kernel
 from .settings import JITTER, LARGEST
 
 
-@kernel
-def norm(x: np.ndarray, weights: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i] * weights[i] * x[i]
-    return np.sqrt(total)
-
-
 def square(size: int) -> np.ndarray:
     if size > LARGEST:
         raise MemoryError(

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...compiled.blas import norm
 from .certificate import Solution
-from .dense import norm
 from .points import Sides
 from .settings import (
     ACCURATE,

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...compiled.blas import norm
 from ...terms import Prox
-from .dense import norm
 from .program import Program
 from .settings import BALANCE, CANCELLATION, SLACK
 from .stack import LOSS, Prices

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ...compiled.blas import norm
 from ...model import Model
 from ...terms import Prox, Term, Terms
 from ...terms.box import Box
-from .dense import norm
 from .matrix import Matrix
 from .rows import Rows
 from .stack import CONSTRAINT, LOSS, PENALTY, Part, Stack, only

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...compiled.blas import norm
 from ...terms import Prox
-from .dense import norm
 from .line_search import step_length
 from .points import Conditions, Point, Sides
 from .settings import (

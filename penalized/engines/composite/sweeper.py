@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...compiled.blas import norm
 from .certificate import Solution, certify
-from .dense import norm
 from .exact import Snap
 from .points import Conditions, Point, Sides
 from .program import Program

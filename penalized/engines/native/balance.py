@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...compiled.blas import norm
 from ...compiled.block import products
 from ...terms.segments.side import A, C
-from .halves import norm
 from .setup import Point, Setup, typical_force
 from .tolerances import NO_FORCE
 

@@ -91,11 +91,3 @@ def respond(
     for i in range(len(change)):
         given[i] += change[i]
         answer[i] += diagonal[i] * change[i] + along * vector[i]
-
-
-@kernel
-def norm(x: np.ndarray, weight: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i] * x[i] * weight[i]
-    return np.sqrt(total)

@@ -17,11 +17,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from ...compiled.blas import norm
 from ...compiled.block import as_block
 from ...terms.segments.prox import jacobian
 from ...terms.segments.side import TINY
 from .balance import Scales
-from .halves import as_half, norm, place, respond, search
+from .halves import as_half, place, respond, search
 from .setup import Point, Setup, is_smooth
 from .system import ROUGH, System
 from .tolerances import (

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...compiled.blas import norm
 from ...compiled.block import Block, as_block, row_norms, take_columns
 from ...model import Model
 from ...terms.segments.chain import read_table
 from ...terms.segments.side import T_END, A, B, C, E, Side
 from ..triangle import triangular_factor
-from .halves import norm
 
 _NONE = np.empty(0)
 
