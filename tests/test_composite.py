@@ -159,6 +159,13 @@ def test_a_gross_outlier_changes_nothing_under_a_smooth_robust_loss():
     assert_allclose(far.coef, near.coef, rtol=1e-8)
 
 
+@pytest.mark.parametrize("linear", [-2, -5])
+def test_a_penalty_may_dip_so_low_that_its_fitted_scale_costs_nothing(linear):
+    problem = pz.Problem(X, Y, pz.L2(), pz.Piecewise([], linear=linear, quadratic=1, scale="fit"))
+    native, conic = (problem.solve(1.0, engine=engine) for engine in ("native", "cvxpy"))
+    assert native.objective == pytest.approx(conic.objective, rel=1e-8)
+
+
 def test_no_solution_is_an_error_that_says_which_way():
     with pytest.raises(ValueError, match="infeasible"):
         pz.Problem(X, Y, lower=0, constraints=lambda coef: [cp.sum(coef) <= -1e-3]).solve(

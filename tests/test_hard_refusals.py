@@ -128,6 +128,7 @@ def test_a_bad_custom_atom_is_named(function, cause, role):
         ({"constraints": lambda coef: [cp.norm(coef) >= 1]}, "convex"),
         ({"loss": pz.Custom(cp.sum)}, "unbounded"),
         ({"loss": pz.Piecewise([0], linear=[1, 2])}, "unbounded"),
+        ({"loss": pz.Piecewise([], linear=-5, quadratic=1, scale="fit")}, "unbounded"),
     ],
 )
 def test_a_problem_without_a_solution_says_why(options, cause, call):

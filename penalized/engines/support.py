@@ -6,7 +6,7 @@ import numpy as np
 
 from ..atoms import Unlowered
 from ..model import Model
-from ..terms.table import kinks, tail_slopes
+from ..terms.table import is_bounded_below, kinks
 
 
 def native_obstacle(model: Model) -> str | None:
@@ -23,8 +23,8 @@ def is_separable(model: Model) -> bool:
     loss, penalty = model.loss_table, model.penalty_table
     if model.constraints is not None or loss is None or penalty is None:
         return False
-    if any(left.max() > 0 or right.min() < 0 for left, right in map(tail_slopes, (loss, penalty))):
-        return False  # not bounded below
+    if not (is_bounded_below(loss) and is_bounded_below(penalty)):
+        return False
     if not penalty.fitted:
         return True
     bounds = np.concatenate(model.box)  # kinks that move with tau could run into these

@@ -254,6 +254,22 @@ def tail_slopes(table: Table) -> tuple[np.ndarray, np.ndarray]:
     return left, np.where(table.curvatures[:, -1] > 0, np.inf, table.slopes[:, -1])
 
 
+def minima(table: Table) -> np.ndarray:
+    """The least value of each f, which must be bounded below."""
+    ends = np.concatenate([[-np.inf], table.knots, [np.inf]])
+    vertices = -table.slopes / np.where(table.curvatures > 0, table.curvatures, np.inf)
+    nearest = np.minimum(np.maximum(vertices, ends[:-1]), ends[1:])
+    return (table.constants + nearest * (table.slopes + table.curvatures * nearest / 2)).min(axis=1)
+
+
+def is_bounded_below(table: Table) -> bool:
+    """Whether each f is, and high enough that a fitted scale pays for growing."""
+    left, right = tail_slopes(table)
+    if left.max() > 0 or right.min() < 0:
+        return False
+    return not table.fitted or table.scale_cost + minima(table).min() > 0
+
+
 def knot_slopes(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """The slopes just left and just right of each knot."""
     left = table.slopes[:, :-1] + table.curvatures[:, :-1] * table.knots

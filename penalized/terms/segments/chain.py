@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from ..table import Table, kinks, knot_slopes
+from ..table import Table, kinks, knot_slopes, minima
 from .side import T_END, V_END, A, B, C, E
 
 
@@ -38,9 +38,7 @@ def _chain(table: Table) -> tuple[np.ndarray, np.ndarray]:
     knots, count = table.knots, len(table.knots)
     constants, slopes, curvatures = table.constants, table.slopes, table.curvatures
     ends = np.concatenate([[-np.inf], knots, [np.inf]])
-    vertices = -slopes / np.where(curvatures > 0, curvatures, np.inf)
-    nearest = np.minimum(np.maximum(vertices, ends[:-1]), ends[1:])
-    least = (constants + nearest * (slopes + curvatures * nearest / 2)).min(axis=1)
+    least = minima(table)
     segments = np.zeros((len(slopes), 2 * count + 1, 6))
     piece, kink = segments[:, ::2], segments[:, 1::2]
     piece[..., A], piece[..., B], piece[..., C], piece[..., E] = (
