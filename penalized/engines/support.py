@@ -6,7 +6,7 @@ import numpy as np
 
 from ..atoms import Unlowered
 from ..model import Model
-from ..terms.table import is_bounded_below, kinks
+from ..terms.table import kinks
 
 
 def native_obstacle(model: Model) -> str | None:
@@ -23,7 +23,7 @@ def is_separable(model: Model) -> bool:
     loss, penalty = model.loss_table, model.penalty_table
     if model.constraints is not None or loss is None or penalty is None:
         return False
-    if not (is_bounded_below(loss) and is_bounded_below(penalty)):
+    if not (loss.bounded_below and penalty.bounded_below):
         return False
     if not penalty.fitted:
         return True

@@ -106,6 +106,14 @@ class Table(Rewritable):
 
         return read_from_zero(self)
 
+    @cached_property
+    def bounded_below(self) -> bool:
+        """Whether each f is, and high enough that a fitted scale pays for growing."""
+        left, right = tail_slopes(self)
+        if left.max() > 0 or right.min() < 0:
+            return False
+        return not self.fitted or self.scale_cost + minima(self).min() > 0
+
     def plus(self, other: Function) -> Function | None:
         if isinstance(other, Table) and not (self.fitted or other.fitted):
             return add_tables([self, other])
@@ -260,14 +268,6 @@ def minima(table: Table) -> np.ndarray:
     vertices = -table.slopes / np.where(table.curvatures > 0, table.curvatures, np.inf)
     nearest = np.minimum(np.maximum(vertices, ends[:-1]), ends[1:])
     return (table.constants + nearest * (table.slopes + table.curvatures * nearest / 2)).min(axis=1)
-
-
-def is_bounded_below(table: Table) -> bool:
-    """Whether each f is, and high enough that a fitted scale pays for growing."""
-    left, right = tail_slopes(table)
-    if left.max() > 0 or right.min() < 0:
-        return False
-    return not table.fitted or table.scale_cost + minima(table).min() > 0
 
 
 def knot_slopes(table: Table) -> tuple[np.ndarray, np.ndarray]:
