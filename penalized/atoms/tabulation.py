@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..terms import Table, Term, Terms
+from ..terms.table import sole_table
 from .base import Atom, Evaluator
 from .lowering import Unlowered
 
@@ -49,9 +50,10 @@ class Lowered:
         if self.atom._piecewise:
             return self.atom.table(self.size)
         try:
-            table = self.explicit and _sole_table(self.explicit)
+            terms = self.explicit
         except ValueError:
             return None
+        table = sole_table(terms) if terms and not terms.constant else None
         if not table or table.fitted != self.atom.fitted:
             return None
         return table if not table.fitted or _is_concomitant(table) else None
@@ -60,13 +62,6 @@ class Lowered:
         """`Atom.evaluator`, from the terms if that needs no solver."""
         terms = self.explicit
         return self.atom.evaluator(self.size) if terms is None else lambda z, scale: terms.value(z)
-
-
-def _sole_table(terms: Terms) -> Table | None:
-    if len(terms.terms) != 1 or terms.constant:
-        return None
-    function, matrix, offset = terms.terms[0]
-    return function if isinstance(function, Table) and matrix is None and offset is None else None
 
 
 def _is_concomitant(table: Table) -> bool:

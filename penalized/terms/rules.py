@@ -14,7 +14,7 @@ from .base import Terms
 from .parts import Part, assemble
 from .rescaled import Rescaled
 from .rewritable import Rewritable, common_size, repeats
-from .table import Table, l1_weights
+from .table import Table, l1_weights, sole_table
 
 MOST_LAYERS = 4  # a term that reads an entry more often is better left whole than cut into plain ones
 MOST_MERGED_KNOTS = 64  # beyond this, one table that holds every entry's knots is slower than several
@@ -26,12 +26,9 @@ def simplify(terms: Terms) -> Terms:
     Terms that make zeros and ties come first. Those with a fitted scale keep their order among themselves,
     and are never dropped, so the first of them stays the first.
     """
-    if not terms.terms:
+    if not terms.terms or ((table := sole_table(terms)) and table.weights.any()):
         return terms
-    function, matrix, offset = terms.terms[0]
-    whole = len(terms.terms) == 1 and matrix is None and offset is None
-    if whole and isinstance(function, Table) and function.weights.any():
-        return terms
+    function, matrix, _ = terms.terms[0]
     size = (function.size if matrix is None else matrix.shape[1]) - terms.auxiliaries
     return rewrite(map(Part.of, terms.terms), terms.constant, size, terms.auxiliaries)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .base import Function, Prox
+from .base import Function, Prox, Terms
 from .pieces import Pieces, close
 from .rewritable import FITTED, KINKED, SMOOTH, Rewritable, end_to_end, uniform
 
@@ -226,6 +226,14 @@ def tabulate(pieces: Pieces, weights: np.ndarray) -> Table:
     c, b, a = pieces.coefficients
     table = Table(pieces.knots[0] + 0.0, c + 0.0, b + 0.0, 2 * a, weights)
     return table if len(c) == 1 else table._with(table.rows, weights)
+
+
+def sole_table(terms: Terms) -> Table | None:
+    """The table, if it is the only term and reads x as it is."""
+    if len(terms.terms) != 1:
+        return None
+    function, matrix, offset = terms.terms[0]
+    return function if isinstance(function, Table) and matrix is None and offset is None else None
 
 
 def l1_weights(function: Function) -> np.ndarray | None:

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from ...model import Model
-from ...terms import Table, Term, Terms
+from ...terms import Term, Terms
+from ...terms.table import sole_table
 from ..idle import blank_idle_rows
 from ..triangle import triangular_factor
 from .dense import as_array
@@ -30,15 +31,8 @@ class Rows(NamedTuple):
 
     def compressed(self) -> Rows:
         """Fewer rows with the same loss, if that is a sum of squares or its root and the data are tall."""
-        table, matrix, offset = self.loss.terms[0]
-        if len(self.loss.terms) > 1 or self.loss.auxiliaries or matrix is not None or offset is not None:
-            return self
-        if (
-            not isinstance(table, Table)
-            or table.slopes.shape != (1, 1)
-            or table.slopes.any()
-            or table.constants.any()
-        ):
+        table = None if self.loss.auxiliaries else sole_table(self.loss)
+        if table is None or table.slopes.shape != (1, 1) or table.slopes.any() or table.constants.any():
             return self
         total = table.weights.sum()
         multiple = total / self.weight.sum()  # kept in the table, so that the columns keep their norms
