@@ -26,7 +26,7 @@ ENTRYWISE = (Elementwise, HuberPerspectiveAtom, AddExpression, NegExpression, Di
 # These move or repeat entries, and never combine two.
 REARRANGING = (
     *(index, special_index, cp.reshape, cp.transpose, Promote, cp.broadcast_to),
-    *(Hstack, Vstack, Concatenate, Wrap),
+    *(Hstack, Vstack, Concatenate),
 )
 
 
@@ -109,7 +109,7 @@ def _combine(node: Any, known: dict[int, np.ndarray]) -> Any:
     labels = [_last_read(arg, known) for arg in node.args]
     if isinstance(node, ENTRYWISE):
         return reduce(np.maximum, labels)
-    if isinstance(node, REARRANGING):
+    if isinstance(node, (*REARRANGING, Wrap)):
         return node.numeric(labels)
     if isinstance(node, MulExpression) and node.ndim == 1:
         left: Any
@@ -156,7 +156,7 @@ def _alike(a: Any, b: Any, ratio: float) -> bool:
 
 def _ingredients(node: Any) -> list[Any]:
     """A node's arguments and settings, but for positions and shapes, which must change with the length."""
-    return [*node.args, *([] if isinstance(node, REARRANGING) else node.get_data() or [])]
+    return [*node.args, *([] if isinstance(node, (*REARRANGING, Wrap)) else node.get_data() or [])]
 
 
 def _tally(constant: Any) -> tuple[Any, Any]:

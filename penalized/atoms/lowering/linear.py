@@ -10,16 +10,12 @@ import numpy as np
 from cvxpy.atoms.affine import wraps
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.concatenate import Concatenate
-from cvxpy.atoms.affine.hstack import Hstack
-from cvxpy.atoms.affine.index import index, special_index
-from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.affine.vstack import Vstack
 from scipy import sparse
 
 from ...terms.affine import Affine
+from ..separable import REARRANGING
 from . import Unlowered
 from .refusal import require
 
@@ -189,9 +185,6 @@ def _accumulate(space: Space, node: Any) -> Affine:
 def _unchanged(space: Space, node: Any) -> Affine:
     return space.affine(node.args[0])
 
-
-REARRANGING = (index, special_index, cp.reshape, cp.transpose, Promote, cp.broadcast_to)
-REARRANGING += (Hstack, Vstack, Concatenate)  # type: ignore[assignment]
 
 # By exact type, since a subclass may mean something else.
 RULES: dict[type, Callable[[Space, Any], Affine]] = {
