@@ -57,10 +57,7 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
 
 def penalty_terms(sweeper: Sweeper, fit: Solution) -> float:
     """The penalty without its constant, which is exactly 0 if every term is at a kink at 0."""
-    program, prices = sweeper.program, only(PENALTY)
-    return (program.coupled.values(fit.point.rows.z, prices) + program.direct.values(fit.theta, prices))[
-        PENALTY
-    ]
+    return sweeper.program.values(fit.point.rows.z, fit.theta, only(PENALTY))[PENALTY]
 
 
 def _no_dearer(sweeper: Sweeper, fit: Solution, least: float) -> bool:

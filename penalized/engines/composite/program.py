@@ -16,7 +16,7 @@ from ...terms import Prox, Term, Terms
 from ...terms.box import Box
 from .matrix import Matrix
 from .rows import Rows
-from .stack import CONSTRAINT, LOSS, PENALTY, Part, Stack, only
+from .stack import CONSTRAINT, LOSS, PENALTY, Part, Prices, Stack, only
 
 Roled = list[tuple[Term, int]]  # terms, each with its role
 
@@ -98,6 +98,10 @@ class Program:
     def arguments(self, theta: np.ndarray) -> np.ndarray:
         """Of the coupled terms."""
         return self.matrix.times(theta) + self.offset
+
+    def values(self, z: np.ndarray, theta: np.ndarray, prices: Prices) -> np.ndarray:
+        """`Stack.values` of the coupled terms at z and the direct terms at theta."""
+        return self.coupled.values(z, prices) + self.direct.values(theta, prices)
 
     def restricted(self, chosen: np.ndarray) -> Program:
         """The program with the other entries of theta held at 0. The mask is one from `Stack.needed`."""

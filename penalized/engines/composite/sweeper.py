@@ -76,9 +76,8 @@ class Sweeper:
 
 
 def _plunges(conditions: Conditions, point: Point) -> bool:
-    program, prices = conditions.program, conditions.prices
-    values = program.coupled.values(point.rows.z, prices) + program.direct.values(point.theta, prices)
-    return bool(values @ prices < -conditions.slack * point.size)
+    values = conditions.program.values(point.rows.z, point.theta, conditions.prices)
+    return bool(values @ conditions.prices < -conditions.slack * point.size)
 
 
 def _usual_forces(program: Program) -> np.ndarray:
