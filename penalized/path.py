@@ -23,6 +23,8 @@ from .spelling import fixed_scale
 from .threads import threads_for
 from .ties import Ties
 
+FURTHEST_START = 1e3  # in spreads of y: a start that is larger than this would only cost digits
+
 
 class EngineChoice(NamedTuple):
     """Which engine solves a problem, and why."""
@@ -136,6 +138,19 @@ class Tracer:
         require_at_most(MOST_LAMS, int(n_lams), "n_lams")
         with self.threads:
             return grid.default_grid(self._guide, self.model, self.lam_max, int(n_lams))
+
+    def start_from(self, fit: Fit) -> None:
+        """Warm-start the next solve from a fit with the same columns, of this problem or another."""
+        data = self.model.data
+        if not isinstance(fit, Fit):
+            raise TypeError(f"start must be a Fit, such as path[k], not a {type(fit).__name__}.")
+        if len(fit.coef) != data.p:
+            raise ValueError(f"start has {len(fit.coef):,} coefficients, but this problem has {data.p:,}.")
+        level = [fit.intercept - data.y_shift + fit.coef @ data.shift] * data.fit_intercept
+        theta = np.append(fit.coef * data.unit, level)
+        if data.norms @ theta**2 <= FURTHEST_START**2 * data.weight.sum() * data.spread**2:
+            with self.threads:
+                self.engine.start_from(fit.lam, theta)
 
     def solve(self, lam: Any) -> Fit:
         return self.path([read_lam(lam)])[0]

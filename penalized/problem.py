@@ -167,6 +167,7 @@ class Problem:
         lam: float | None = None,
         *,
         bound: float | None = None,
+        start: Fit | None = None,
         engine: str = "auto",
         solver: str | None = None,
         tol: float = 1e-8,
@@ -176,6 +177,8 @@ class Problem:
 
         Parameters
         ----------
+        start : Fit, optional
+            A warm start with the same columns, from this problem or another. It changes only the time.
         engine : "auto", "native" or "cvxpy"
         solver : str, optional
             A cvxpy solver, such as "CLARABEL", "ECOS" or "SCS". Naming one implies ``engine="cvxpy"``.
@@ -192,6 +195,8 @@ class Problem:
         if (lam is None) == (bound is None):
             raise TypeError('Give either lam or bound=. To have lam chosen for you, use select("cv").')
         tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
+        if start is not None:
+            tracer.start_from(start)
         if bound is None:
             return tracer.solve(lam)
         from .bound import solve_bound
@@ -208,7 +213,7 @@ class Problem:
         tol: float = 1e-8,
         progress: bool | None = None,
     ) -> Path:
-        """Fit at each of ``lams``, kept in the order given. The options are those of `solve`.
+        """Fit at each of ``lams``, kept in the order given. The options are as for `solve`.
 
         By default there are ``n_lams`` of them, from `lam_max` down to where the fit stops changing, and
         closest together where it changes most.

@@ -32,5 +32,9 @@ class Engine(Protocol):
     def lam_max(self) -> float | None:
         """The least lam from which the fit no longer changes, or None if there is none (ridge)."""
 
+    def start_from(self, lam: float, theta: np.ndarray) -> None:
+        """Take a guess at the solution at lam as the next warm start. An engine may ignore it."""
+        return None
+
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
         """Solve at decreasing lams, a few at a time. It may be called again, starting anywhere."""

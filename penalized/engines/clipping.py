@@ -66,6 +66,9 @@ class _Clipped:
             return top
         return self.wider.lam_max()
 
+    def start_from(self, lam: float, theta: np.ndarray) -> None:
+        self.engine.start_from(lam, theta)
+
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
         for points in self.engine.sweep(lams):
             points = points._replace(objectives=points.objectives + self.constant)

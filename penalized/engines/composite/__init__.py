@@ -31,7 +31,7 @@ class CompositeEngine:
         self.model, self.program = model, Program(model, Rows.of(model).compressed())
         if not is_feasible(self.program):
             raise infeasible()
-        self.sweeper = Sweeper(self.program, tol)
+        self.sweeper, self.solved = Sweeper(self.program, tol), False
 
     def lam_max(self) -> float | None:
         if self._limit is None:
@@ -44,10 +44,14 @@ class CompositeEngine:
             )
         return float(lam)
 
+    @quietly
+    def start_from(self, lam: float, theta: np.ndarray) -> None:
+        self.sweeper.start_from(lam, theta)
+
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
         data, penalty = self.model.data, self.model.penalty
         for lam in lams.tolist():
-            fit = self._solve(lam)
+            fit, self.solved = self._solve(lam), True
             sigma, tau = self._scale(fit, LOSS), self._scale(fit, PENALTY)
             if lam == 0 and penalty.fitted:
                 tau = penalty.best_scale(fit.theta[: data.p])
@@ -67,7 +71,7 @@ class CompositeEngine:
 
     def _may_be_null(self, lam: float) -> bool:
         """Whether lam_max is known or worth finding: it costs several solves, which most lams can spare."""
-        if "_limit" in vars(self) or self.sweeper.history:
+        if "_limit" in vars(self) or self.solved:
             return "_limit" in vars(self)
         if self.program.forced_size:  # then the least penalty is not known to be 0
             return True

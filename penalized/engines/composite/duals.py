@@ -24,7 +24,9 @@ class Duals(NamedTuple):
 def find_duals(model: Model, lam: float, theta: np.ndarray) -> Duals:
     """Solve again from theta, on all the rows. An optimal dual point certifies every optimal fit."""
     program, n = Program(model, Rows.of(model)), model.data.n
-    solution = Sweeper(program, DUAL_GAP).solve(lam, theta)
+    sweeper = Sweeper(program, DUAL_GAP)
+    sweeper.start_from(lam, theta)
+    solution = sweeper.solve(lam)
     if not solution.gap <= DUAL_GAP:
         raise CertificationError(f"No dual point with a gap of {DUAL_GAP:g} was found at lam={lam:.6g}.")
     pairs, u = (solution.point.rows, solution.point.columns), np.zeros(n)

@@ -30,14 +30,23 @@ class Sweeper:
     def conditions(self, prices: Prices) -> Conditions:
         return Conditions(self.program, prices, self.usual_forces)
 
-    def solve(self, lam: float, start: np.ndarray | None = None, goal: float = ACCURATE) -> Solution:
-        """The solution at lam, from the last ones or from a ``start`` for the first entries of theta."""
+    def start_from(self, lam: float, theta: np.ndarray) -> None:
+        """Take these first entries of theta for the solution at lam."""
+        program, conditions = self.program, self.conditions((1.0, lam, 1.0))
+        theta = np.append(theta, np.zeros(program.width - len(theta)))
+        z = Sides(program.arguments(theta), theta)
+        pulls = program.coupled.prox(z.rows, VANISHING * program.row_step, only(LOSS)).v
+        v = Sides(pulls, -program.matrix.transposed_times(pulls))
+        steps = conditions.steps(program.size, conditions.force(v), pulls)
+        self.history = [(lam, conditions.nearest(z, v, steps))]
+
+    def solve(self, lam: float, goal: float = ACCURATE) -> Solution:
+        """The solution at lam, from the last ones."""
         conditions = self.conditions((1.0, lam, 1.0))
-        if start is None and self.history:
+        if self.history:
             point = self._predict(conditions, lam)
         else:
-            theta = np.zeros(0) if start is None else start
-            point = conditions.point_at(np.append(theta, np.zeros(self.program.width - len(theta))))
+            point = conditions.point_at(np.zeros(self.program.width))
         solution = self.minimise(conditions, self.working_set.improve(conditions, point), goal)
         if solution.gap <= self.tol:
             self.history = [*self.history[-1:], (lam, solution.point)]

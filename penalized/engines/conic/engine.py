@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...model import Model
-from .. import Points
+from .. import Engine, Points
 from ..idle import blank_idle_rows
 from ..refusals import infeasible, unbounded
 from .layout import compile_model, refuse_huge
@@ -37,7 +37,7 @@ class Solution(NamedTuple):
     residual: float
 
 
-class ConicEngine:
+class ConicEngine(Engine):
     """Solves any model that cvxpy can express. See docs/cvxpy-engine.md."""
 
     name = "cvxpy"

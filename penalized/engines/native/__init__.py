@@ -13,7 +13,7 @@ from ...terms.segments.side import TINY
 from .. import Points
 from .certificate import Batch
 from .continuation import Continuation
-from .null import best_scale, hold, null_fit
+from .null import best_scale, hold, null_fit, point_at
 from .setup import prepare
 from .tolerances import AT_LAM_MAX
 
@@ -37,6 +37,10 @@ class NativeEngine:
                 f"{self.null_gap:.2g}, above tol={self.tol:g}. Pass your own lams, or try standardize=True."
             )
         return self.null.lam if self.null.lam < np.inf else None
+
+    def start_from(self, lam: float, theta: np.ndarray) -> None:
+        if lam < self.null.lam:
+            self.path = Continuation(self.setup, point_at(self.setup, lam, theta), self.tol)
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
         above = np.count_nonzero(lams >= self.null.lam * (1 - AT_LAM_MAX))

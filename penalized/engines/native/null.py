@@ -59,6 +59,15 @@ def hold(setup: Setup, point: Point, lam: float) -> Batch:
     return Certifier(setup)(Solutions(*(np.array([field]) for field in point._replace(lam=lam)[:-1])))
 
 
+def point_at(setup: Setup, lam: float, theta: np.ndarray) -> Point:
+    """A start with these coefficients, moved within their bounds, and the scales that suit them."""
+    point = _first_guess(setup, np.clip(theta, setup.columns.lower, setup.columns.upper))
+    sigma, u = np.array([best_scale(setup.rows, point.residual)]), np.empty((1, len(point.u)))
+    derivatives(setup.rows, point.residual[None], sigma, u)
+    tau, g = best_scale(setup.columns, point.theta), products(u, setup.matrix)[0]
+    return Point(lam, point.theta, point.residual, sigma[0], tau, u[0], g)
+
+
 def _first_guess(setup: Setup, theta: np.ndarray) -> Point:
     residual = setup.y - products(theta[None], setup.matrix, transposed=True)
     sigma, u = np.array([setup.spread if setup.rows.budget else 1.0]), np.empty_like(residual)
