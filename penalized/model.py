@@ -12,6 +12,7 @@ import numpy as np
 
 from .atoms import Atom, Lowered, Table, lower_constraints, snapshot_constraints
 from .data import Data
+from .spelling import simplify
 from .terms import Terms
 
 
@@ -24,6 +25,7 @@ class Model:
     loss, penalty : atoms, without the row weights, which are ``data.weight``
     lower, upper : (p,) bounds on the coefficients in the data's units; infinite where there is none
     constraints : a function of the cvxpy coefficients, in the data's units, that returns constraints
+    written : the loss and the penalty before they were simplified, which is how users name their parameters
     """
 
     data: Data
@@ -32,6 +34,12 @@ class Model:
     lower: np.ndarray
     upper: np.ndarray
     constraints: Callable[[Any], Any] | None = None
+    written: tuple[Atom, Atom] | None = None
+
+    @property
+    def atoms(self) -> dict[str, Atom]:
+        """The loss and the penalty as they were written, by role."""
+        return dict(zip(("loss", "penalty"), self.written or (self.loss, self.penalty), strict=True))
 
     @cached_property
     def lowered_loss(self) -> Lowered:
@@ -85,13 +93,23 @@ class Model:
         thetas[..., self.unseen] = 0.0
         return thetas
 
+    def with_atoms(self, loss: Atom, penalty: Atom) -> Model:
+        """The checked model of atoms as users write them, on this data, within these bounds and constraints."""
+        data = self.data
+        bound = simplify(penalty.bind(data.columns, data.columns.groups), data.p)
+        limits = self.lower, self.upper, self.constraints
+        model = Model(data, simplify(loss, data.n), bound, *limits, written=(loss, penalty))
+        model.check()
+        return model
+
     def snapshot(self) -> Model:
         """The model with the user's cvxpy Parameters held at their present values; itself if it has none."""
         loss, penalty = self.loss.snapshot(), self.penalty.snapshot()
         constraints = snapshot_constraints(self.constraints, self.data.p)
         if loss is self.loss and penalty is self.penalty and constraints is self.constraints:
             return self
-        return replace(self, loss=loss, penalty=penalty, constraints=constraints)
+        written = self.written and (self.written[0].snapshot(), self.written[1].snapshot())
+        return replace(self, loss=loss, penalty=penalty, constraints=constraints, written=written)
 
     def check(self) -> None:
         """Refuse parts that do not fit together."""
@@ -125,7 +143,10 @@ class Model:
 
     def take(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Model:
         """The same model on some of the rows, as in `Data.take`."""
-        part = replace(self, data=self.data.take(rows, counts), loss=self.loss.take(rows))
+        loss, written = self.loss.take(rows), self.written
+        if written:
+            written = loss if written[0] is self.loss else written[0].take(rows), written[1]
+        part = replace(self, data=self.data.take(rows, counts), loss=loss, written=written)
         vars(part)["lowered_penalty"] = self.lowered_penalty
         return part
 

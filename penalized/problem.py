@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from .model import Model
 from .path import EngineChoice, Tracer, choose_engine
 from .results import Fit, Path
 from .spelling import separate_weights, simplify
+from .threads import threads_for
 
 if TYPE_CHECKING:
     from .engines.conic import Program
@@ -33,13 +34,18 @@ def read_atom(atom: Any, role: str) -> Atom:
 
 
 def read_loss(loss: Atom, rows: Rows, fit_intercept: bool, standardize: bool) -> tuple[Atom, Data]:
-    """The loss with its row labels resolved, and the data, which take over the loss's row weights."""
+    """The loss, simplified and with its row labels resolved, and the data, which take its row weights."""
+    loss, data = _read_written_loss(loss, rows, fit_intercept, standardize)
+    return simplify(loss, data.n), data
+
+
+def _read_written_loss(loss: Atom, rows: Rows, fit_intercept: bool, standardize: bool) -> tuple[Atom, Data]:
     try:
         loss = loss.bind(RowNames(rows.labels, len(rows.y)))
     except ValueError as error:
         raise ValueError(f"In the loss: {error}") from None
     loss, own = separate_weights(loss)
-    return simplify(loss, len(rows.y)), rows.to_data(fit_intercept, standardize, own)
+    return loss, rows.to_data(fit_intercept, standardize, own)
 
 
 def _refuse_for_a_signal(fit_intercept: bool | None, standardize: bool) -> None:
@@ -119,17 +125,10 @@ class Problem:
             _refuse_for_a_signal(fit_intercept, standardize)
         rows = read_signal(y, sample_weight, counts) if X is None else read_rows(X, y, sample_weight, counts)
         intercept = X is not None if fit_intercept is None else fit_intercept
-        loss, data = read_loss(loss, rows, intercept, standardize)
-        columns = data.columns
-        self.model = Model(
-            data,
-            loss,
-            simplify(penalty.bind(columns, columns.groups), data.p),
-            per_column(lower, columns, "lower", -np.inf),
-            per_column(upper, columns, "upper", np.inf),
-            constraints,
-        )
-        self.model.check()
+        loss, data = _read_written_loss(loss, rows, intercept, standardize)
+        lower = per_column(lower, data.columns, "lower", -np.inf)
+        upper = per_column(upper, data.columns, "upper", np.inf)
+        self.model = Model(data, loss, penalty, lower, upper, constraints).with_atoms(loss, penalty)
 
     @classmethod
     def from_model(cls, model: Model) -> Problem:
@@ -225,6 +224,7 @@ class Problem:
         self,
         method: str = "cv",
         *,
+        over: Mapping[str, Collection[Any]] | None = None,
         lams: Any = None,
         n_lams: int = 100,
         folds: Any = 5,
@@ -239,7 +239,7 @@ class Problem:
         tol: float = 1e-8,
         progress: bool | None = None,
     ) -> Selection:
-        """Choose lam. Under squared loss, with s the noise sd, the score to minimise is
+        """Choose lam, and any parameters in ``over``. Under squared loss, with s the noise sd, it minimises
 
         - ``"cv"``: the mean square of the pooled held-out residuals;
         - ``"gcv"``: ``RSS / n / (1 - df / n)**2``;
@@ -251,6 +251,12 @@ class Problem:
 
         Parameters
         ----------
+        over : dict of lists, optional
+            Values to try for the atoms' parameters, named ``"loss__M"``, ``"penalty__scale_cost"`` and so
+            on after `Atom.get_params`, or whole atoms for ``"loss"`` and ``"penalty"``. Every combination
+            is tried on the same folds, and the best is `Selection.params`. If the losses differ, the
+            default ``score`` is ``Huber()`` for all. "cv" tries each on 20 lams of its default grid,
+            and the best on the lams that are left around its choice.
         lams, n_lams : see `path`
             The default grid is extended while the best score is at its end. Given ``lams`` are not.
         folds : int, scikit-learn splitter, or (train, test) pairs
@@ -275,10 +281,17 @@ class Problem:
         >>> choice = pz.Problem(X, y, pz.L2(), pz.L1(), standardize=True).select("bic")
         >>> choice.size, round(choice.noise_sd, 1)
         (7, 54.2)
+        >>> problem = pz.Problem(X, y, pz.L2(), standardize=True)
+        >>> problem.select("bic", over={"penalty": [pz.L2(), pz.L1()]}).params
+        {'penalty': L1()}
         """
-        from .selection import read_rules, select
+        from .selection import read_rules, select, tune
 
         rules = read_rules(self.model.data, method, rule, folds, groups, score, seed, noise_sd, n_jobs)
+        if over is not None and over != {}:
+            trace = partial(Tracer, engine=engine, solver=solver, tol=tol, progress=False)
+            with threads_for(self.model.data.design):
+                return tune(self.model.snapshot(), over, rules, lams, n_lams, trace, progress)
         tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
         with tracer.threads:
             return select(tracer, rules, lams, n_lams)

@@ -1,6 +1,7 @@
 """Choosing among fits, and measuring how much a fit varies.
 
-`select` and `bootstrap` work on lam. `Subsets.select` chooses a size from the same parts.
+`select` and `bootstrap` work on lam, and `tune` on the atoms' parameters too.
+`Subsets.select` chooses a size from the same parts.
 """
 
 from .choice import Selection
@@ -11,6 +12,7 @@ from .parallel import run
 from .resampling import Bootstrap, bootstrap
 from .rules import read_rules
 from .search import select
+from .tuning import tune
 from .validation import held_out_curve
 
 __all__ = [
@@ -27,4 +29,5 @@ __all__ = [
     "read_rules",
     "run",
     "select",
+    "tune",
 ]

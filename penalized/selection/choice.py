@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+from ..atoms.parameters import show
+from ..summary import Summary
 
 if TYPE_CHECKING:
     from ..results import Fit
@@ -29,6 +33,13 @@ class Curve(NamedTuple):
     noise_sd: float | None = None
     noise_source: str | None = None
 
+    @property
+    def least(self) -> float:
+        """The best score that may be chosen."""
+        return float(
+            np.min(self.scores, initial=np.inf, where=True if self.eligible is None else self.eligible)
+        )
+
     def pick(self, rule: str = "min", complexity: np.ndarray | None = None) -> int:
         """The simplest candidate that has the least score or, for "1se", is within a standard error of it.
 
@@ -50,10 +61,15 @@ class Selection:
     fit : Fit
         The chosen model, fitted to all rows. It is ``path[index]``.
     lam : float
+    params : dict
+        The chosen value of each parameter in ``over``; empty if only lam was chosen.
+    candidates : tuple of Selection
+        With ``over``, the choice of lam under each combination of values. The attributes below are
+        those of the one that won.
     path : Path
-        Every candidate, fitted to all rows. For best subset, the fits of each size.
+        Every lam that was tried, fitted to all rows. For best subset, the fits of each size.
     grid : (k,) array
-        The candidates' values of ``parameter``, which is ``"lam"`` or ``"size"``.
+        The values of ``parameter``, which is ``"lam"`` or ``"size"``.
     scores : (k,) array
         Lower is better.
     stderr : (k,) array or None
@@ -73,6 +89,13 @@ class Selection:
     curve: Curve
     index: int
     parameter: str = "lam"
+    setting: tuple[tuple[str, Any], ...] = ()
+    candidates: tuple[Selection, ...] = ()
+    common_score: str | None = None  # what stood in for losses that differ
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return dict(self.setting)
 
     @property
     def fit(self) -> Fit:
@@ -111,20 +134,44 @@ class Selection:
     def noise_sd(self) -> float | None:
         return self.curve.noise_sd
 
+    def predict(self, X: Any = None) -> np.ndarray:
+        """The chosen fit's predictions, as in `Fit.predict`."""
+        return self.fit.predict(X)
+
+    def summary(self, max_rows: int = 30) -> Summary:
+        """What was chosen and how, and then the chosen fit's `Fit.summary`."""
+        report = self.fit.summary(max_rows)
+        summary = Summary(f"{self!r}\n\n{report}")
+        summary._html = f"<pre>{escape(repr(self))}</pre>\n{report._repr_html_()}"
+        return summary
+
     def to_frame(self) -> Any:
-        """A pandas table with a row for each candidate."""
+        """A pandas table with a row for each fit that was scored, and a column for each name in ``over``."""
         import pandas as pd
 
-        chosen = np.arange(len(self.grid)) == self.index
-        columns = {"score": self.scores, "stderr": self.stderr, "df": self.df, "chosen": chosen}
-        known = {name: values for name, values in columns.items() if values is not None}
-        return pd.DataFrame(known, index=pd.Index(self.grid, name=self.parameter))
+        def rows(one: Selection) -> Any:
+            count = len(one.grid)
+            chosen = (np.arange(count) == self.index) & (one.path is self.path)
+            columns = {"score": one.scores, "stderr": one.stderr, "df": one.df, "chosen": chosen}
+            known = {name: values for name, values in columns.items() if values is not None}
+            params = {name: [value] * count for name, value in one.setting}
+            return pd.DataFrame(params | known, index=pd.Index(one.grid, name=self.parameter))
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the eligible scores, their band of one standard error and the choice. Returns the axes."""
-        from ..plot import selection_curve
+        return pd.concat(map(rows, self.candidates or [self]))
+
+    def plot(self, ax: Any = None, *, label: str | None = None) -> Any:
+        """Draw the eligible scores, their band of one standard error and the choice. Returns the axes.
+
+        With ``over``, the best of the other candidates are drawn too. ``label`` names the model in the
+        legend, for when several share ``ax``.
+        """
+        from ..plot import Rival, selection_curve
+
+        def name(one: Selection) -> str:
+            return ": ".join(filter(None, [label, _describe(one.setting, short=True)]))
 
         shown = self.eligible
+        others = [one for one in self._ranked() if one.path is not self.path]
         return selection_curve(
             self.grid[shown],
             self.scores[shown],
@@ -133,8 +180,13 @@ class Selection:
             xlabel=self.parameter,
             ylabel="held-out score" if self.method == "cv" else METHODS[self.method],
             log=self.parameter == "lam",
+            label=name(self) or None,
+            rivals=[Rival(name(one), one.grid[one.eligible], one.scores[one.eligible]) for one in others],
             ax=ax,
         )
+
+    def _ranked(self) -> list[Selection]:
+        return sorted(self.candidates, key=lambda one: one.curve.least)
 
     def __repr__(self) -> str:
         how = METHODS[self.method] + (" with the one-standard-error rule" if self.rule == "1se" else "")
@@ -145,8 +197,21 @@ class Selection:
             f"Selection: {self.parameter} = {self.grid[self.index]:.4g} of {len(self.grid)} tried, by {how}",
             f"  score {score}, {self.size} of {len(self.fit.coef)} coefficients non-zero",
         ]
+        if self.setting:
+            among = f", the best of {len(self.candidates):,}" * (len(self.candidates) > 1)
+            lines.insert(1, f"  {_describe(self.setting)}{among}")
+        if self.common_score:
+            lines.append(f"  the losses differ, so all were scored by {self.common_score}")
         if self.noise_sd is not None:
             lines.append(f"  noise sd {self.noise_sd:.4g}, {self.curve.noise_source}")
         if left_out := np.count_nonzero(~self.eligible):
             lines.append(f"  {left_out} fits were too close to interpolation to be chosen")
         return "\n".join(lines)
+
+
+def _describe(setting: tuple[tuple[str, Any], ...], short: bool = False) -> str:
+    """Parameters and their values. ``short`` keeps the last part of each name, if that tells them apart."""
+    names = [name.rpartition("__")[2] for name, _ in setting]
+    if not short or len(set(names)) < len(names):
+        names = [name for name, _ in setting]
+    return ", ".join(f"{name} = {show(value)}" for name, (_, value) in zip(names, setting, strict=True))

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..atoms import L1, L2, Atom
+from ..atoms import L1, L2, Atom, Huber
 from ..data import Data, RowNames
 from .choice import METHODS
 from .folds import Fold, make_folds, number_groups
 from .parallel import count_workers
 
 _NAMED = {"mse": L2(), "mae": L1()}
+COMMON_SCORE = Huber()  # for models whose own losses differ, and so cannot be compared
 
 
 class Rules(NamedTuple):

@@ -28,22 +28,50 @@ WORTHWHILE = 1e-3  # the least gain that extends the grid, in standard errors or
 
 def select(tracer: Tracer, rules: Rules, lams: Any, n_lams: int) -> Selection:
     """Choose lam, as `Problem.select` describes."""
-    model, method = tracer.model, rules.method
-    if method != "cv":
-        require_noise_model(model, method)
+    if not rules.folds:
+        require_noise_model(tracer.model, rules.method)
+    search = Search(tracer, rules, tracer.grid(n_lams) if lams is None else read_lams(lams))
+    if lams is None:
+        search.extend()
+    return search.selection()
 
-    @cache
-    def unpenalised() -> Fit | None:
-        try:
-            return tracer.solve(0.0)
-        except CertificationError:
-            return None
 
-    def evaluate(grid: np.ndarray, before: tuple[Path, Curve] | None) -> tuple[Path, Curve]:
+class Search:
+    """The fits of one model at the lams tried so far, and their scores."""
+
+    def __init__(self, tracer: Tracer, rules: Rules, lams: np.ndarray) -> None:
+        self.tracer, self.rules = tracer, rules
+        self.unpenalised = cache(partial(unpenalised_fit, tracer))
         if rules.folds:
-            path, curve = _validate(tracer, grid, rules)
-            return (path, curve) if before is None else _join(before[0], path, before[1], curve)
-        path = tracer.path(grid) if before is None else _join(before[0], tracer.path(grid))[0]
+            self.path, self.curve = _validate(tracer, lams, rules)
+        else:
+            self._weigh(tracer.path(lams))
+
+    def add(self, lams: np.ndarray) -> None:
+        """Try more lams, which puts them all in decreasing order."""
+        if self.rules.folds:
+            path, curve = _validate(self.tracer, lams, self.rules)
+            self.path, self.curve = _join(self.path, path, self.curve, curve)
+        else:
+            self._weigh(_join(self.path, self.tracer.path(lams))[0])
+
+    def extend(self) -> None:
+        """Go on past an end of the grid while the score is best there, and still falling."""
+        for _ in range(EXTENSIONS):
+            if (more := _beyond(self.tracer, self.rules.method, self.path, self.curve)) is None:
+                break
+            try:
+                self.add(more)
+            except CertificationError:  # nobody asked for these lams: choose among those that are certified
+                break
+
+    def selection(self) -> Selection:
+        rules, path, curve = self.rules, self.path, self.curve
+        return Selection(rules.method, rules.rule, path, path.lams, curve, curve.pick(rules.rule, -path.lams))
+
+    def _weigh(self, path: Path) -> None:
+        """Score a whole path by a criterion, whose noise sd may depend on any of its fits."""
+        model, rules = self.tracer.model, self.rules
         residuals = residuals_of(model.data.design, model.data.y, path.thetas)
         df = degrees_of_freedom(
             model,
@@ -52,19 +80,19 @@ def select(tracer: Tracer, rules: Rules, lams: Any, n_lams: int) -> Selection:
             path.sigmas,
             path.taus,
             residuals=residuals,
-            progress=tracer.progress,
+            progress=self.tracer.progress,
         )
-        return path, criterion_curve(model, method, path.thetas, residuals, df, rules.noise_sd, unpenalised)
+        curve = criterion_curve(
+            model, rules.method, path.thetas, residuals, df, rules.noise_sd, self.unpenalised
+        )
+        self.path, self.curve = path, curve
 
-    path, curve = evaluate(tracer.grid(n_lams) if lams is None else read_lams(lams), None)
-    for _ in range(EXTENSIONS if lams is None else 0):
-        if (more := _beyond(tracer, method, path, curve)) is None:
-            break
-        try:
-            path, curve = evaluate(more, (path, curve))
-        except CertificationError:  # nobody asked for these lams: choose among those that are certified
-            break
-    return Selection(method, rules.rule, path, path.lams, curve, curve.pick(rules.rule, -path.lams))
+
+def unpenalised_fit(tracer: Tracer) -> Fit | None:
+    try:
+        return tracer.solve(0.0)
+    except CertificationError:
+        return None
 
 
 def _validate(tracer: Tracer, lams: np.ndarray, rules: Rules) -> tuple[Path, Curve]:
