@@ -94,7 +94,7 @@ class Model:
         return thetas
 
     def with_atoms(self, loss: Atom, penalty: Atom) -> Model:
-        """The checked model of atoms as users write them, on this data, within these bounds and constraints."""
+        """The checked model of atoms as users write them, with the same data, bounds and constraints."""
         data = self.data
         bound = simplify(penalty.bind(data.columns, data.columns.groups), data.p)
         limits = self.lower, self.upper, self.constraints
