@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .atoms import Atom, Berhu, Huber
+from .atoms import Atom, Berhu, Huber, is_adaptive
 from .data import Data, RowNames, Rows, per_column, read_rows, read_signal
 from .model import Model
 from .path import EngineChoice, Tracer, choose_engine
@@ -29,6 +29,11 @@ def read_atom(atom: Any, role: str) -> Atom:
         raise TypeError(
             f"{role} must be an atom such as pz.Huber() or pz.L1(), with its parentheses, not "
             f"{atom!r:.60}. Wrap a cvxpy function in pz.Custom(function)."
+        )
+    if role == "loss" and is_adaptive(atom):
+        raise ValueError(
+            f"The loss cannot be {atom!r}: adaptive() weighs coefficients by a pilot fit, so it is for the "
+            "penalty. To discount rows with large residuals, use a robust loss such as pz.Huber()."
         )
     return atom
 
@@ -129,6 +134,10 @@ class Problem:
         lower = per_column(lower, data.columns, "lower", -np.inf)
         upper = per_column(upper, data.columns, "upper", np.inf)
         self.model = Model(data, loss, penalty, lower, upper, constraints).with_atoms(loss, penalty)
+        if is_adaptive(penalty):
+            from .selection import adapt
+
+            self.model = adapt(self.model)
 
     @classmethod
     def from_model(cls, model: Model) -> Problem:
@@ -140,7 +149,9 @@ class Problem:
     def __repr__(self) -> str:
         model, data = self.model, self.model.data
         shape = f"signal of {data.n}" if data.signal else f"{data.n} x {data.p}"
-        return f"Problem({shape}, loss={model.loss!r}, penalty={model.penalty!r})"
+        written = model.atoms["penalty"]
+        penalty = written if is_adaptive(written) else model.penalty
+        return f"Problem({shape}, loss={model.loss!r}, penalty={penalty!r})"
 
     @property
     def lam_max(self) -> float:

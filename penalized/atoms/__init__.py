@@ -1,6 +1,7 @@
 """Convex functions of a vector, each usable as a loss or as a penalty."""
 
 from ..terms.table import Table
+from .adaptive import is_adaptive
 from .base import Atom, Form
 from .captured import snapshot_constraints
 from .custom import Custom
@@ -27,6 +28,7 @@ __all__ = [
     "Table",
     "Unlowered",
     "constraint_duals",
+    "is_adaptive",
     "lower_constraints",
     "snapshot_constraints",
 ]

@@ -161,6 +161,10 @@ class _Wrapper(_Combination):
         atom = self.atom.snapshot()
         return self if atom is self.atom else self._copy(atom=atom)
 
+    @property
+    def _inner_repr(self) -> str:
+        return f"({self.atom!r})" if isinstance(self.atom, Sum | Multiple) else repr(self.atom)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Multiple(_Wrapper):
@@ -345,10 +349,6 @@ class Composition(_Wrapper):
 
     def __repr__(self) -> str:
         return f"{self._inner_repr}.of({show(self.matrix)})"
-
-    @property
-    def _inner_repr(self) -> str:
-        return f"({self.atom!r})" if isinstance(self.atom, Sum | Multiple) else repr(self.atom)
 
     def _latex(self, z: str) -> str:
         return self.atom._latex(f"(D{z})")

@@ -36,7 +36,8 @@ class Atom:
         min over s >= 0 of  scale_cost * s * sum_i w_i + sum_i w_i * s * f(z_i / s)
 
     with ``scale="fit"``, the concomitant scale of Owen (2007). To add an atom, subclass this and
-    write `expression`. Atoms combine as ``a + b``, ``0.5 * a``, ``a.of(D)`` and ``a.diff()``.
+    write `expression`. Atoms combine as ``a + b``, ``0.5 * a``, ``a.of(D)``, ``a.diff()`` and
+    ``a.adaptive()``.
 
     Parameters
     ----------
@@ -241,6 +242,25 @@ class Atom:
         from .differences import Differences
 
         return Differences(self, order)
+
+    def adaptive(self, power: float = 1.0) -> Atom:
+        """The penalty with weights ``w = 1 / abs(pilot)**power``, from a first fit that `Problem` makes.
+
+        ``L1().adaptive()`` is the adaptive lasso (Zou, 2006). A fitted scale costs ``scale_cost * s *
+        sum(1 / w)``, so ``Berhu().adaptive()`` is the adaptive berhu (Lambert-Lacroix and Zwald, 2016).
+        The pilot is the unpenalised fit where that is well determined, and otherwise the tuned fit of the
+        same problem without these weights. Each fold and bootstrap draw makes its own.
+
+        Examples
+        --------
+        >>> import penalized as pz
+        >>> X, y = pz.load_diabetes()
+        >>> pz.Problem(X, y, pz.L2(), pz.L1().adaptive()).select("bic").size
+        7
+        """
+        from .adaptive import Adaptive
+
+        return Adaptive(self, power)
 
     # Parameters
 

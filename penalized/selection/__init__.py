@@ -9,6 +9,7 @@ from .criteria import criterion_curve
 from .folds import Fold, held_out_residuals, make_folds
 from .losses import Loss, lam_share
 from .parallel import run
+from .pilot import adapt
 from .resampling import Bootstrap, bootstrap
 from .rules import read_rules
 from .search import select
@@ -20,6 +21,7 @@ __all__ = [
     "Fold",
     "Loss",
     "Selection",
+    "adapt",
     "bootstrap",
     "criterion_curve",
     "held_out_curve",

@@ -14,6 +14,7 @@ from ..atoms import Atom
 from ..atoms.parameters import same
 from ..limits import require_at_most
 from ..model import Model
+from .pilot import adapt
 
 MOST_CANDIDATES = 10_000
 
@@ -28,7 +29,7 @@ class Candidate(NamedTuple):
     def posed(self, model: Model) -> Model:
         if _owns_penalty(model):
             return replace(model, loss=self.loss).snapshot()
-        return model.with_atoms(self.loss, self.penalty).snapshot()
+        return adapt(model.with_atoms(self.loss, self.penalty).snapshot())
 
 
 def read_over(model: Model, over: Any) -> list[Candidate]:
