@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .atoms import Atom, Berhu, Huber
+from .data import Prepared, prepare
 from .data.arrays import is_frame
 from .problem import Problem, read_atom
 from .results import Fit
@@ -18,7 +19,8 @@ __all__ = ["PenalizedRegressor", "PenalizedRegressorCV"]
 
 _DEFAULTS = {"loss": Huber(), "penalty": Berhu()}
 _SOLVING = "engine", "solver", "tol", "progress"
-_NUMBERS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": "numeric"}
+_NUMBERS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": "numeric", "ensure_all_finite": False}
+_RESPONSE: dict[str, Any] = {"ensure_2d": False, "dtype": float, "ensure_all_finite": False}
 
 
 class _Regressor(RegressorMixin, BaseEstimator):
@@ -26,7 +28,9 @@ class _Regressor(RegressorMixin, BaseEstimator):
 
     loss: Atom | None
     penalty: Atom | None
-    progress: bool | None = None  # for an estimator that was pickled without it
+    # For estimators that were pickled without them:
+    progress: bool | None = None
+    missing: str = "raise"
 
     def _atom(self, role: str) -> Any:
         atom = getattr(self, role)
@@ -54,22 +58,25 @@ class _Regressor(RegressorMixin, BaseEstimator):
                 setattr(self, role, atom)
         return self
 
-    def _problem(self, X: Any, y: Any, sample_weight: Any, counts: Any) -> Problem:
-        if is_frame(X):  # kept whole, for its names, its categorical columns and its index
+    def _prepare(self, X: Any, y: Any, **rows: Any) -> Prepared:
+        if is_frame(X):  # kept whole, for its names, its factors and its index
             validate_data(self, X, y, skip_check_array=True)
             if np.ndim(y) == 2:
                 column_or_1d(y, warn=True)
-        else:
-            X, y = validate_data(self, X, y, y_numeric=True, **_NUMBERS)
-        options = self._options("fit_intercept", "standardize", "lower", "upper", "constraints")
+        else:  # missing values are left to `prepare`
+            X, y = validate_data(self, X, y, validate_separately=(_NUMBERS, _RESPONSE))
+            y = column_or_1d(y, warn=True)
+        return prepare(X, y, missing=self.missing, **rows)
+
+    def _problem(self, ready: Prepared) -> Problem:
         return Problem(
-            X,
-            y,
+            ready.X,
+            ready.y,
             self._atom("loss"),
             self._atom("penalty"),
-            sample_weight=sample_weight,
-            counts=counts,
-            **options,
+            sample_weight=ready.sample_weight,
+            counts=ready.counts,
+            **self._options("fit_intercept", "standardize", "lower", "upper", "constraints"),
         )
 
     def _options(self, *names: str) -> dict[str, Any]:
@@ -81,16 +88,20 @@ class _Regressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """``intercept_ + X @ coef_``. A data frame is aligned by column name."""
+        """``intercept_ + X @ coef_``. A data frame is aligned by column name.
+
+        A level that was not seen in fitting predicts as the average level, with a warning.
+        """
         check_is_fitted(self)
         columns = self.fit_.model.data.columns
         if not (is_frame(X) and columns.named):
             X = validate_data(self, X, reset=False, **_NUMBERS)
-        return columns.encode(X) @ self.coef_ + self.intercept_
+        return columns.times(X, self.coef_) + self.intercept_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "fill"
         return tags
 
 
@@ -104,13 +115,15 @@ class PenalizedRegressor(_Regressor):
     loss, penalty : Atom, optional
         ``Huber()`` and ``Berhu()`` by default. Their parameters are nested: ``loss__M``, ``penalty__M``.
     lam : float
+    missing : "raise", "fill" or "drop"
+        "fill" uses the median and an indicator, or a level of its own. "drop" fits without those rows.
     fit_intercept, standardize, lower, upper, constraints : see `Problem`
     engine, solver, tol, progress : see `Problem.solve`
 
     Attributes
     ----------
     coef_ : (p,) array
-        In the data's units, with an entry for each level of a categorical column; see ``fit_.names``.
+        In the data's units, with an entry for each level of a factor; see ``fit_.names``.
     intercept_, sigma_, tau_ : float
     fit_ : Fit
         For ``summary()``, ``outliers`` and the rest.
@@ -135,6 +148,7 @@ class PenalizedRegressor(_Regressor):
         lower: Any = None,
         upper: Any = None,
         constraints: Any = None,
+        missing: str = "raise",
         engine: str = "auto",
         solver: str | None = None,
         tol: float = 1e-8,
@@ -142,12 +156,12 @@ class PenalizedRegressor(_Regressor):
     ) -> None:
         self.loss, self.penalty, self.lam = loss, penalty, lam
         self.fit_intercept, self.standardize = fit_intercept, standardize
-        self.lower, self.upper, self.constraints = lower, upper, constraints
+        self.lower, self.upper, self.constraints, self.missing = lower, upper, constraints, missing
         self.engine, self.solver, self.tol, self.progress = engine, solver, tol, progress
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a data frame. The arguments are those of `Problem`."""
-        problem = self._problem(X, y, sample_weight, counts)
+        problem = self._problem(self._prepare(X, y, sample_weight=sample_weight, counts=counts))
         return self._keep(problem.solve(self.lam, **self._options(*_SOLVING)))
 
 
@@ -163,6 +177,7 @@ class PenalizedRegressorCV(_Regressor):
     scoring : optional
         The ``score`` of `Problem.select`, for which lower is better. By default, the model's own loss.
     random_state : int, RandomState or None
+    missing : see `PenalizedRegressor`
     method, lams, n_lams, rule, noise_sd, n_jobs : see `Problem.select`
     fit_intercept, standardize, lower, upper, constraints : see `Problem`
     engine, solver, tol, progress : see `Problem.solve`
@@ -204,6 +219,7 @@ class PenalizedRegressorCV(_Regressor):
         lower: Any = None,
         upper: Any = None,
         constraints: Any = None,
+        missing: str = "raise",
         engine: str = "auto",
         solver: str | None = None,
         tol: float = 1e-8,
@@ -213,7 +229,7 @@ class PenalizedRegressorCV(_Regressor):
         self.cv, self.rule, self.scoring, self.noise_sd = cv, rule, scoring, noise_sd
         self.random_state, self.n_jobs = random_state, n_jobs
         self.fit_intercept, self.standardize = fit_intercept, standardize
-        self.lower, self.upper, self.constraints = lower, upper, constraints
+        self.lower, self.upper, self.constraints, self.missing = lower, upper, constraints, missing
         self.engine, self.solver, self.tol, self.progress = engine, solver, tol, progress
 
     def fit(
@@ -224,8 +240,8 @@ class PenalizedRegressorCV(_Regressor):
         if self.method != "cv" and get_config()["enable_metadata_routing"]:
             groups = None  # they were asked for unprompted, and are meant for an outer splitter
         folds = 5 if self.cv is None else self.cv
-        self.selection_ = self._problem(X, y, sample_weight, counts).select(
-            self.method, folds=folds, groups=groups, score=self.scoring, seed=self.random_state, **options
-        )
+        ready = self._prepare(X, y, sample_weight=sample_weight, counts=counts, groups=groups, folds=folds)
+        options |= {"folds": ready.folds, "groups": ready.groups, "score": self.scoring}
+        self.selection_ = self._problem(ready).select(self.method, seed=self.random_state, **options)
         self.lam_ = self.selection_.lam
         return self._keep(self.selection_.fit)

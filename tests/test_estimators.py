@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from shared_data import read_frame
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import Lasso
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -21,7 +22,14 @@ def sample():
     return X, X @ [2.0, -1.0, 0.0, 0.0] + rng.standard_t(2, 60)
 
 
-@parametrize_with_checks([PenalizedRegressor(), PenalizedRegressor(pz.L2(), pz.L1()), PenalizedRegressorCV()])
+@parametrize_with_checks(
+    [
+        PenalizedRegressor(),
+        PenalizedRegressor(pz.L2(), pz.L1()),
+        PenalizedRegressor(missing="fill"),
+        PenalizedRegressorCV(),
+    ]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -123,3 +131,24 @@ def test_progress_reaches_the_fit(kind, progress, capsys):
 def test_a_nested_parameter_of_something_that_is_no_atom_is_refused():
     with pytest.raises(TypeError, match="loss must be an atom"):
         PenalizedRegressor(loss="huber").set_params(loss__M=2.0)
+
+
+def test_ames_is_cross_validated_as_it_comes():
+    X, y = read_frame("ames")
+    model = PenalizedRegressor(pz.L2(), pz.L1(), 20.0, standardize=True)
+    with pytest.raises(ValueError, match="'Lot_Frontage'.*'Alley'.*missing=\"fill\""):
+        model.fit(X, y)
+    with pytest.warns(UserWarning, match="not seen in fitting") as caught:
+        scores = cross_val_score(model.set_params(missing="fill"), X, np.log(y), error_score="raise")
+    assert len(caught) <= 5 and scores.min() > 0.75
+
+
+@pytest.mark.parametrize("wrap", [np.array, pd.DataFrame])
+def test_dropped_rows_leave_the_splits_too(wrap):
+    (X, y), halves = sample(), (np.arange(30), np.arange(30, 60))
+    X[3, 1] = y[40] = np.nan
+    model = PenalizedRegressorCV(cv=[halves, halves[::-1]], n_lams=5, missing="drop").fit(wrap(X), y)
+    halves = np.arange(29), np.arange(29, 58)
+    clean = pz.Problem(np.delete(X, [3, 40], 0), np.delete(y, [3, 40]))
+    expected = clean.select(folds=[halves, halves[::-1]], n_lams=5)
+    np.testing.assert_allclose(model.selection_.scores, expected.scores)

@@ -1,18 +1,22 @@
 """Users' input, validated once and turned into named, shifted and scaled numbers."""
 
 from .arrays import dense_columns, listing
-from .columns import Columns, per_column
+from .columns import Coded, Columns, per_column
 from .names import RowNames
+from .preparation import Prepared, prepare
 from .rows import Data, Rows, read_data, read_rows, read_signal, shared_index, weighted_median, written_out
 
 __all__ = [
+    "Coded",
     "Columns",
     "Data",
+    "Prepared",
     "RowNames",
     "Rows",
     "dense_columns",
     "listing",
     "per_column",
+    "prepare",
     "read_data",
     "read_rows",
     "read_signal",

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .formulas import model_matrix
+from .model_matrices import model_matrix
 
 LARGEST = 1e140  # sums of squares of anything larger can overflow
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,10 @@ from .arrays import (
     refuse_bad_values,
     refuse_duplicates,
 )
-from .formulas import Terms, model_matrix
-from .frames import encode_frame, read_frame
+from .frames import array_as_frame, encode_frame, read_frame
+from .model_matrices import Terms, model_matrix
 from .names import Names
+from .recipe import Recipe, level_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Columns(Names):
     levels : the levels of each categorical source, which gets one indicator column for each
     terms : the terms of the formula behind a model matrix, each with the names of its columns
     signal : whether there was no X, so that column i stands for row i
+    recipe : how `prepare` made the sources from raw rows, or None if they are the user's own columns
     """
 
     p: int
@@ -42,6 +44,7 @@ class Columns(Names):
     levels: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     terms: Terms = ()
     signal: bool = False
+    recipe: Recipe | None = None
 
     @property
     def named(self) -> bool:
@@ -67,7 +70,7 @@ class Columns(Names):
         return tuple(
             name
             for source in self.sources
-            for name in (_level_names(source, self.levels[source]) if source in self.levels else [source])
+            for name in (level_names(source, self.levels[source]) if source in self.levels else [source])
         )
 
     @property
@@ -80,7 +83,7 @@ class Columns(Names):
         if not self.levels and not self.terms:
             return {}
         place = {name: j for j, name in enumerate(self._names)}
-        coded = [(source, _level_names(source, levels)) for source, levels in self.levels.items()]
+        coded = [(source, level_names(source, levels)) for source, levels in self.levels.items()]
         return {
             factor: [place[name] for name in names if name in place]
             for factor, names in (*self.terms, *coded)
@@ -101,7 +104,21 @@ class Columns(Names):
         A data frame is aligned by name if the fit had names, and its other columns are ignored. One row
         may be given as a vector, or as a pandas Series or a dict by name.
         """
-        if self.sources is not None and (isinstance(X, Mapping) or is_pandas(X, "Series") or is_frame(X)):
+        matrix, averaging = self._encode(X)
+        return matrix if averaging is None else matrix @ averaging
+
+    def times(self, X: Any, coefs: np.ndarray) -> np.ndarray:
+        """``encode(X) @ coefs``, at a cost that does not grow with the levels that unseen ones average."""
+        matrix, averaging = self._encode(X)
+        return matrix @ (coefs if averaging is None else averaging @ coefs)
+
+    def _encode(self, X: Any) -> tuple[Any, Any]:
+        named = isinstance(X, Mapping) or is_pandas(X, "Series") or is_frame(X)
+        if isinstance(X, Coded):
+            matrix = self._by_position(X.matrix)
+        elif self.recipe is not None and (named or self.recipe.reads_array(X)):
+            return self.recipe.encode(X if named else array_as_frame(X, self.recipe.inputs))
+        elif self.sources is not None and named:
             matrix = encode_frame(X, self.sources, self.levels)
         else:
             matrix = self._by_position(X)
@@ -112,7 +129,7 @@ class Columns(Names):
             totals = np.ones(matrix.shape[0], matrix.dtype) @ matrix if matrix.dtype.kind == "f" else 0.0
         if not np.isfinite(totals).all():
             refuse_bad_values(matrix, np.flatnonzero(~np.isfinite(totals)), self._names)
-        return matrix
+        return matrix, None
 
     def _by_position(self, X: Any) -> Any:
         if is_frame(X):
@@ -132,12 +149,36 @@ class Columns(Names):
         return X
 
 
-def _level_names(source: str, levels: tuple[Any, ...]) -> list[str]:
-    return [f"{source}[{level}]" for level in levels]
+class Frame(NamedTuple):
+    """What kind of data frame X was."""
+
+    library: str
+    dtypes: Any  # by column label, for pandas; else None
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """An X that is numbers already, with what is known of its columns and rows. `Problem` takes it as X."""
+
+    matrix: Any
+    columns: Columns
+    index: Any = None
+    frame: Frame | None = None
+
+
+def frame_of(X: Any) -> Frame | None:
+    if isinstance(X, Coded):
+        return X.frame
+    if is_pandas(X, "DataFrame"):
+        return Frame("pandas", X.dtypes)
+    library = type(X).__module__.partition(".")[0]
+    return Frame(library, None) if library in ("polars", "pyarrow") else None
 
 
 def read_columns(X: Any) -> tuple[Any, Columns]:
     """X as a numeric matrix, which may share memory with it, and the description of its columns."""
+    if isinstance(X, Coded):
+        return X.matrix, X.columns
     if is_frame(X):
         matrix, sources, levels = read_frame(X)
         formula = model_matrix(X)

@@ -3,69 +3,76 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from .arrays import (
-    allocate,
-    as_matrix,
-    as_numbers,
-    in_rows,
-    is_frame,
-    is_pandas,
-    is_sparse,
-    listing,
-    refuse_duplicates,
-)
-from .formulas import model_matrix
+from .arrays import as_matrix, as_numbers, in_rows, is_frame, is_pandas, is_sparse, listing, refuse_duplicates
+from .blocks import product, side_by_side
+from .model_matrices import model_matrix
+from .series import Factor, gaps, is_categorical, read_factor, read_numbers
 
 Levels = Mapping[str, tuple[Any, ...]]
 
 
 def read_frame(X: Any) -> tuple[Any, tuple[str, ...], Levels]:
     """The matrix, the frame's column names, and the levels of its categorical columns."""
-    X, names = _open(X)
+    X, names = open_frame(X)
     refuse_duplicates(names, "X")
-    if (matrix := _plain_matrix(X)) is not None:
+    if (matrix := plain_matrix(X)) is not None:
         return matrix, names, {}
     if not len(X):
         return np.empty((0, len(names))), names, {}
     import narwhals as nw
 
-    series = _series(X, names)
-    types = {name: column.dtype for name, column in series.items()}
-    if text := [name for name in names if types[name] == nw.String]:
+    series = series_of(X, names)
+    if text := [name for name in names if series[name].dtype == nw.String]:
         raise TypeError(_explain_text({name: series[name] for name in text}, is_pandas(X, "DataFrame")))
-    levels = {name: _levels(series[name]) for name in names if types[name] in (nw.Categorical, nw.Enum)}
-    return _code(series, levels, len(X)), names, levels
+    factors = {name: read_factor(column, name) for name, column in series.items() if is_categorical(column)}
+    for name, factor in factors.items():
+        _refuse_gaps(factor, name)
+    return _code(series, factors, len(X)), names, {name: factor.levels for name, factor in factors.items()}
 
 
 def encode_frame(X: Any, sources: tuple[str, ...], levels: Levels) -> Any:
     """The named columns of a frame, a dict or a pandas row, coded with the levels seen in fitting."""
-    if not is_frame(X):
-        import pandas as pd
-
-        row = dict(X.items())
-        X = pd.DataFrame(row if any(np.ndim(value) for value in row.values()) else [row])
-    X, names = _open(X)
-    if names != sources:
-        wanted, place = set(sources), {name: j for j, name in enumerate(names)}
-        refuse_duplicates([name for name in names if name in wanted], "X")
-        if absent := [name for name in sources if name not in place]:
-            raise ValueError(
-                f"X lacks column {listing(absent)}, which the model was fitted with. It has {listing(names)}."
-            )
-        X = _select(X, [place[s] for s in sources], sources)
-    if levels and not is_frame(X):
-        raise TypeError(
-            f"Column {listing(list(levels))} was categorical in fitting, but X is a model matrix, which is "
-            "coded already. Pass a data frame."
-        )
-    if not levels and (matrix := _plain_matrix(X)) is not None:
+    X = named_columns(X, sources)
+    if not levels and (matrix := plain_matrix(X)) is not None:
         return matrix
-    return _code(_series(X, sources), levels, len(X))
+    series = series_of(X, sources)
+    factors = {name: _match(read_factor(series[name], name), name, seen) for name, seen in levels.items()}
+    return _code(series, factors, len(X))
+
+
+def as_frame(X: Any) -> Any:
+    """A frame as it is, or one made from a dict of columns, or from one row as a dict or a pandas Series."""
+    if is_frame(X):
+        return X
+    import pandas as pd
+
+    row = dict(X.items())
+    return pd.DataFrame(row if any(np.ndim(value) for value in row.values()) else [row])
+
+
+def array_as_frame(X: Any, names: Sequence[str]) -> Any:
+    """An array of numbers, or one row of them, as a pandas frame."""
+    import pandas as pd
+
+    return pd.DataFrame(np.atleast_2d(as_numbers(X, "X")), columns=list(names), copy=False)
+
+
+def named_columns(X: Any, sources: tuple[str, ...]) -> Any:
+    """These columns of a frame, a dict or a pandas row, in this order."""
+    X, names = open_frame(as_frame(X))
+    if names == sources:
+        return X
+    wanted, place = set(sources), {name: j for j, name in enumerate(names)}
+    refuse_duplicates([name for name in names if name in wanted], "X")
+    if absent := [name for name in sources if name not in place]:
+        raise ValueError(
+            f"X lacks column {listing(absent)}, which the model was fitted with. It has {listing(names)}."
+        )
+    return _select(X, [place[s] for s in sources], sources)
 
 
 def _wrap(X: Any) -> Any:
@@ -78,7 +85,7 @@ def _wrap(X: Any) -> Any:
     return frame
 
 
-def _open(X: Any) -> tuple[Any, tuple[str, ...]]:
+def open_frame(X: Any) -> tuple[Any, tuple[str, ...]]:
     """The frame, or the plain matrix inside a model matrix, and its column names."""
     if formula := model_matrix(X):
         X = formula.values
@@ -93,12 +100,15 @@ def _select(X: Any, places: list[int], names: Sequence[str]) -> Any:
     return (X.tocsc() if is_sparse(X) else X)[:, places]
 
 
-def _series(X: Any, names: Sequence[str]) -> dict[str, Any]:
+def series_of(X: Any, names: Sequence[str]) -> dict[str, Any]:
+    """Each column of an opened frame, as a narwhals Series."""
+    if not is_frame(X):
+        raise TypeError("X is a model matrix, which is coded already, but the model needs a data frame.")
     frame = _wrap(X.set_axis(names, axis=1) if is_pandas(X, "DataFrame") else X)
     return dict(zip(names, frame.iter_columns(), strict=True))
 
 
-def _plain_matrix(X: Any) -> Any:
+def plain_matrix(X: Any) -> Any:
     """A matrix as it is, or a pandas frame of NumPy numbers, uncopied if they have one type; else None."""
     if not is_frame(X):
         return X
@@ -134,107 +144,25 @@ def _explain_text(text: Mapping[str, Any], pandas: bool) -> str:
     )
 
 
-def _levels(series: Any) -> tuple[Any, ...]:
-    """The levels that occur, sorted, so that the order they were declared in cannot affect a fit."""
-    found = series.drop_nulls().unique().to_list()
-    return tuple(sorted(found, key=lambda level: (isinstance(level, str), level)))
+def _code(series: Mapping[str, Any], factors: Mapping[str, Factor], n: int) -> Any:
+    columns = (factors.get(name) or read_numbers(column, name) for name, column in series.items())
+    return side_by_side([product([column]) for column in columns], n)
 
 
-def _code(series: Mapping[str, Any], levels: Levels, n: int) -> Any:
-    if any(_sparse_array(column) is not None for column in series.values()):
-        return _code_sparse(series, levels, n)
-    widths = [len(levels[name]) if name in levels else 1 for name in series]
-    matrix, start = allocate(n, sum(widths), "F"), 0
-    for (name, column), width in zip(series.items(), widths, strict=True):
-        if name in levels:
-            matrix[:, start : start + width] = 0.0
-            matrix[np.arange(n), start + _codes(column, name, levels[name])] = 1.0
-        else:
-            matrix[:, start] = _numbers(column, name)
-        start += width
-    return matrix
-
-
-def _sparse_array(series: Any) -> Any:
-    """The pandas SparseArray that holds a column, or None."""
-    native = series.to_native()
-    return native.array if is_pandas(native, "Series") and hasattr(native.array, "sp_index") else None
-
-
-def _code_sparse(series: Mapping[str, Any], levels: Levels, n: int) -> Any:
-    """As `_code`, in CSC form."""
-    from scipy.sparse import csc_array
-
-    rows, values, counts = [], [], [np.zeros(1, int)]
-    for name, column in series.items():
-        if name in levels:
-            codes = _codes(column, name, levels[name])
-            rows.append(np.argsort(codes, kind="stable"))
-            values.append(np.ones(n))
-            counts.append(np.bincount(codes, minlength=len(levels[name])))
-        else:
-            where, numbers = _nonzeros(column, name)
-            rows.append(where)
-            values.append(numbers)
-            counts.append(np.array([len(where)]))
-    starts = np.concatenate(counts).cumsum()
-    return csc_array(
-        (np.concatenate(values, dtype=float), np.concatenate(rows), starts), (n, len(starts) - 1)
-    )
-
-
-def _nonzeros(series: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and values that a sparse matrix must store for a numeric column."""
-    array, what = _sparse_array(series), f"Column {name!r} of X"
-    if array is None:
-        numbers = _numbers(series, name)
-    else:
-        rows, stored = array.sp_index.to_int_index().indices, as_numbers(array.sp_values, what)
-        fill = as_numbers([array.fill_value], what)[0] if len(rows) < len(array) else 0
-        if fill == 0:
-            return rows, stored
-        if np.isnan(fill):
-            gaps = in_rows(np.delete(np.arange(len(array)), rows))
-            raise ValueError(
-                f"X has missing values in column {name!r}, {gaps}: it is sparse and its fill value is NaN. "
-                "If those entries are zeros, pass X.fillna(0)."
-            )
-        numbers = np.full(len(array), float(fill))
-        numbers[rows] = stored
-    return np.flatnonzero(numbers), numbers[numbers != 0]
-
-
-def _codes(series: Any, name: str, levels: tuple[Any, ...]) -> np.ndarray:
-    values, place = series.to_list(), {level: k for k, level in enumerate(levels)}
-    codes = np.fromiter(map(place.get, values, repeat(-1)), np.intp, len(values))
-    rows = np.flatnonzero(codes < 0)
-    if rows.size and series.null_count():
-        rows = np.flatnonzero(series.is_null().to_numpy())
+def _refuse_gaps(factor: Factor, name: str) -> None:
+    if (rows := gaps(factor)).size:
         raise ValueError(
             f"X has missing values in column {name!r}, {in_rows(rows)}. "
             "Give them a level of their own, or drop those rows from X and y."
         )
-    if rows.size:
-        unseen = list(dict.fromkeys(values[i] for i in rows))
+
+
+def _match(factor: Factor, name: str, levels: tuple[Any, ...]) -> Factor:
+    _refuse_gaps(factor, name)
+    codes = factor.places_in(levels)
+    if (rows := np.flatnonzero(codes < 0)).size:
         raise ValueError(
-            f"X has level {listing(unseen)} in column {name!r}, {in_rows(rows)}, which the model has not "
-            f"seen. Use one of {listing(levels, 10)}, or refit with rows of that level."
+            f"X has level {listing(factor.take(rows).levels)} in column {name!r}, {in_rows(rows)}, which the "
+            f"model has not seen. Use one of {listing(levels, 10)}, or refit with rows of that level."
         )
-    return codes
-
-
-def _numbers(series: Any, name: str) -> np.ndarray:
-    """A column's values, with NaN for the missing ones."""
-    import narwhals as nw
-
-    dtype = series.dtype
-    if dtype.is_temporal():
-        raise TypeError(
-            f"X has dates or times in column {name!r}. Convert them to numbers, such as days since the "
-            "first date, or drop the column."
-        )
-    if dtype in (nw.Categorical, nw.Enum):
-        raise TypeError(f"Column {name!r} of X is categorical but was numeric in fitting. Convert it.")
-    if dtype.is_nested():
-        raise TypeError(f"X has lists or records in column {name!r}. Give each number its own column.")
-    return as_numbers(series.to_numpy(), f"Column {name!r} of X")
+    return Factor(codes, levels)

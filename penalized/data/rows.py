@@ -11,18 +11,11 @@ import numpy as np
 from ..limits import MOST_OBSERVATIONS, require_at_most
 from ..migration import upgrade_data
 from .arrays import LARGEST, as_vector, in_rows, is_pandas, listing, refuse_bad_values
-from .columns import Columns, read_columns
+from .columns import Coded, Columns, Frame, frame_of, read_columns
 from .design import copy_dense, copy_sparse, scale_columns, standard_deviations
 
 NEARLY_CONSTANT = 1e-10  # an sd, relative to the column's values, that no penalty notices
 MOST_COPIED = 10**8  # numbers, when repeated rows are written out for a user's function
-
-
-class Frame(NamedTuple):
-    """What kind of data frame X was."""
-
-    library: str
-    dtypes: Any  # by column label, for pandas; else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,14 +196,24 @@ class Rows(NamedTuple):
 def read_rows(X: Any, y: Any, sample_weight: Any, counts: Any) -> Rows:
     """Validate users' input."""
     matrix, columns = read_columns(X)
-    n, p = matrix.shape
+    n = require_cells(*matrix.shape)
+    response = as_vector(y, "y", n)
+    weight, repeats = read_weights(sample_weight, counts, n)
+    index = shared_index(X=X, y=y, sample_weight=sample_weight, counts=counts)
+    return Rows(matrix, response, weight, repeats, columns, index, frame_of(X))
+
+
+def require_cells(n: int, p: int) -> int:
+    """n, if an X of n rows and p columns is not empty."""
     if not n or not p:
         raise ValueError(f"X is empty: it has {n} rows and {p} columns, and needs at least one of each.")
-    response = as_vector(y, "y", n)
+    return n
+
+
+def read_weights(sample_weight: Any, counts: Any, n: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """The weights of n rows, which are 1 by default, and their counts if they have any."""
     weight = np.ones(n) if sample_weight is None else _read_weight(sample_weight, "sample_weight", n)
-    repeats = None if counts is None else _read_counts(counts, n)
-    index = shared_index(X=X, y=y, sample_weight=sample_weight, counts=counts)
-    return Rows(matrix, response, weight, repeats, columns, index, _frame_of(X))
+    return weight, None if counts is None else _read_counts(counts, n)
 
 
 def read_signal(y: Any, sample_weight: Any, counts: Any) -> Rows:
@@ -232,13 +235,6 @@ def read_data(
 ) -> Data:
     """Validate users' input and copy it."""
     return read_rows(X, y, sample_weight, counts).to_data(fit_intercept, standardize)
-
-
-def _frame_of(X: Any) -> Frame | None:
-    if is_pandas(X, "DataFrame"):
-        return Frame("pandas", X.dtypes)
-    library = type(X).__module__.partition(".")[0]
-    return Frame(library, None) if library in ("polars", "pyarrow") else None
 
 
 def _read_weight(given: Any, name: str, n: int) -> np.ndarray:
@@ -267,7 +263,8 @@ def shared_index(index: Any = None, **arguments: Any) -> Any:
     """The row labels of the pandas arguments, which must agree with each other and with a given ``index``."""
     first = "X"
     for name, value in arguments.items():
-        if not (is_pandas(value, "DataFrame") or is_pandas(value, "Series")):
+        labelled = isinstance(value, Coded) or is_pandas(value, "DataFrame") or is_pandas(value, "Series")
+        if not labelled or value.index is None:
             continue
         if index is None:
             first, index = name, value.index
