@@ -140,5 +140,5 @@ def test_the_result_predicts_reports_and_pickles(tuned):
 def test_the_plot_has_a_curve_for_each_candidate(tuned):
     lines = {line.get_label().partition(" (")[0]: line for line in tuned.plot().lines}
     for cost, candidate in zip(COSTS, tuned.candidates, strict=True):
-        assert_array_equal(lines[f"scale_cost = {cost}"].get_ydata(), candidate.scores[::-1])
+        assert_array_equal(lines[f"penalty__scale_cost = {cost}"].get_ydata(), candidate.scores[::-1])
     pyplot.close("all")

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..atoms import Atom
-from .style import COLOURS, GREY, axes, legend_above
+from .style import GREY, axes, drawn_on, legend_above, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def plot_atom(atom: Atom, ax: Axes | None = None, *, limit: float | None = None) -> Axes:
+def plot_atom(
+    atom: Atom, ax: Axes | None = None, *, limit: float | None = None, label: str | None = None
+) -> Axes:
     """Draw an atom's f(z) for one entry, with a dot at each knot.
 
     A fitted scale is held at 1 and weights are left out. Atoms drawn on one ``ax`` differ in colour and dash.
@@ -22,6 +24,8 @@ def plot_atom(atom: Atom, ax: Axes | None = None, *, limit: float | None = None)
     ----------
     limit : float, optional
         Draw from ``-limit`` to ``limit``. By default that is 3, or further if the knots need it.
+    label : str, optional
+        Its name in the legend. By default that is how the atom is written.
 
     Examples
     --------
@@ -36,8 +40,8 @@ def plot_atom(atom: Atom, ax: Axes | None = None, *, limit: float | None = None)
         )
     params = atom.get_params()
     fixed = {name: 1.0 for name, value in params.items() if isinstance(value, str) and value == "fit"}
-    plain = atom.with_params(**fixed, **{name: None for name in params if name.endswith("weights")})
-    table, value = plain.table(1), plain.evaluator(1)
+    bare = atom.with_params(**fixed, **{name: None for name in params if name.endswith("weights")})
+    table, value = bare.table(1), bare.evaluator(1)
     knots = np.empty(0) if table is None else table.knots
     limit = limit or max(3.0, 2 * np.abs(knots).max(initial=0.0))
     knots = knots[np.abs(knots) <= limit]
@@ -45,9 +49,8 @@ def plot_atom(atom: Atom, ax: Axes | None = None, *, limit: float | None = None)
     values = np.array([value(point, None) for point in z[:, None]])
 
     ax = axes(ax)
-    count = len(ax.lines)
-    colour, dash = COLOURS[count % len(COLOURS)], ("-", "--", "-.", ":")[count % 4]
-    ax.plot(z, values, dash, color=colour, label=repr(atom).replace("$", r"\$"))
+    _, colour, dash, _ = drawn_on(ax, "atoms").add()
+    ax.plot(z, values, dash, color=colour, label=plain(repr(atom) if label is None else label, 80))
     ax.scatter(knots, values[z.searchsorted(knots)], s=22, facecolor="white", edgecolor=colour, zorder=3)
     ax.grid(color=GREY, alpha=0.15)
     ax.set(xlabel="z", ylabel="f(z)")

@@ -3,33 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .style import COLOURS, PALE, VERMILION, axes, gathered, lam_axis, legend_above, next_layer, plain
+from .style import PALE, SMALL, VERMILION, axes, drawn_on, labelled, lam_axis, legend_band, titled, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.lines import Line2D
 
 MOST_RIVALS = 5
 
 
-def scales(lams: np.ndarray, curves: Mapping[str, np.ndarray], *, ax: Axes | None = None) -> Axes:
+def scales(
+    lams: np.ndarray, curves: Mapping[str, np.ndarray], *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw one or two named scales against lam. They differ in units, so a second gets the right axis."""
     ax = axes(ax)
     lam_axis(ax, lams)
-    lines: list[Line2D] = []
-    for (name, values), colour, style in zip(curves.items(), COLOURS, ("-", "--"), strict=False):
-        side: Axes = ax.twinx() if lines else ax
-        lines += side.plot(
-            lams, values, style, color=colour, label=name, marker="o" if len(lams) == 1 else ""
-        )
-        side.set_ylabel(name, color=colour)
-        side.set_ylim(np.array([-0.03, 1.2]) * (values.max() or 1.0))  # type: ignore[arg-type]
+    layer, record = drawn_on(ax, "scales").add(), drawn_on(ax, "sides")
+    sides = {name: (own, side) for own, (name, side) in record.layers}
+    for name, values in curves.items():
+        if name not in sides:
+            side = ax.twinx() if sides else ax
+            sides[name] = record.add((name, side)), side
+        own, side = sides[name]
+        # Colour ties a curve to its axis, so models differ in their dashes.
+        dash = own.dash if label is None and not layer.number else layer.dash
+        marker = "o" if len(lams) == 1 else ""
+        side.plot(lams, values, dash, color=own.colour, label=titled(label, name), marker=marker)
+        side.set_ylabel(name, color=own.colour)
         side.spines["top"].set_visible(ax.spines["top"].get_visible())
-    ax.legend(handles=lines, loc="upper center", ncols=2, frameon=False)
+    handles = labelled(*(side for _, side in sides.values()))
+    band = legend_band(ax, handles, 2)
+    for _, side in sides.values():
+        side.set_ylim(np.array([-0.03, 1.05 / (1 - band)]) * (side.dataLim.y1 or 1.0))
     ax.set_xlabel("lam")
     return ax
 
@@ -61,37 +69,32 @@ def selection_curve(
     ``rivals`` are named, and the rest are grey.
     """
     ax = axes(ax)
-    layer = next_layer(ax)
-    alone = label is None and not layer.number
+    drawn = drawn_on(ax, "scores")
+    layer = drawn.add()
     if log:
         lam_axis(ax, np.concatenate([grid, *(rival.grid for rival in rivals)]))
     elif np.all(grid == np.round(grid)):
         ax.locator_params(axis="x", integer=True)
-    marker = "o" if len(grid) <= 40 else ""
-    name = None if label is None else f"{plain(label, 60)} (chosen: {chosen:.4g})"
     x, middle = _in_order(grid, scores)
-    keys: list[Any] = ax.plot(
-        x, middle, color=layer.colour, marker=marker, markersize=3, label=name, zorder=3
-    )
-    if stderr is not None:
-        half = _in_order(grid, stderr)[1]
-        style: dict[str, Any] = {"color": layer.colour, "alpha": 0.15, "linewidth": 0}
-        band = ax.fill_between(x, middle - half, middle + half, label="± 1 standard error", **style)
-    mark = ax.axvline(chosen, color=VERMILION if alone else layer.colour, linestyle="--", linewidth=1)
-    if label is None:
-        mark.set_label(f"chosen: {chosen:.4g}")
-        keys = [mark]
+    choice, marker = f"chosen: {chosen:.4g}", "o" if len(grid) <= 40 else ""
+    name = None if label is None else wrapped(ax, f"{label} ({choice})")
+    ax.plot(x, middle, color=layer.colour, marker=marker, markersize=3, label=name, zorder=3)
+    colour = layer.colour if label or layer.number else VERMILION
+    ax.axvline(chosen, color=colour, linestyle="--", linewidth=1, label=None if label else choice)
     for rival in rivals[:MOST_RIVALS]:
-        own = next_layer(ax)
-        style = {"color": own.colour, "linestyle": own.dash, "label": plain(rival.label, 60)}
-        keys += ax.plot(*_in_order(rival.grid, rival.scores), linewidth=1.1, **style)
-    if rest := rivals[MOST_RIVALS:]:
-        style = {"color": PALE, "linewidth": 0.6, "zorder": 1}
-        lines = [ax.plot(*_in_order(rival.grid, rival.scores), **style)[0] for rival in rest]
-        lines[0].set_label(f"{len(rest):,} more, not named")
-        keys.append(lines[0])
+        _, colour, dash, _ = drawn.add()
+        name = wrapped(ax, rival.label)
+        ax.plot(*_in_order(rival.grid, rival.scores), dash, color=colour, linewidth=1.1, label=name)
+    for rival in rivals[MOST_RIVALS:]:
+        name = f"{len(rivals) - MOST_RIVALS:,} more, not named"
+        ax.plot(*_in_order(rival.grid, rival.scores), color=PALE, linewidth=0.6, zorder=1, label=name)
+    if stderr is not None:
+        half, name = _in_order(grid, stderr)[1], "± 1 standard error"
+        ax.fill_between(
+            x, middle - half, middle + half, color=layer.colour, alpha=0.15, linewidth=0, label=name
+        )
     ax.set(xlabel=xlabel, ylabel=ylabel)
-    legend_above(ax, gathered(ax, keys, [] if stderr is None else [band]))
+    ax.legend(handles=sorted(labelled(ax), key=lambda key: key.get_label().startswith("±")), fontsize=SMALL)
     return ax
 
 

@@ -6,7 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .style import BLUE, COLOURS, GREY, SMALL, VERMILION, axes, legend_above
+from .style import (
+    COLOURS,
+    GREY,
+    SMALL,
+    VERMILION,
+    Layer,
+    axes,
+    drawn_on,
+    labelled,
+    legend_above,
+    plain,
+    titled,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,34 +28,58 @@ CROWDED = 2000  # points, beyond which they are drawn small and as pixels
 
 
 def signal(
-    times: Any, y: np.ndarray, fitted: np.ndarray, outliers: np.ndarray, *, ax: Axes | None = None
+    times: Any,
+    y: np.ndarray,
+    fitted: np.ndarray,
+    outliers: np.ndarray,
+    *,
+    label: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw y, which is NaN where it was not observed, and the fitted signal, marking the outliers."""
     ax = axes(ax)
-    handles = [_observations(ax, times, np.where(outliers, np.nan, y))]
-    handles += ax.plot(times, fitted, color=BLUE, linewidth=1.6, label="fitted", zorder=3)
+    layer = _observations(ax, times, y, outliers)
+    name = "fitted" if label is None else plain(label)
+    ax.plot(times, fitted, layer.dash, color=layer.colour, linewidth=1.6, label=name, zorder=3)
     if count := int(outliers.sum()):
-        label, size = f"{count:,} outlier{'s' * (count > 1)}", 5 if len(y) <= CROWDED else 2.5
-        handles += ax.plot(times[outliers], y[outliers], "x", color=VERMILION, markersize=size, label=label)
-    legend_above(ax, handles, ncols=3)
+        name, size = titled(label, f"{count:,} outlier{'s' * (count > 1)}"), 5 if len(y) <= CROWDED else 2.5
+        colour = layer.colour if label or layer.number else VERMILION
+        ax.plot(
+            times[outliers], y[outliers], "x+"[layer.number % 2], color=colour, markersize=size, label=name
+        )
+    legend_above(ax, labelled(ax), ncols=3)
     return ax
 
 
-def signals(times: Any, y: np.ndarray, lams: np.ndarray, fits: np.ndarray, *, ax: Axes | None = None) -> Axes:
+def signals(
+    times: Any,
+    y: np.ndarray,
+    lams: np.ndarray,
+    fits: np.ndarray,
+    *,
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw y and a few of the ``fits`` (k, n), evenly spread among the falling ``lams``."""
     ax = axes(ax)
-    handles = [_observations(ax, times, y)]
+    layer = _observations(ax, times, y, np.zeros(len(y), bool))
     shown = np.unique(np.linspace(0, len(lams) - 1, MOST_CURVES).round().astype(int))
     for rank, (i, colour) in enumerate(zip(shown, COLOURS, strict=False)):
         # Rough fits are thin and lie beneath, so that they do not hide the smooth ones.
-        style = {"linewidth": 1.8 - 0.3 * rank, "zorder": 3 - rank / MOST_CURVES}
-        handles += ax.plot(times, fits[i], color=colour, label=f"lam = {lams[i]:.3g}", **style)  # type: ignore[arg-type]
-    legend_above(ax, handles, ncols=3)
+        style: dict[str, Any] = {"linewidth": 1.8 - 0.3 * rank, "zorder": 3 - rank / MOST_CURVES}
+        ax.plot(
+            times, fits[i], layer.dash, color=colour, label=titled(label, f"lam = {lams[i]:.3g}"), **style
+        )
+    legend_above(ax, labelled(ax), ncols=3)
     return ax
 
 
-def _observations(ax: Axes, times: Any, y: np.ndarray) -> Any:
-    many = len(y) > CROWDED
+def _observations(ax: Axes, times: Any, y: np.ndarray, hidden: np.ndarray) -> Layer:
+    """Start a model's layer with its data, unless an earlier model has drawn the same."""
+    drawn, many = drawn_on(ax, "signals"), len(y) > CROWDED
     style: dict[str, Any] = {"markersize": SMALL / (6 if many else 2), "alpha": 0.2 if many else 0.5}
     ax.set(xlabel=getattr(times, "name", None) or "row", ylabel="y")
-    return ax.plot(times, y, ".", color=GREY, label="data", zorder=1, rasterized=many, **style)[0]
+    if not any(np.array_equal(y, earlier, equal_nan=True) for _, earlier in drawn.layers):
+        shown = np.where(hidden, np.nan, y)
+        ax.plot(times, shown, ".", color=GREY, label="data", zorder=1, rasterized=many, **style)
+    return drawn.add(y)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -40,32 +43,46 @@ class Layer(NamedTuple):
 
 @dataclass
 class Drawn:
-    """What earlier calls have put on an axis."""
+    """What earlier calls of one kind of figure have put on an axis."""
 
-    layers: int = 0
-    keys: list[Any] = field(default_factory=list)  # the legend's entries for models
-    notes: dict[str, Any] = field(default_factory=dict)  # and those that hold for all of them, by text
-    content: list[Any] = field(default_factory=list)  # for figures that lay all their models out together
+    layers: list[tuple[Layer, Any]] = field(default_factory=list)
+    artists: list[Any] = field(default_factory=list)
+
+    def add(self, content: Any = None) -> Layer:
+        k = len(self.layers)
+        layer = Layer(k, COLOURS[k % len(COLOURS)], DASHES[k % len(DASHES)], MARKERS[k % len(MARKERS)])
+        self.layers.append((layer, content))
+        return layer
 
 
-def drawn_on(ax: Axes) -> Drawn:
+def drawn_on(ax: Axes, kind: str) -> Drawn:
     """The record of an axis. It is kept on the title, which ``ax.clear()`` replaces."""
-    return vars(ax.title).setdefault("_penalized", Drawn())
+    return vars(ax.title).setdefault(f"_penalized_{kind}", Drawn())
 
 
-def next_layer(ax: Axes) -> Layer:
-    drawn = drawn_on(ax)
-    k, drawn.layers = drawn.layers, drawn.layers + 1
-    return Layer(k, COLOURS[k % len(COLOURS)], DASHES[k % len(DASHES)], MARKERS[k % len(MARKERS)])
+@contextmanager
+def redrawing(ax: Axes, kind: str, content: Any) -> Iterator[list[tuple[Layer, Any]]]:
+    """For a figure that lays its models out together: erase it, and give all their contents to draw."""
+    drawn = drawn_on(ax, kind)
+    for artist in set(drawn.artists).intersection(ax.get_children()):
+        artist.remove()
+    drawn.add(content)
+    others = set(ax.get_children())
+    yield drawn.layers
+    drawn.artists = [artist for artist in ax.get_children() if artist not in others]
 
 
-def gathered(ax: Axes, keys: list[Any], notes: list[Any]) -> list[Any]:
-    """The legend's entries so far: the ``keys`` of every model, and then each of the ``notes`` once."""
-    drawn = drawn_on(ax)
-    drawn.keys += keys
-    for note in notes:
-        drawn.notes.setdefault(note.get_label(), note)
-    return [*drawn.keys, *drawn.notes.values()]
+def labelled(*sides: Axes) -> list[Any]:
+    """The entries for a legend: whatever has a label, the user's own artists too, and each label once."""
+    first: dict[Any, Any] = {}
+    for handle in (handle for ax in sides for handle in ax.get_legend_handles_labels()[0]):
+        first.setdefault(handle.get_label(), handle)
+    return list(first.values())
+
+
+def titled(label: str | None, text: str) -> str:
+    """A legend's text for one part of the model that ``label`` names."""
+    return text if label is None else f"{plain(label)}: {text}"
 
 
 def size_in_points(ax: Axes) -> tuple[float, float]:
@@ -75,16 +92,38 @@ def size_in_points(ax: Axes) -> tuple[float, float]:
 
 def legend_above(ax: Axes, handles: list[Any], ncols: int = 1) -> None:
     """A legend inside the axes, in a band of its own above the data."""
-    rows = -(-len(handles) // ncols)
-    band = min((1.1 * rows + 0.5) * LINE_HEIGHT / size_in_points(ax)[1], 0.4)
+    band = legend_band(ax, handles, ncols)
     ax.autoscale(axis="y")
     bottom, top = ax.get_ylim()
     ax.set_ylim(bottom, bottom + (top - bottom) / (1 - band), auto=None)
+
+
+def legend_band(ax: Axes, handles: list[Any], ncols: int) -> float:
+    """Put a legend along the top of the axes, and return the share of their height that it needs."""
+    ncols = _columns(ax, handles, ncols)
     ax.legend(handles=handles, loc="upper left", ncols=ncols, frameon=False, fontsize=SMALL)
+    rows = -(-len(handles) // ncols)
+    return min((1.1 * rows + 0.5) * LINE_HEIGHT / size_in_points(ax)[1], 0.55)
+
+
+def legend_on_top(ax: Axes, handles: list[Any]) -> None:
+    """A legend just outside the axes, for figures that have no room within."""
+    style: dict[str, Any] = {"frameon": False, "fontsize": SMALL, "ncols": _columns(ax, handles, 3)}
+    raised = 1 + bool(ax.get_title("right")) * LINE_HEIGHT / size_in_points(ax)[1]
+    ax.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, raised), **style)
+
+
+def _columns(ax: Axes, handles: list[Any], most: int) -> int:
+    """As many columns as the longest entry leaves room for."""
+    width = SMALL * (4 + 0.55 * max(len(handle.get_label()) for handle in handles))
+    return int(np.clip(size_in_points(ax)[0] // width, 1, most))
 
 
 def lam_axis(ax: Axes, lams: np.ndarray) -> None:
     """A logarithmic x axis, with room for 0, that falls to the right so that models grow that way."""
+    record = drawn_on(ax, "lams")  # the axis must suit the curves that are already on it too
+    record.add(lams)
+    lams = np.concatenate([each for _, each in record.layers])
     if lams.min() > 0:
         ax.set_xscale("log")
     elif lams.max() > 0:
@@ -95,6 +134,12 @@ def lam_axis(ax: Axes, lams: np.ndarray) -> None:
 def shorten(name: str, limit: int = 26) -> str:
     """The name, without its middle if it is long: both a column and its level stay recognisable."""
     return name if len(name) <= limit else f"{name[: limit // 2]}…{name[1 - limit // 2 :]}"
+
+
+def wrapped(ax: Axes, text: str) -> str:
+    """As `plain`, on as many lines as a legend in these axes needs, so that less is left out."""
+    characters = max(int(size_in_points(ax)[0] / (0.8 * SMALL)), 20)
+    return textwrap.fill(plain(text, 3 * characters), characters)
 
 
 def plain(label: Any, limit: int = 40) -> str:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,30 @@ from .style import (
     LINE_HEIGHT,
     PALE,
     SMALL,
+    Layer,
     axes,
     lam_axis,
     legend_above,
+    plain,
+    redrawing,
     shorten,
     size_in_points,
 )
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+TICK_WIDTH = 28  # points
+
+
+class _Traces(NamedTuple):
+    """One model's curves."""
+
+    label: str | None
+    x: np.ndarray
+    values: np.ndarray
+    columns: dict[str, int]
+    ridge_like: np.ndarray | None
 
 
 def trace(
@@ -34,81 +50,125 @@ def trace(
     xlabel: str,
     log: bool = True,
     max_labels: int = 14,
+    label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the columns of ``values`` (k, p) against ``x``, naming the largest and leaving the rest grey.
 
     Rows run from the smallest model to the largest. ``log`` says that x is lam. Named curves are thick
-    where ``ridge_like`` (k, p) holds.
+    where ``ridge_like`` (k, p) holds. Models that share ``ax`` differ in dash, and a name keeps its colour.
     """
+    ax = axes(ax)
+    room = min(max_labels, int(0.9 * size_in_points(ax)[1] / LINE_HEIGHT))
+    own = _Traces(label, x, values, {name: j for j, name in enumerate(names)}, ridge_like)
+    with redrawing(ax, "traces", own) as layers:
+        models, shared = [model for _, model in layers], len(layers) > 1
+        ranked = _by_size(models)
+        named = ranked[: min(room, len(COLOURS)) if shared else room]
+        # A name is written at the end of its curve in the model that goes furthest.
+        furthest_last = sorted(models, key=lambda model: -model.x[-1] if log else model.x[-1])
+        ends = {
+            name: (model.x[-1], model.values[-1, model.columns[name]])
+            for model in furthest_last
+            for name in named
+            if name in model.columns
+        }
+        upwards = sorted(named, key=lambda name: ends[name][1])  # neighbours get different colours
+        if shared:
+            ax.set_xscale("linear")  # frees the ticks that the margin of names had fixed
+            ax.set_autoscalex_on(True)
+        if log:
+            lam_axis(ax, x)
+        span = np.concatenate([model.x for model in models])
+        ax.plot([span.min(), span.max()], [0, 0], color=GREY, linewidth=0.6)
+        for layer, model in layers:
+            dashes = [layer.dash] * len(named) if shared else _dashes(upwards, named)
+            _draw(ax, model, upwards, dashes, layer.dash)
+        if not ranked:
+            ax.text(0.5, 0.6, "every coefficient is zero", transform=ax.transAxes, size=SMALL, ha="center")
+        ax.set(xlabel=xlabel, ylabel="standardised coefficient (coef × sd)")
+        ax.autoscale_view()
+        _explain_lines(ax, layers, len(ranked) - len(named))
+        if named:
+            _name_curves(ax, np.array([ends[name] for name in upwards]), list(map(shorten, upwards)))
+    return ax
+
+
+def _by_size(models: list[_Traces]) -> list[str]:
+    """The names of the curves that leave 0, largest first."""
+    sizes: dict[str, float] = {}
+    for model in models:
+        # The average size counts too, so that a variable that enters early outranks a late spike.
+        each = np.abs(model.values).max(axis=0) + 2 * np.abs(model.values).mean(axis=0)
+        sizes |= {name: each[j] for name, j in model.columns.items() if each[j] > sizes.get(name, 0.0)}
+    return sorted(sizes, key=lambda name: -sizes[name])
+
+
+def _dashes(upwards: list[str], by_size: list[str]) -> list[str]:
+    """Of the curves that share a colour, the largest is solid."""
+    ranks, period = np.array([by_size.index(name) for name in upwards]), len(COLOURS)
+    return [("-", "--", ":")[np.sum(ranks[k % period :: period] < rank) % 3] for k, rank in enumerate(ranks)]
+
+
+def _draw(ax: Axes, model: _Traces, named: list[str], dashes: list[str], other_dash: str) -> None:
     from matplotlib.collections import LineCollection
 
-    ax = axes(ax)
-    height = size_in_points(ax)[1]
-    reach = np.abs(values).max(axis=0)
-    # The average size counts too, so that a variable that enters early outranks a late spike.
-    ranked = np.argsort(-reach - 2 * np.abs(values).mean(axis=0), kind="stable")
-    ranked = ranked[reach[ranked] > 0]
-    named, others = np.split(ranked, [min(max_labels, int(0.9 * height / LINE_HEIGHT))])
-    ranks = np.argsort(values[-1, named], kind="stable")
-    named = named[ranks]  # neighbours get different colours
-    if log:
-        lam_axis(ax, x)
-    ax.plot([x.min(), x.max()], [0, 0], color=GREY, linewidth=0.6)
-    if others.size:
-        curves = np.stack(np.broadcast_arrays(x, values[:, others].T), axis=-1)
-        ax.add_collection(LineCollection(list(curves), colors=PALE, linewidths=0.6, zorder=1))
-    for k, (j, colour) in enumerate(zip(named, cycle(COLOURS))):
-        # Of the curves that share a colour, the largest is solid.
-        dash = ("-", "--", ":")[np.sum(ranks[k % len(COLOURS) :: len(COLOURS)] < ranks[k]) % 3]
-        label, marker = names[j].replace("$", r"\$"), "o" if len(x) == 1 else ""
-        ax.plot(x, values[:, j], dash, color=colour, linewidth=1.1, label=label, marker=marker)
+    _, x, values, columns, ridge_like = model
+    others = np.count_nonzero(values, axis=0) > 0
+    for name, dash, colour in zip(named, dashes, cycle(COLOURS)):
+        if (j := columns.get(name)) is None:
+            continue
+        others[j], marker = False, "o" if len(x) == 1 else ""
+        ax.plot(x, values[:, j], dash, color=colour, linewidth=1.1, label=plain(name, 200), marker=marker)
         if ridge_like is not None and ridge_like[:, j].any():
             ax.plot(x, np.where(ridge_like[:, j], values[:, j], np.nan), dash, color=colour, linewidth=2.8)
             turns = 1 + np.flatnonzero(ridge_like[1:, j] & ~ridge_like[:-1, j] & (values[:-1, j] != 0))
             ax.scatter(x[turns], values[turns, j], s=22, facecolor="white", edgecolor=colour, zorder=3)
-    if not ranked.size:
-        ax.text(0.5, 0.6, "every coefficient is zero", transform=ax.transAxes, size=SMALL, ha="center")
-    ax.set(xlabel=xlabel, ylabel="standardised coefficient (coef × sd)")
-    ax.autoscale_view()
-    _explain_lines(ax, ridge_like is not None, len(others))
-    if named.size:
-        _name_curves(ax, x[-1], values[-1, named], [shorten(names[j]) for j in named])
-    return ax
+    if others.any():
+        curves = list(np.stack(np.broadcast_arrays(x, values[:, others].T), axis=-1))
+        ax.add_collection(
+            LineCollection(curves, colors=PALE, linewidths=0.6, linestyles=other_dash, zorder=1)
+        )
 
 
-def _explain_lines(ax: Axes, widths: bool, unnamed: int) -> None:
+def _explain_lines(ax: Axes, layers: list[tuple[Layer, _Traces]], unnamed: int) -> None:
     from matplotlib.lines import Line2D
 
-    keys = [(GREY, 1.1, "lasso-like"), (GREY, 2.8, "ridge-like")] if widths else []
-    keys += [(PALE, 1.1, f"{unnamed:,} more, not named")] if unnamed else []
-    if keys:
-        handles = [Line2D([], [], color=colour, linewidth=width, label=text) for colour, width, text in keys]
-        legend_above(ax, handles, ncols=3 if size_in_points(ax)[0] > 400 else 2)
+    keys: list[Any] = [
+        ("black", 1.1, own.dash, plain(model.label)) for own, model in layers if model.label is not None
+    ]
+    if any(model.ridge_like is not None for _, model in layers):
+        keys += [(GREY, 1.1, "-", "lasso-like"), (GREY, 2.8, "-", "ridge-like")]
+    keys += [(PALE, 1.1, "-", f"{unnamed:,} more, not named")] if unnamed else []
+    handles = [Line2D([], [], color=c, linewidth=w, linestyle=dash, label=text) for c, w, dash, text in keys]
+    if handles:
+        legend_above(ax, handles, ncols=3)
 
 
-def _name_curves(ax: Axes, end: float, heights: np.ndarray, names: list[str]) -> None:
+def _name_curves(ax: Axes, points: np.ndarray, names: list[str]) -> None:
     """Write the names, in order of height, in a margin inside the axes, so that no layout clips them."""
     from scipy.optimize import isotonic_regression
 
     width, height = size_in_points(ax)
     margin = min((24 + 0.66 * SMALL * max(map(len, names))) / width, 0.5)
     to_fraction = ax.transData + ax.transAxes.inverted()
-    ends = to_fraction.transform(np.column_stack([np.full(len(heights), end), heights]))
+    ends = to_fraction.transform(points)
+    reach = to_fraction.transform(ax.dataLim.get_points())[:, 0].max()
     (left, right), ticks = ax.get_xlim(), ax.get_xticks()
     low, high = sorted([left, right])
     minor = ax.get_xticks(minor=True)
-    edge = to_fraction.inverted().transform([ends[0, 0] / (1 - margin), 0.0])[0]
+    edge = to_fraction.inverted().transform([reach / (1 - margin), 0.0])[0]
     if np.count_nonzero((low <= ticks) & (ticks <= high)) >= 2:
-        ax.set_xticks(ticks[(low <= ticks) & (ticks <= high)])
+        ticks = ticks[(low <= ticks) & (ticks <= high)]
+        ax.set_xticks(ticks[:: math.ceil(len(ticks) * TICK_WIDTH / (width * (1 - margin)))])
         ax.set_xticks(minor[(low <= minor) & (minor <= high)], minor=True)
     ax.set_xlim(left, edge)
     # The nearest places that are a line apart: isotonic regression, once the spacing is taken out.
     step = LINE_HEIGHT / height
     spacing = step * np.arange(len(names))
     places = spacing + np.clip(isotonic_regression(ends[:, 1] - spacing).x, step, 1 - step - spacing[-1])
-    for name, y, place, colour in zip(names, heights, places, cycle(COLOURS)):
+    for name, point, place, colour in zip(names, points, places, cycle(COLOURS)):
         spot = (1 - margin + 16 / width, place)
         leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (0, 0.5), "patchA": None}
-        ax.annotate("", (end, y), spot, textcoords="axes fraction", arrowprops=leader)
+        ax.annotate("", tuple(point), spot, textcoords="axes fraction", arrowprops=leader)
         ax.text(*spot, name, transform=ax.transAxes, size=SMALL, va="center", color=colour, parse_math=False)

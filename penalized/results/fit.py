@@ -208,14 +208,14 @@ class Fit(Result):
         columns = {"coef": self.coef, "standardized": self.coef * data.sd, "kind": self.kinds}
         return pd.DataFrame(columns, index=self.names)
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
         """Draw residuals against fitted values, or a signal and its fit, marking the outliers."""
         if self.model.data.signal:
-            return figures.signal(*self._observed, self.coef, self.outliers, ax=ax)
+            return figures.signal(*self._observed, self.coef, self.outliers, label=label, ax=ax)
         data, (_, centre, limit, _) = self.model.data, self._noise
         rows = np.flatnonzero(data.weight > 0)
         residuals = self.residuals[rows]
         labels = rows if data.index is None else data.index[rows]
         band = centre - limit, centre + limit
         fitted = (data.design @ self.theta)[rows] + data.y_shift
-        return figures.residuals(fitted, residuals, self.outliers[rows], band, labels, ax=ax)
+        return figures.residuals(fitted, residuals, self.outliers[rows], band, labels, label=label, ax=ax)

@@ -168,7 +168,7 @@ class Selection:
         from ..plot import Rival, selection_curve
 
         def name(one: Selection) -> str:
-            return ": ".join(filter(None, [label, _describe(one.setting, short=True)]))
+            return ": ".join(filter(None, ["" if label is None else str(label), _describe(one.setting)]))
 
         shown = self.eligible
         others = [one for one in self._ranked() if one.path is not self.path]
@@ -209,9 +209,5 @@ class Selection:
         return "\n".join(lines)
 
 
-def _describe(setting: tuple[tuple[str, Any], ...], short: bool = False) -> str:
-    """Parameters and their values. ``short`` keeps the last part of each name, if that tells them apart."""
-    names = [name.rpartition("__")[2] for name, _ in setting]
-    if not short or len(set(names)) < len(names):
-        names = [name for name, _ in setting]
-    return ", ".join(f"{name} = {show(value)}" for name, (_, value) in zip(names, setting, strict=True))
+def _describe(setting: tuple[tuple[str, Any], ...]) -> str:
+    return ", ".join(f"{name} = {show(value)}" for name, value in setting)

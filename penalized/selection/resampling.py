@@ -65,11 +65,11 @@ class Bootstrap:
         columns = {"coef": self.fit.coef, "stderr": self.stderr, "lower": lower, "upper": upper}
         return pd.DataFrame(columns | {"frequency": self.frequency}, index=self.names)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Any = None, *, label: str | None = None) -> Any:
         """Draw the selection frequencies. Returns the axes."""
         from ..plot import frequencies
 
-        return frequencies(self.names, self.frequency, ax=ax)
+        return frequencies(self.names, self.frequency, label=label, ax=ax)
 
     def __repr__(self) -> str:
         draws, p = self.coefs.shape
