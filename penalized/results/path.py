@@ -123,7 +123,9 @@ class Path(Result):
         rest = {"sigma": self.sigmas, "tau": self.taus, "objective": self.objectives, "gap": self.gaps}
         return pd.concat([pd.DataFrame(first | rest, frame.index), frame], axis=1)
 
-    def plot(self, ax: Axes | None = None, x: str = "lam", *, max_labels: int = 14) -> Axes:
+    def plot(
+        self, ax: Axes | None = None, x: str = "lam", *, max_labels: int = 14, label: str | None = None
+    ) -> Axes:
         """Draw each ``coef * sd`` against ``x``, which is "lam" or "norm", the sum of their magnitudes.
 
         Up to ``max_labels`` of the largest curves are named. If the penalty has a linear and a quadratic
@@ -136,7 +138,7 @@ class Path(Result):
         if self.model.data.signal:
             if x != "lam":
                 raise ValueError("A signal is drawn against its rows, with a curve for each lam. Drop x.")
-            return figures.signals(*self._observed, path.lams, path.coefs, ax=ax)
+            return figures.signals(*self._observed, path.lams, path.coefs, label=label, ax=ax)
         values = path.coefs * self.model.data.sd
         points = zip(path.thetas, path.lams, path.taus, strict=True)
         # At lam = 0 the curves go on as they came, so the kinds are those of a vanishing penalty.
@@ -152,17 +154,18 @@ class Path(Result):
             xlabel="lam" if x == "lam" else "sum of |standardised coefficients|",
             log=x == "lam",
             max_labels=max_labels,
+            label=label,
             ax=ax,
         )
 
-    def plot_scales(self, ax: Axes | None = None) -> Axes:
+    def plot_scales(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
         """Draw the fitted scales, sigma and tau, against lam."""
         path = self._falling()
         both = ("sigma", path.sigmas, self.model.loss), ("tau", path.taus, self.model.penalty)
         curves = {name: values for name, values, atom in both if atom.fitted}
         if not curves:
             raise ValueError('Neither atom has a fitted scale to draw. Give one of them scale="fit".')
-        return figures.scales(path.lams, curves, ax=ax)
+        return figures.scales(path.lams, curves, label=label, ax=ax)
 
     def _falling(self) -> Path:
         if not len(self):
