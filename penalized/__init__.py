@@ -1,6 +1,7 @@
 """Robust penalized regression: composable losses and penalties, and fast, certified paths."""
 
 from .atoms import L1, L2, Atom, Berhu, Custom, GroupL2, Huber, Norm, Piecewise, Quantile, SortedL1
+from .comparison import compare
 from .datasets import load_diabetes
 from .errors import CertificationError
 from .nonnegative_garotte import garotte
@@ -28,6 +29,7 @@ __all__ = [
     "Quantile",
     "SortedL1",
     "best_subset",
+    "compare",
     "garotte",
     "load_diabetes",
     "plot_atom",

@@ -12,7 +12,7 @@ PACKAGE = Path(pz.__file__).parent
 LAYERS = [
     "__main__",
     "__init__ estimators",
-    "nonnegative_garotte subset",
+    "comparison nonnegative_garotte subset",
     "problem",
     "selection bound",
     "path",

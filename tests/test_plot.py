@@ -1,5 +1,6 @@
 """Figures are drawn, and what they show is read back from the axes."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -160,3 +161,57 @@ def test_frequencies_show_the_most_frequent():
     shown = [int(label.get_text()) for label in ax.get_yticklabels()]
     assert shown == list(np.argsort(-frequency)[:30])
     assert_allclose([bar.get_width() for bar in ax.patches], frequency[shown])
+
+
+def _results():
+    X, y = pz.load_diabetes()
+    problem, signal = pz.Problem(X, y, standardize=True), pz.Problem(None, y[:40], pz.L2(), pz.L1().diff())
+    return {
+        "trace": lambda lam: problem.path([200, lam]).plot,
+        "scales": lambda lam: problem.path([200, lam]).plot_scales,
+        "fit": lambda lam: problem.solve(lam).plot,
+        "signal": lambda lam: signal.solve(lam).plot,
+        "signals": lambda lam: signal.path([200, lam]).plot,
+        "selection": lambda lam: problem.select(lams=[200, lam]).plot,
+        "bootstrap": lambda lam: problem.bootstrap(lam, draws=3).plot,
+        "comparison": lambda lam: pz.compare({"a": (problem, {"lams": [lam]})}).plot,
+        "atom": lambda lam: partial(pz.plot_atom, pz.Huber(lam)),
+    }
+
+
+@pytest.mark.parametrize("kind", _results())
+def test_labelled_figures_share_an_axis(kind):
+    figure, names = _results()[kind], [r"$\nonsense$", "_second"]
+    ax = figure(20.0)(label=names[0])
+    assert figure(2.0)(ax, label=names[1]) is ax
+    legend = drawn(ax).get_legend()
+    looks = []
+    for name in r"\$\nonsense\$", "_second":
+        key = next(
+            h for h, t in zip(legend.legend_handles, legend.texts, strict=True) if name in t.get_text()
+        )
+        looks.append((str(getattr(key, "get_facecolor", None) and key.get_facecolor()), key.get_linestyle()))
+        looks[-1] += (getattr(key, "get_color", str)(),)
+    assert looks[0] != looks[1] and len(ax.figure.axes) == 1 + (kind == "scales")
+    ax.clear()
+    assert not any("nonsense" in text.get_text() for text in figure(2.0)(ax, label="new").get_legend().texts)
+
+
+def test_shared_traces_match_columns_by_name_and_name_each_once():
+    values = np.outer([0, 1.0], [1, 2, 3])
+    ax = plot.trace(np.array([9.0, 1.0]), values, list("abc"), xlabel="lam", label="first")
+    drawn(plot.trace(np.array([900.0, 0.1]), -values[:, :2], list("ca"), xlabel="lam", label="second", ax=ax))
+    first, second = (line for line in ax.lines if line.get_label() == "a")
+    assert (first.get_ydata()[-1], second.get_ydata()[-1]) == (1, -2)
+    assert first.get_color() == second.get_color() and first.get_linestyle() != second.get_linestyle()
+    assert sorted(text.get_text() for text in labels(ax)) == list("abc")
+    assert ax.get_xlim()[0] >= 900 and ax.get_xlim()[1] < 0.1
+
+
+def test_shared_bars_match_columns_by_name():
+    ax = plot.frequencies(["a", "b"], np.array([0.2, 0.9]), label="first")
+    plot.frequencies(["c", "a"], np.array([0.5, 1.0]), label="second", ax=ax)
+    names = [text.get_text() for text in ax.get_yticklabels()]
+    bars = {(names[round(bar.get_center()[1])], bar.get_width()) for bar in ax.patches}
+    assert names == list("abc") and bars == {("a", 0.2), ("b", 0.9), ("c", 0.5), ("a", 1.0)}
+    assert len({bar.get_y() for bar in ax.patches}) == 4

@@ -8,15 +8,17 @@ from .choice import Selection
 from .criteria import criterion_curve
 from .folds import Fold, held_out_residuals, make_folds
 from .losses import Loss, lam_share
+from .pairs import paired_errors
 from .parallel import run
 from .pilot import adapt
 from .resampling import Bootstrap, bootstrap
-from .rules import read_rules
+from .rules import COMMON_SCORE, read_rules
 from .search import select
 from .tuning import tune
 from .validation import held_out_curve
 
 __all__ = [
+    "COMMON_SCORE",
     "Bootstrap",
     "Fold",
     "Loss",
@@ -28,6 +30,7 @@ __all__ = [
     "held_out_residuals",
     "lam_share",
     "make_folds",
+    "paired_errors",
     "read_rules",
     "run",
     "select",
