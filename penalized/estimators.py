@@ -93,8 +93,10 @@ class _Regressor(RegressorMixin, BaseEstimator):
         A level that was not seen in fitting predicts as the average level, with a warning.
         """
         check_is_fitted(self)
-        columns = self.fit_.model.data.columns
-        if not (is_frame(X) and columns.named):
+        data = self.fit_.model.data
+        columns = data.columns
+        named = columns.named and (columns.recipe is None or data.frame is not None)  # not a filled array
+        if not (is_frame(X) and named):
             X = validate_data(self, X, reset=False, **_NUMBERS)
         return columns.times(X, self.coef_) + self.intercept_
 

@@ -152,3 +152,10 @@ def test_dropped_rows_leave_the_splits_too(wrap):
     clean = pz.Problem(np.delete(X, [3, 40], 0), np.delete(y, [3, 40]))
     expected = clean.select(folds=[halves, halves[::-1]], n_lams=5)
     np.testing.assert_allclose(model.selection_.scores, expected.scores)
+
+
+def test_a_filled_array_is_matched_by_position():
+    X, y = sample()
+    X[::7, 1] = np.nan
+    model = PenalizedRegressor(missing="fill").fit(X, y)
+    np.testing.assert_allclose(model.predict(pd.DataFrame(X)), y - model.fit_.residuals)

@@ -187,6 +187,7 @@ def test_what_is_remembered_is_plain_data():
         ("town ~ area", "response, 'town', must be one column of numbers"),
         ("price ~ log(town)", "town is text"),
         ("price ~ I(age == 'old')", "compares numbers with text"),
+        ("price ~ I(town in [1, 2])", "compares numbers with text"),
         ("price ~ log(rooms - 1)", r"log\(rooms - 1\): it is infinite or undefined in rows"),
         ("log(rooms - 1) ~ area", "infinite or undefined"),
         ("price ~ bs(log(rooms - 1), df=4)", "infinite or undefined"),

@@ -254,6 +254,9 @@ def test_a_level_is_known_whatever_type_a_file_gave_it():
     fit = fitted("y ~ C(f)", {"f": [1, 2, 3] * 2, "y": Y})
     for new in ["3", "1"], [3.0, 1.0], pd.Categorical([3, 1]):
         assert_allclose(fit.predict({"f": new}), (Y - fit.residuals)[[2, 0]])
+    days = [datetime.date(2020, 1, day) for day in (1, 2, 3)] * 2
+    fit = fitted("y ~ C(f)", {"f": pd.to_datetime(days), "y": Y})
+    assert_allclose(fit.predict(pl.DataFrame({"f": days})), Y - fit.residuals)
 
 
 @pytest.mark.parametrize("form", ["problem", "text", "formula"])

@@ -109,7 +109,7 @@ class Scope:
             case ast.UnaryOp(op, operand) if type(op) in ARITHMETIC:
                 return ARITHMETIC[type(op)](self._numbers(operand))
             case ast.Compare(left, [op], [right]) if type(op) in COMPARISONS:
-                return self._compare(COMPARISONS[type(op)], self._single(left), self._single(right))
+                return _compare(COMPARISONS[type(op)], self._single(left), self._single(right))
             case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name)):
                 return self._call(name, node)
         raise ValueError(
@@ -129,13 +129,6 @@ class Scope:
         if (array := np.asarray(self._single(node))).dtype.kind not in "biuf":
             raise TypeError(f"{self._shown(node)} is text or categorical, where numbers are needed.")
         return array.astype(float, copy=False)
-
-    @staticmethod
-    def _compare(comparison: Callable[..., Any], left: Any, right: Any) -> Any:
-        sides = [np.asarray(side) for side in (left, right)]
-        if {"U", "f"} <= {side.dtype.kind for side in sides}:
-            raise TypeError("it compares numbers with text.")
-        return comparison(*sides)
 
     def _call(self, name: str, node: ast.Call) -> Any:
         options: dict[Any, Any] = {keyword.arg: self._single(keyword.value) for keyword in node.keywords}
@@ -167,6 +160,15 @@ class Scope:
         self.state.setdefault(key, _frozen(state))
         value = getattr(value, "__wrapped__", value)
         return dict(enumerate(value.T, 1)) if isinstance(value, np.ndarray) and value.ndim == 2 else value
+
+
+def _compare(comparison: Callable[..., Any], left: Any, right: Any) -> Any:
+    """Text never equals a number, so such a comparison is a slip that would give a column of zeros."""
+    sides = np.asarray(left), np.asarray(right)
+    firsts = [next((cell for cell in side.flat if cell is not None), None) for side in sides]
+    if len({isinstance(cell, str) for cell in firsts if cell is not None}) > 1:
+        raise TypeError("it compares numbers with text.")
+    return comparison(*sides)
 
 
 def _check_settings(name: str, rest: list[Any], options: dict[str, Any], learnt_from: Any) -> None:

@@ -13,7 +13,7 @@ from .arrays import refuse_duplicates
 from .columns import Columns
 from .expressions import Scope
 from .formulas import Expression, column_of, columns_in
-from .gaps import Kept
+from .missing import Kept
 from .recipe import Recipe, Variable, compute, filled, level_names
 from .rows import weighted_median, written_out
 from .series import Column, Factor, as_array, gaps

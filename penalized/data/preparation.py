@@ -13,8 +13,8 @@ from .arrays import as_matrix, is_frame, is_pandas, is_sparse, refuse_duplicates
 from .columns import Coded, Columns, Frame, frame_of, read_columns
 from .formulas import Expression, Formula, column_of, columns_in, parse
 from .frames import array_as_frame, as_frame, named_columns, open_frame, plain_matrix
-from .gaps import CHOICES, Kept, keep_rows, objections, vector_with_gaps
 from .learning import learn, make_scope
+from .missing import CHOICES, Kept, keep_rows, unhandled_gaps, vector_with_gaps
 from .model_matrices import model_matrix
 from .rows import require_cells
 from .series import Factor, as_array
@@ -109,7 +109,7 @@ def _from_matrix(
         raise ValueError(
             f'{describe_gaps(in_X)} A sparse or model matrix is not filled: pass a frame, or missing="drop".'
         )
-    refuse(objections(missing, in_X, in_y))
+    refuse(unhandled_gaps(missing, in_X, in_y))
     kept = keep_rows(X, y, n, [*in_X.values(), *in_y.values()], *extras)
     if kept.dropped:
         matrix = (matrix.tocsr() if is_sparse(matrix) else matrix)[kept.rows]
@@ -199,7 +199,7 @@ def _screen(
     ]
     cast = '.astype("category")' if is_pandas(given[0], "DataFrame") else ".cast(pl.Categorical)"
     advice = f"If a text column really is a factor, say so: use {cast} on it, or C(name) in a formula."
-    refuse([*objections(missing, in_X, in_y), *table.problems, *doubts], advice * bool(doubts))
+    refuse([*unhandled_gaps(missing, in_X, in_y), *table.problems, *doubts], advice * bool(doubts))
     lacking = [*in_X.values(), *in_y.values()] if missing == "drop" else []
     return keep_rows(*given, table.n, lacking, *extras)
 

@@ -168,7 +168,8 @@ def compute(
         if factor or not value:
             raise ValueError(f"In the formula, {name} has {len(value)} columns, which cannot be used there.")
         return np.array(list(value.values())).T, tuple(map(str, value))
-    if not isinstance(value, Factor) and (factor or (j is None and value.dtype.kind in "OU")):  # type: ignore[union-attr]
+    text = isinstance(value, np.ndarray) and value.dtype.kind in "OU"
+    if text or (factor and not isinstance(value, Factor)):
         return plain_levels(factorize(as_array(value))), ()
     return value, ()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -107,6 +108,8 @@ def _plain(level: Any) -> Any:
         level = level.item()
     if isinstance(level, float) and level.is_integer():
         return int(level)  # whole numbers turn into floats when their column has gaps
+    if isinstance(level, datetime.datetime):
+        return str(level).removesuffix(" 00:00:00")  # pandas holds dates as their midnights
     return level if isinstance(level, int | float) else str(level)
 
 

@@ -15,7 +15,7 @@ from .tables import describe_gaps
 CHOICES = "raise", "fill", "drop"
 
 
-def objections(missing: str, in_X: Mapping[str, np.ndarray], in_y: Mapping[str, np.ndarray]) -> list[str]:
+def unhandled_gaps(missing: str, in_X: Mapping[str, np.ndarray], in_y: Mapping[str, np.ndarray]) -> list[str]:
     """A sentence on each kind of gap that this choice of ``missing`` does not deal with."""
     found = []
     if in_X and missing == "raise":
