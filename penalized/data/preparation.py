@@ -120,9 +120,11 @@ def _gaps_of_matrix(matrix: Any, columns: Columns) -> dict[str, np.ndarray]:
     if is_sparse(matrix):
         if matrix.format in ("csr", "csc") and not np.isnan(matrix.data).any():
             return {}
-        stored = matrix.tocoo()
-        rows, places = (axis[np.isnan(stored.data)] for axis in stored.coords)
-        return {columns[j]: np.unique(rows[places == j]) for j in np.unique(places)}
+        stored = matrix.tocsc()
+        absent = type(stored)((np.isnan(stored.data), stored.indices, stored.indptr), stored.shape, copy=True)
+        absent.eliminate_zeros()
+        by_column = np.split(absent.indices, absent.indptr[1:-1])
+        return {columns[j]: np.unique(rows) for j, rows in enumerate(by_column) if rows.size}
     # The least entry is NaN if any is, and finding it takes no memory.
     suspects = np.flatnonzero(np.isnan(matrix.min(axis=0))) if np.isnan(matrix.min()) else ()
     return {columns[j]: np.flatnonzero(np.isnan(matrix[:, j])) for j in suspects}

@@ -111,9 +111,8 @@ class Recipe:
         values: list[Column] = []
         unseen: dict[int, list[Any]] = {}
         for v, variable in enumerate(self.variables):
-            value = compute(variable.name, variable.code, variable.levels is not None, table.columns, scope)[
-                0
-            ]
+            factor = variable.levels is not None
+            value, _ = compute(variable.name, variable.code, factor, table.columns, scope)
             if isinstance(value, Factor):
                 value, new = _match(value, variable.levels or ())
                 unseen |= {v: new} if new else {}
