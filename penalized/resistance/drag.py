@@ -1,0 +1,48 @@
+"""Whether some rows have dragged the fit further than its own noise does."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..atoms import Atom, Huber
+from ..model import Model
+from .fits import LAM_SHARE, ROOT_LOSS, is_wide, lasso
+from .sample import Sample, View
+from .suspects import Judge
+
+LEAST_DRAG = 0.5  # the mean square of the move, over the variance of the fitted values that noise causes
+TALL_SHARE = 1e-3  # of the universal lam: enough to settle collinear columns
+WILD = 1e3
+
+
+class Temper(NamedTuple):
+    """What matters here about a model's loss."""
+
+    stand_in: Atom  # a loss with a fitted scale that one wild y moves as much
+    symmetric: bool
+
+
+def temper_of(model: Model) -> Temper:
+    """Probe the loss with large residuals: in all rows, and a far larger one in a single row."""
+    data, value = model.data, model.lowered_loss.evaluator()
+    everywhere, row = WILD * data.spread * (data.weight > 0), data.weight.argmax()
+    single = np.where(np.arange(data.n) == row, WILD * everywhere, 0.0)
+    up, down, wild_up, wild_down = (value(side * r, None) for r in (everywhere, single) for side in (1, -1))
+    bounded = (wild_up + wild_down) / (WILD * data.weight[row]) < 2 * (up + down) / data.weight.sum()
+    return Temper(Huber() if bounded else ROOT_LOSS, bool(np.isclose(up, down, rtol=1e-6, atol=0.0)))
+
+
+def has_dragged(view: View, judge: Judge, loss: Atom, rows: np.ndarray, gone: np.ndarray) -> bool:
+    """Compare the bulk's fitted values with and without the rows. A common shift does not count."""
+    staying = view.mass > 0
+    staying[rows] = staying[gone] = False
+    without = view.summarise(np.flatnonzero(staying))
+    with_them = Sample(*map(np.concatenate, zip(without, view.summarise(rows), strict=True)))
+    share = LAM_SHARE if is_wide(view.sample) else TALL_SHARE
+    bulk = judge.bulk
+    part = judge.sample.take(bulk.rows)
+    move = part.X @ (lasso(with_them, loss, share).coef - lasso(without, loss, share).coef)
+    variance = np.average((move - np.average(move, weights=part.mass)) ** 2, weights=part.mass)
+    return bool(variance > LEAST_DRAG * bulk.sd**2 * (len(bulk.fit.columns) + 1) / without.mass.sum())
