@@ -14,7 +14,7 @@ LAYERS = [
     "__init__ estimators",
     "comparison nonnegative_garotte subset",
     "problem",
-    "selection bound",
+    "selection bound resistance",
     "path",
     "results grid",
     "ties",
