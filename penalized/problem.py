@@ -299,7 +299,7 @@ class Problem:
         from .selection import read_rules, select, tune
 
         rules = read_rules(self.model.data, method, rule, folds, groups, score, seed, noise_sd, n_jobs)
-        if over is not None and over != {}:
+        if over is not None and not (isinstance(over, Mapping) and not over):
             trace = partial(Tracer, engine=engine, solver=solver, tol=tol, progress=False)
             with threads_for(self.model.data.design):
                 return tune(self.model.snapshot(), over, rules, lams, n_lams, trace, progress)

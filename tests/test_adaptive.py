@@ -86,6 +86,12 @@ def test_each_penalty_is_its_formula(penalty, formula):
     assert_allclose(fit.coef, b.value, atol=1e-3)
 
 
+def test_adaptive_berhu_in_tiny_units_is_the_adaptive_lasso():
+    X, y = sample()
+    berhu, lasso = (pz.Problem(X, 1e-6 * y, penalty=a).select().fit for a in (pz.Berhu().adaptive(), LASSO))
+    assert_allclose(berhu.coef, lasso.coef, atol=1e-9)
+
+
 def test_each_fold_makes_its_own_pilot():
     X, y = sample()
     folds, errors = list(KFold(3).split(X)), []

@@ -17,6 +17,7 @@ from .sorted import SortedL1
 
 ROUNDING = 1e-9  # a difference of the pilot's entries is 0 if it is this small beside them
 STIFFEST = 100.0  # times the largest weight of the others, for an entry that cannot be dropped
+LEAST_COST = 1e-7  # of a fitted scale: all but nothing, and far smaller ones are lost in rounding
 MOST_WEIGHT = 1e100  # and its reciprocal, so that squares and products stay finite
 
 
@@ -99,7 +100,7 @@ def with_pilot(atom: Atom, pilot: np.ndarray, power: float = 0.0, mapped: bool =
     if atom.fitted and kept.any():
         # Lambert-Lacroix and Zwald price the scale at sum(1 / w), and an atom does so at cost * sum(w).
         share = (own[kept] / factors[kept]).sum() / weights[kept].sum()
-        weighted._set(scale_cost=float(atom.scale_cost * share))
+        weighted._set(scale_cost=max(float(atom.scale_cost * share), LEAST_COST))
     return weighted
 
 
