@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -143,9 +144,11 @@ class Model:
 
     def take(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Model:
         """The same model on some of the rows, as in `Data.take`."""
-        loss, written = self.loss.take(rows), self.written
-        if written:
-            written = loss if written[0] is self.loss else written[0].take(rows), written[1]
+        loss = self.loss.take(rows)
+        written = self.written and (loss, self.written[1])
+        if self.written and self.written[0] is not self.loss:
+            with suppress(ValueError):  # a term that is multiplied by 0 may tie rows together
+                written = self.written[0].take(rows), self.written[1]
         part = replace(self, data=self.data.take(rows, counts), loss=loss, written=written)
         vars(part)["lowered_penalty"] = self.lowered_penalty
         return part

@@ -87,6 +87,16 @@ def test_everything_else_about_the_problem_is_kept():
     assert_allclose(choice.scores, alone.select(lams=[9.0, 3.0]).scores)
 
 
+def test_a_loss_keeps_its_written_form_in_folds_where_it_can():
+    X, y = sparse_truth(p=4)
+    plain = pz.Problem(X, y, pz.L2())
+    tied = pz.Problem(X, y, pz.L2() + 0 * pz.L1().diff())
+    assert_array_equal(tied.select(lams=[3.0]).scores, plain.select(lams=[3.0]).scores)
+    how = {"over": {"loss__term1__factor": [0]}, "lams": [3.0]}
+    found = pz.compare({"a": (pz.Problem(X, y, pz.L2() + 0 * pz.L1()), how), "b": (plain, {"lams": [3.0]})})
+    assert found.scores[0] == pytest.approx(found.scores[1])
+
+
 def test_the_garotte_keeps_its_penalty():
     X, y = sparse_truth(p=4)
     choice = pz.garotte(X, y, loss=pz.Huber()).select(over={"loss__M": [2.0]}, lams=[3.0])
