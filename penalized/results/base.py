@@ -46,7 +46,7 @@ class Result:
             )
         if X is None and not data.signal:
             raise TypeError("predict needs X, the rows to predict. Only a signal (X=None) has none.")
-        return coefs.copy() if data.signal else data.columns.encode(X) @ coefs
+        return coefs.copy() if data.signal else data.columns.times(X, coefs)
 
     @property
     def _observed(self) -> tuple[Any, np.ndarray]:
