@@ -109,6 +109,11 @@ class Tracer:
             from .engines.native import NativeEngine
 
             return NativeEngine(model, self.tol)
+        if self.name == "native" and model.data.signal:
+            from .engines.signal import SignalEngine, as_chain
+
+            if chain := as_chain(model):
+                return SignalEngine(chain, self.tol)
         if self.name == "native":
             from .engines.composite import CompositeEngine
 
@@ -165,8 +170,11 @@ class Tracer:
         with self.threads, Progress(count, "path", self.progress) as bar:
             for batch in self.engine.sweep(distinct):
                 self._require_certified(batch)
-                for whole, part in zip(points, batch, strict=True):
-                    whole[bar.done : bar.done + len(part)] = part
+                if self.model.data.signal and len(batch.lams) == count:  # too large to copy for nothing
+                    points = batch
+                else:
+                    for whole, part in zip(points, batch, strict=True):
+                        whole[bar.done : bar.done + len(part)] = part
                 bar.update(len(batch.lams))
             self.ties.settle(points.thetas)
         return self._to_path(points if ordered else points.take(np.searchsorted(-distinct, -lams)))

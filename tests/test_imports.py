@@ -20,7 +20,7 @@ LAYERS = [
     "ties",
     "summary plot",
     "diagnostics freedom least_squares",
-    "engines.clipping engines.composite engines.conic engines.native response",
+    "engines.clipping engines.composite engines.conic engines.native engines.signal response",
     "engines.idle engines.refusals engines.support engines.triangle",
     "engines",
     "model",
@@ -65,7 +65,8 @@ def test_imports_run_downwards():
 
 
 @pytest.mark.parametrize(
-    ("engine", "foreign"), [("native", "cvxpy"), ("composite", "cvxpy"), ("conic", "numba")]
+    ("engine", "foreign"),
+    [("native", "cvxpy"), ("composite", "cvxpy"), ("signal", "cvxpy"), ("conic", "numba")],
 )
 def test_an_engine_knows_no_atom_class_nor_the_library_of_the_other(engine, foreign):
     classes, banned = pz.Atom.__subclasses__(), {foreign}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..compiled.compile import inner, kernel
+from ..compiled.compile import kernel
 from .base import Function, Prox
 from .rewritable import Rewritable, uniform
 from .table import l1_weights
@@ -58,11 +58,11 @@ class Fused(Rewritable):
         return Fused(np.bincount(positions[:-1], self.weights, size - 1), self.l1)
 
 
-@inner
-def _limits(
+@kernel
+def find_levels(
     weights: np.ndarray, a: np.ndarray, step: np.ndarray, knots: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> None:
-    """Write the range ``low[i]`` to ``high[i]`` within which z[i] follows z[i + 1] (Johnson, 2013).
+    """Write the proximal map without ``l1`` to ``low``. It follows z[i + 1] within a range (Johnson, 2013).
 
     The derivative of the least cost of entries 0 to i, as a function of z[i], is piecewise linear. Its
     knots, each a position and the changes there in slope and height, are ``knots[first:last]``. The next
@@ -72,15 +72,16 @@ def _limits(
     before = 0.0
     for i in range(len(a)):
         weight = weights[i] if i < len(weights) else 0.0
-        slope, height = 1 / step[i], -a[i] / step[i] - before
+        mass = 1 / step[i]
+        slope, height = mass, -a[i] * mass - before
         while first < last and slope * knots[first, 0] + height < -weight:
             slope, height, first = slope + knots[first, 1], height + knots[first, 2], first + 1
         if first == last:  # the right tail, free of what the sums have lost
-            slope, height = 1 / step[i], -a[i] / step[i] + before
+            slope, height = mass, -a[i] * mass + before
         low[i], first = (-weight - height) / slope, first - 1
         knots[first, 0], knots[first, 1], knots[first, 2] = low[i], slope, height + weight
         left_slope, left_height = slope, height
-        slope, height = 1 / step[i], -a[i] / step[i] + before
+        slope, height = mass, -a[i] * mass + before
         while first + 1 < last and slope * knots[last - 1, 0] + height > weight:
             slope, height, last = slope - knots[last - 1, 1], height - knots[last - 1, 2], last - 1
         if first + 1 == last:
@@ -88,6 +89,8 @@ def _limits(
         high[i] = (weight - height) / slope
         knots[last, 0], knots[last, 1], knots[last, 2] = high[i], -slope, weight - height
         last, before = last + 1, weight
+    for i in range(len(a) - 2, -1, -1):
+        low[i] = min(max(low[i + 1], low[i]), high[i])
 
 
 @kernel
@@ -96,16 +99,12 @@ def _fuse(
 ) -> None:
     """Find the runs from right to left, then balance the pulls on the ends of each and soft-threshold it."""
     z, v, stiffness, slide, block = out.z, out.v, out.stiffness, out.slide, out.block
-    low, high = v, stiffness  # read at each entry before it is overwritten
-    _limits(weights, a, step, knots, low, high)
-    end, level, from_right = len(a), low[len(a) - 1], 0.0
+    find_levels(weights, a, step, knots, z, v)
+    end, from_right = len(a), 0.0
     for start in range(len(a) - 1, -1, -1):
-        if start and weights[start - 1] > 0 and low[start - 1] <= level <= high[start - 1]:
+        if start and weights[start - 1] > 0 and z[start - 1] == z[start]:
             continue
-        from_left = 0.0
-        if start:
-            from_left = weights[start - 1] if level > high[start - 1] else -weights[start - 1]
-            level = min(max(level, low[start - 1]), high[start - 1])
+        from_left = np.sign(z[start] - z[start - 1]) * weights[start - 1] if start else 0.0
         heaviest = start  # the mean is taken about this entry, since a light one may be far away
         for i in range(start, end):
             heaviest = i if step[i] < step[heaviest] else heaviest
