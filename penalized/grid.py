@@ -13,6 +13,7 @@ from .model import Model
 
 STRIDE = 4.0  # ratio between pilot lams
 SETTLED = 0.01  # a stride that moves the fit by less than this share of it may end the grid
+STILL = 1e-6  # and by less than this, it has not moved
 
 
 class _Pilot:
@@ -111,20 +112,20 @@ def _survey(pilot: _Pilot, top: float) -> tuple[np.ndarray, np.ndarray]:
     _, null, first = next(walk)
     lams, fits, moves, previous = [top], [null], [], first
     for lam, fit, residuals in walk:
-        moves.append(_distance(fits[-1], fit))
+        # Nearly dependent columns go on trading coefficients long after the fitted values have stopped.
+        step, travelled = _distance(residuals, previous, roots), _distance(residuals, first, roots)
+        moves.append(_distance(fits[-1], fit) * (step > STILL * travelled))
         lams.append(lam)
         fits.append(fit)
         leftover = np.abs(residuals).max() / data.spread
         if leftover < 1e-9 or pilot.saturated(fit):
             break
-        # Nearly dependent columns go on trading coefficients long after the fitted values have stopped.
         if (lam < all_in or leftover < 0.02) and (
-            moves[-1] < SETTLED * _distance(null, fit)
-            or _distance(residuals, previous, roots) < SETTLED / 10 * _distance(residuals, first, roots)
+            moves[-1] < SETTLED * _distance(null, fit) or step < SETTLED / 10 * travelled
         ):
             break
         previous = residuals
-    still = 1e-6 * sum(moves)
+    still = STILL * sum(moves)
     if still and (moves[-1] <= still or leftover < 1e-9):  # the path stopped dead: find where
         while moves[-1] <= still:
             del lams[-1], fits[-1], moves[-1]

@@ -10,7 +10,7 @@ from reference import Case
 from scipy.sparse import csr_array
 
 import penalized as pz
-from penalized.engines.native.orthogonal import triangular_factor
+from penalized.engines.native.orthogonal import qr_factor
 
 
 @pytest.mark.parametrize("seed", range(len(KINDS) * len(MODELS)))
@@ -81,7 +81,7 @@ def test_a_constant_column_held_off_zero_does_not_set_the_size_of_the_fit():
 
 @pytest.mark.parametrize("sign", [-1.0, 1.0])
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
-def test_the_triangular_factor_squares_to_the_system(layout, sign, monkeypatch):
+def test_the_qr_factor_squares_to_the_system(layout, sign, monkeypatch):
     monkeypatch.setattr("penalized.engines.native.orthogonal.BAND", 20)
     rng = np.random.default_rng(0)
     K, pairs = rng.normal(size=(30, 5)), []
@@ -89,7 +89,7 @@ def test_the_triangular_factor_squares_to_the_system(layout, sign, monkeypatch):
         diagonal, a = rng.uniform(0.1, 2, size) * (np.arange(size) != 3), rng.normal(size=size)
         pairs.append((diagonal, np.sqrt(diagonal) * a / np.linalg.norm(a)))
     outer, inner = (np.diag(diagonal) + sign * np.outer(vector, vector) for diagonal, vector in pairs)
-    R = np.triu(triangular_factor(layout(K), *pairs, sign))
+    R = np.triu(qr_factor(layout(K), *pairs, sign))
     np.testing.assert_allclose(R.T @ R, K.T @ outer @ K + inner, atol=1e-12)
 
 

@@ -10,6 +10,7 @@ import penalized as pz
 from penalized.engines import native
 from penalized.engines.native.multipliers import Multipliers
 from penalized.engines.native.newton import Newton
+from penalized.engines.native.simplex import Simplex
 
 
 def corrupt(monkeypatch, owner, name, change):
@@ -30,7 +31,8 @@ def test_coefficients_that_do_not_give_the_residuals_are_refused(pair, shape, mo
     case = sample(pair, *shape)
     problem = build(case)
     lam = 0.3 * problem.lam_max
-    corrupt(monkeypatch, Newton, "solve", lambda found: found._replace(thetas=1.01 * found.thetas))
+    for method in Newton, Simplex:
+        corrupt(monkeypatch, method, "solve", lambda found: found._replace(thetas=1.01 * found.thetas))
     corrupt(monkeypatch, Multipliers, "solve", lambda found: found._replace(theta=1.01 * found.theta))
     best = assert_refused(problem, lam)
     assert best.objective >= case.objective(lam, best.coef, best.intercept) * (1 - 1e-12)
@@ -38,13 +40,15 @@ def test_coefficients_that_do_not_give_the_residuals_are_refused(pair, shape, mo
 
 @pytest.mark.parametrize("field", ["y", "matrix"])
 def test_a_solution_for_other_data_is_refused(field, monkeypatch):
-    problem, honest = build(sample((L1, L1), 20, 90)), Multipliers.__init__
+    problem = build(sample((L1, L1), 20, 90))
     lam = 0.3 * problem.lam_max
 
-    def misled(self, setup):
-        honest(self, replace(setup, **{field: 1.01 * getattr(setup, field)}))
+    for method in Simplex, Multipliers:
 
-    monkeypatch.setattr(Multipliers, "__init__", misled)
+        def misled(self, setup, *others, honest=method.__init__):
+            honest(self, replace(setup, **{field: 1.01 * getattr(setup, field)}), *others)
+
+        monkeypatch.setattr(method, "__init__", misled)
     assert assert_refused(problem, lam).gap > 1e-6
 
 
@@ -58,12 +62,13 @@ def test_a_corrupted_null_fit_is_not_returned(monkeypatch):
 
 
 def spoil_solves(monkeypatch, spoilt):
-    """Move the intercept that either method finds, on the working sets whose width is ``spoilt``."""
+    """Move the intercept that any method finds, on the working sets whose width is ``spoilt``."""
 
     def moved(thetas):
         return thetas + spoilt(thetas.shape[-1]) * np.eye(thetas.shape[-1])[-1]
 
-    corrupt(monkeypatch, Newton, "solve", lambda found: found._replace(thetas=moved(found.thetas)))
+    for method in Newton, Simplex:
+        corrupt(monkeypatch, method, "solve", lambda found: found._replace(thetas=moved(found.thetas)))
     corrupt(monkeypatch, Multipliers, "solve", lambda found: found._replace(theta=moved(found.theta)))
 
 
@@ -89,7 +94,7 @@ def test_a_failed_search_among_ties_gives_no_lam_max(monkeypatch):
 
 
 def test_coefficients_beyond_their_bounds_are_refused(monkeypatch):
-    bounded, free = (build(sample((L1, L1), upper=upper)) for upper in (0.5, None))
+    bounded, free = (build(sample((L1, L2), upper=upper)) for upper in (0.5, None))
     solutions = []
     corrupt(monkeypatch, Multipliers, "solve", lambda found: solutions.append(found) or found)
     assert free.solve(1.0).coef.max() > 0.5

@@ -34,7 +34,7 @@ def clipping(model: Model, build: Callable[[Model], Engine], reach: float = REAC
 
 
 class _Clipped:
-    """Solves with y clipped, and hands a lam to a wider clip when a clipped row leaves its tail."""
+    """Solves with y clipped, until a clipped row leaves its tail. A wider clip takes over from there."""
 
     def __init__(
         self,
@@ -49,6 +49,7 @@ class _Clipped:
         data, y = model.data, model.data.y.copy()
         self.y = y[rows] = np.copysign(reach * data.spread, y[rows])
         self.constant = float(slopes @ (data.y[rows] - self.y))
+        self.outgrown = -np.inf  # the largest lam at which one has
         self.engine = build(replace(model, data=replace(data, y=y)))
 
     @cached_property
@@ -70,11 +71,14 @@ class _Clipped:
         self.engine.start_from(lam, theta)
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
-        for points in self.engine.sweep(lams):
-            points = points._replace(objectives=points.objectives + self.constant)
-            exact = self._exact(points)
-            if not exact.all():
-                wider = Points.join(self.wider.sweep(points.lams[~exact]))
-                points = Points.join([points.take(exact), wider])
-                points = points.take(np.argsort(-points.lams))
-            yield points
+        done = 0
+        for points in self.engine.sweep(lams[lams > self.outgrown]):
+            exact = np.logical_and.accumulate(self._exact(points))
+            if exact[0]:
+                yield points._replace(objectives=points.objectives + self.constant).take(exact)
+            done += int(exact.sum())
+            if not exact[-1]:
+                self.outgrown = lams[done]
+                break
+        if done < len(lams):
+            yield from self.wider.sweep(lams[done:])

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from . import newton
 from .certificate import Batch, Certifier
+from .newton import Newton
 from .pooling import Pooling
 from .screening import WorkingSet
 from .setup import Point, Primals, Setup, Solutions
+from .simplex import Simplex
 from .tolerances import LOOSEST_GAP
 
 SPAN = 0.6  # the working set is chosen for lams down to this share of the last one solved
@@ -23,19 +26,23 @@ class Continuation:
         self.last: Point = start
         self.before: Point | None = None
         self.working, self.certify = WorkingSet(setup, start.theta), Certifier(setup)
-        self.newton: newton.Newton | None = None
+        self.fast: Any = None  # the descent or the simplex method, while one of them suits
         self.multipliers: Pooling | None = None
         self.cautious = False  # whether the descent has ever been wrong about a row's piece
-        self.pause, self.backoff = 0, 1  # lams until the descent is tried again, and the next such pause
+        self.pause, self.backoff = 0, 1  # lams until a fast method is tried again, and the next such pause
 
     def advance(self, lams: np.ndarray) -> Batch:
         """Solutions at one or more of the first ``lams``. Only a lone one can be uncertified."""
-        if not self.working.whole:
-            for _ in range(16):  # stepping stones, so that the working set stays small
-                if not 0 < lams[0] < 0.8 * SPAN * self.last.lam < np.inf:
-                    break
+        for _ in range(16):  # stepping stones, so that the working set stays small
+            if self.working.complete or not 0 < lams[0] < 0.8 * SPAN * self.last.lam < np.inf:
+                break
+            self.working.screen(self.last, self.before, SPAN * self.last.lam)
+            if not self.working.complete:
                 self._advance(np.array([SPAN * self.last.lam]))
-            lams = lams[: max(np.count_nonzero(lams >= SPAN * self.last.lam), 1)]
+        if not self.working.complete:
+            # A missing column sends the method back to the lam that wanted it: a long way for the simplex.
+            span = 1.0 if isinstance(self.fast, Simplex) else SPAN
+            lams = lams[: max(np.count_nonzero(lams >= span * self.last.lam), 1)]
             self.working.screen(self.last, self.before, float(lams[-1]))
         n, width = self.setup.matrix.shape
         # Two n-vectors a lam, within an eighth of the memory of X when that is large.
@@ -52,7 +59,8 @@ class Continuation:
         """The leading solutions that pass the certificate, or else the best one at the first lam."""
         start, restarted, failed = self.last, False, []
         while True:
-            found = self._descend(lams, start) or self._use_multipliers(lams, start)
+            fast = self._use_fast_method(lams, start)
+            found = fast or self._use_multipliers(lams, start)
             batch = self.certify(found._replace(thetas=self.working.spread_out(found.thetas)))
             good = batch.gaps <= self.tol
             count = len(good) if good.all() else int(good.argmin())
@@ -63,29 +71,37 @@ class Continuation:
                 start = batch.point(0)
                 continue
             failed.append(batch.first(1))
-            if isinstance(found, Solutions):
+            if not fast and self.multipliers and self.multipliers.pools:
+                self.multipliers.pools, lams = None, lams[:1]  # a pool is exact only up to rounding
+                continue
+            if not fast:
                 return min(failed, key=lambda one: np.nan_to_num(one.gaps[0], nan=np.inf))
             if restarted:
-                self._pause_descent()
-            # The descent's running sums may have drifted, or missed a row that changed piece.
-            self.newton, self.cautious, restarted, lams = None, True, True, lams[:1]
+                self._pause_fast_method()
+            # Its running sums may have drifted, or missed a row that changed piece.
+            self.fast, self.cautious, restarted, lams = None, True, True, lams[:1]
+            start = batch.point(0) if np.isfinite(batch.gaps[0]) else start
 
-    def _descend(self, lams: np.ndarray, start: Point) -> Primals | None:
-        """Newton descent at as many lams as it can solve, if any."""
+    def _use_fast_method(self, lams: np.ndarray, start: Point) -> Primals | Solutions | None:
+        """Solutions at as many lams as the descent or the simplex method can solve, if any."""
         part, start = self.working.part, start.take(self.working.columns)
         # Unpenalised fits are refined on true residuals, which a Gram matrix cannot do.
-        if self.pause > 0 or lams[0] == 0 or not newton.suits(part, start):
+        if self.pause > 0 or lams[0] == 0:
             return None
-        if self.newton is None or self.newton.setup is not part:
-            self.newton = newton.Newton(part, start, self.newton, self.cautious)
-        found = self.newton.solve(lams[lams > 0], start)
-        if self.newton.stuck:
-            self._pause_descent()
+        method: Any = next((kind for kind in (Newton, Simplex) if kind.suits(part, start)), None)
+        if method is None:
+            return None
+        narrower = self.fast if isinstance(self.fast, method) else None
+        if narrower is None or narrower.setup is not part:
+            self.fast = method(part, start, narrower, self.cautious)
+        found = self.fast.solve(lams[lams > 0], start)
+        if self.fast.stuck:
+            self._pause_fast_method()
         self.working.generous = False
         return found if len(found.lams) else None
 
-    def _pause_descent(self) -> None:
-        self.newton, self.pause, self.backoff = None, self.backoff, 2 * self.backoff
+    def _pause_fast_method(self) -> None:
+        self.fast, self.pause, self.backoff = None, self.backoff, 2 * self.backoff
 
     def _use_multipliers(self, lams: np.ndarray, start: Point) -> Solutions:
         working = self.working

@@ -96,6 +96,14 @@ def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool) -> t
 
 
 @inner
+def _relief(tally: Tally, coefs: Coefficients) -> tuple[float, float]:
+    """Minimising the scales out takes these multiples of ``curved`` and ``bowed`` squared off the Hessian."""
+    ridged = blas.dot(coefs.bowed, coefs.beta)
+    by_sigma = 0.5 / tally.sums[SQUARE] if tally.rows.budget > 0 and tally.sums[SQUARE] > 0 else 0.0
+    return by_sigma, 1 / ridged if coefs.columns.budget > 0 and ridged > 0 else 0.0
+
+
+@inner
 def _direct(tally: Tally, coefs: Coefficients, factor: Factor, accuracy: float) -> None:
     """The Newton step and its product with the Gram matrix, by conjugate gradients on the factor."""
     singular = follow(factor, tally.gram, coefs.ridge, coefs.status)
@@ -106,10 +114,7 @@ def _direct(tally: Tally, coefs: Coefficients, factor: Factor, accuracy: float) 
         if coefs.status[j] == RESTING:
             coefs.pull[j] = coefs.ridge[j] = coefs.bowed[j] = 0.0
         residual[j], search[j], coefs.step[j], coefs.gram_step[j] = coefs.pull[j], 0.0, 0.0, 0.0
-    # Minimising a scale out takes a rank-one term off the Hessian.
-    by_sigma = 0.5 / tally.sums[SQUARE] if tally.rows.budget > 0 else 0.0
-    ridged = blas.dot(coefs.bowed, coefs.beta)
-    by_tau = 1 / ridged if coefs.columns.budget > 0 and ridged > 0 else 0.0
+    by_sigma, by_tau = _relief(tally, coefs)
     goal, energy = accuracy * accuracy * _size(coefs, residual), np.inf
     for iteration in range(40 if goal > 0 else 0):
         precondition(factor, residual, solved)
@@ -149,6 +154,9 @@ def _aim(tally: Tally, coefs: Coefficients, target: np.ndarray) -> float:
         d = coefs.step[j] = target[j] - coefs.beta[j]
         change += d * (0.5 * coefs.ridge[j] * d - coefs.pull[j])
     gram_times(tally, coefs.step, coefs.gram_step)
+    by_sigma, by_tau = _relief(tally, coefs)
+    change -= 0.5 * by_sigma * blas.dot(tally.curved, coefs.step) ** 2
+    change -= 0.5 * by_tau * blas.dot(coefs.bowed, coefs.step) ** 2
     return change + 0.5 * blas.dot(coefs.step, coefs.gram_step)
 
 
@@ -156,8 +164,8 @@ def _aim(tally: Tally, coefs: Coefficients, target: np.ndarray) -> float:
 def _project(tally: Tally, coefs: Coefficients, target: np.ndarray) -> int:
     """Keep the step within the limits, and write where it leads.
 
-    All that overshoot are stopped at once if that is the better descent; otherwise the step ends at the
-    first. If that is one just released, heading the wrong way, all such are put back to rest.
+    All that overshoot are stopped at once, and the step is shortened until that descends further than ending
+    it at the first. If that is one just released, heading the wrong way, all such are put back to rest.
     """
     beta, step, whole, share, first = coefs.beta, coefs.step, coefs.work[1], 1.0, -1
     for j in range(len(beta)):
@@ -170,8 +178,14 @@ def _project(tally: Tally, coefs: Coefficients, target: np.ndarray) -> int:
     if first < 0:
         return WHOLE
     promised = blas.dot(coefs.pull, whole) * share * (0.5 * share - 1)
-    if share > 0 and _aim(tally, coefs, target) < promised:
-        return CUT
+    length = 1.0
+    while length > max(share, 1e-8) and share > 0:
+        if _aim(tally, coefs, target) < promised:
+            return CUT
+        length *= 0.25
+        for j in range(len(beta)):
+            if whole[j] != 0 and j != first:
+                target[j] = min(max(beta[j] + length * whole[j], coefs.floor[j]), coefs.ceiling[j])
     for j in range(len(beta)):
         if share == 0 and coefs.status[j] != RESTING and target[j] == beta[j]:
             coefs.status[j] = RESTING

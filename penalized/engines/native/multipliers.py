@@ -18,7 +18,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...compiled.blas import norm
-from ...compiled.block import as_block
+from ...compiled.block import as_block, products
 from ...terms.segments.prox import jacobian
 from ...terms.segments.side import TINY
 from .balance import Scales
@@ -49,7 +49,7 @@ class Multipliers:
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.scales, (n, width) = setup, Scales(setup), setup.matrix.shape
-        iterative = setup.sparse and min(n, width) > 600
+        self.iterative = iterative = setup.sparse and min(n, width) > 600
         # Conjugate gradients want the side without kinks on the outside.
         self.primal = width <= n or (iterative and is_smooth(setup.rows) and not setup.columns.budget)
         self.rows, self.columns = as_half(setup.rows, self.primal), as_half(setup.columns, self.primal)
@@ -60,7 +60,6 @@ class Multipliers:
         block = setup.block if self.primal else as_block(matrix)
         self.answer_weight = 1 / self.inner.weight
         self.system = System(matrix, block, self.answer_weight, self.sign, iterative)
-        self.precision = GOAL if iterative or is_smooth(setup.rows) else GOAL_AT_KINKS
         self.misses = 0  # lams in a row at which direct steps failed
 
     def _ordered(self, of_rows: T, of_columns: T) -> tuple[T, T]:
@@ -70,6 +69,8 @@ class Multipliers:
     def solve(self, lam: float, start: Point) -> Point:
         """The best point found."""
         self.lam, self.lams, self.best, self.least = lam, self._ordered(1.0, lam), start, np.inf
+        kinked = not is_smooth(self.setup.rows) or (self.primal and start.sigma <= TINY)
+        self.precision = GOAL_AT_KINKS if kinked and not self.iterative else GOAL
         self._load(start)
         if self.misses < MISSES or self.misses % RETRY == 0:
             if self._polish(TIGHT, patience=2):
@@ -138,7 +139,7 @@ class Multipliers:
         share = min(self.balance.skew, 100 * min(force, 10 * objective / size) / self.scales.typical_force)
         self.goal, self.enough = max(self.precision * share, ROUNDING), max(ENOUGH * share, 10 * ROUNDING)
         if self.system.iterative:  # here every digit costs iterations
-            self.goal = self.enough = 100 * self.goal
+            self.goal = self.enough = 10 * self.goal
         if error < self.least:
             self.least, self.best = error, self._point()
         return error, mismatch
@@ -163,7 +164,7 @@ class Multipliers:
 
     def _polish(self, level: float, patience: int) -> bool:
         """Take direct steps while they help. Returns whether they solved the system."""
-        least, segments = np.inf, b""
+        least, segments, scale = np.inf, b"", self.outer.graph.scale[0]
         for count in range(DIRECT_STEPS):
             error, mismatch = self._residuals()
             if error <= self.goal or (error > 0.25 * least and error <= self.enough):
@@ -173,7 +174,9 @@ class Multipliers:
                 break
             old, segments = segments, self.outer.graph.segment.tobytes() + self.inner.graph.segment.tobytes()
             if segments != old or error > NEAR or error > 0.01 * least:
-                parts = self._jacobians(self._steps(level))
+                # Smoothed in step with its scale, the outer side changes the Gram matrix by a factor only.
+                outer, inner = self._steps(level)
+                parts = self._jacobians((outer * min(max(self.outer.graph.scale[0] / scale, 0.5), 2), inner))
                 if error > NEAR and sum(np.count_nonzero(part[0]) for part in parts) < self.system.size:
                     break  # too few entries bend to fix the step
                 self._factor(parts, self._damping(LEAST_DAMPING))
@@ -231,13 +234,15 @@ class Multipliers:
         terms = np.abs(point.theta) * np.sqrt(columns.metric)
         noise = residual_noise(point.theta, columns.metric, setup.size)
         inside = (columns.lower < point.theta) & (point.theta < columns.upper)
-        dust = (terms <= 0.5 * noise) & (columns.low <= 0) & inside
+        dust = (terms <= max(0.5 * noise, ENOUGH * setup.size)) & (columns.low <= 0) & inside
         if self.lam and not columns.budget:  # a steep penalty can make a true coefficient that small
             pull = point.g / self.lam * (1 - 1e-9)
             dust &= (columns.low <= pull) & (pull <= columns.high)
         theta, noises = np.where(dust, 0.0, point.theta), noise * setup.leverage
-        if point.theta[dust].any() and (np.abs(setup.matrix @ (point.theta * dust)) > 0.5 * noises).any():
-            theta = point.theta  # together they are more than rounding
+        if point.theta[dust].any():
+            misses = setup.y - point.residual - products(np.array([theta, point.theta]), setup.matrix, True)
+            without, with_them = (np.abs(misses) / noises).max(axis=1)
+            theta = theta if without <= with_them + 0.5 else point.theta  # or else the fit needs them
         residual = point.residual * (np.abs(point.residual) > noises).any()
         sigma = TINY if setup.rows.budget and point.sigma <= noises.min() else point.sigma
         tau = TINY if columns.budget and not (theta * columns.weights).any() else point.tau

@@ -10,9 +10,7 @@ from .descent import Coefficients, descend
 from .factor import Factor
 from .setup import Point, Primals, Setup, is_smooth
 from .tally import CAUTION, FLOOR, MIRRORED, SIGMA, Tally
-from .tolerances import COLLAPSED
-
-WORK_PER_CALL = 1e9  # multiplications between chances to see Ctrl-C
+from .tolerances import COLLAPSED, WORK_PER_CALL
 
 
 def _capacity(setup: Setup) -> int:
@@ -21,22 +19,22 @@ def _capacity(setup: Setup) -> int:
     return min(width, n + n // 2 + 32)
 
 
-def suits(setup: Setup, start: Point) -> bool:
-    """Whether this method can start from here, and is likely to be the faster."""
-    (n, width), columns = setup.matrix.shape, setup.columns
-    segments = columns.segments[0]
-    kinks = segments[segments[:, B] == 0, T_END]
-    return bool(
-        is_smooth(setup.rows)
-        and (start.sigma > 10 * COLLAPSED * setup.spread or not setup.rows.budget)
-        and not (columns.budget and kinks.any())
-        and (np.count_nonzero(start.theta) if kinks.size else width) <= _capacity(setup)
-        and width <= (1200 if setup.sparse else max(4 * n, 1500))
-    )
-
-
 class Newton:
     """Solves on one working set. ``narrower`` solved on its first columns, and hands on what it built."""
+
+    @staticmethod
+    def suits(setup: Setup, start: Point) -> bool:
+        """Whether this method can start from here, and is likely to be the faster."""
+        (n, width), columns = setup.matrix.shape, setup.columns
+        segments = columns.segments[0]
+        kinks = segments[segments[:, B] == 0, T_END]
+        return bool(
+            is_smooth(setup.rows)
+            and (start.sigma > 10 * COLLAPSED * setup.spread or not setup.rows.budget)
+            and not (columns.budget and kinks.any())
+            and (np.count_nonzero(start.theta) if kinks.size else width) <= _capacity(setup)
+            and width <= (1200 if setup.sparse else max(4 * n, 1500))
+        )
 
     def __init__(self, setup: Setup, start: Point, narrower: Newton | None, cautious: bool) -> None:
         self.setup, (n, width) = setup, setup.matrix.shape

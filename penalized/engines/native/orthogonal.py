@@ -10,7 +10,7 @@ import numpy as np
 BAND = 2**18  # entries of K that are made dense and weighted at once
 
 
-def triangular_factor(
+def qr_factor(
     matrix: Any, outer: tuple[np.ndarray, np.ndarray], inner: tuple[np.ndarray, np.ndarray], sign: float
 ) -> np.ndarray:
     """An upper triangular, Fortran-ordered R with ``R'R = K' outer K + inner``.

@@ -1,75 +1,63 @@
-"""The method of multipliers on tall data, with the rows deep in each linear tail pooled into one.
+"""The method of multipliers on a smaller problem, in which the entries far from any knot are pooled.
 
-A tail is linear, so its rows weigh on the fit as their weighted mean does. If none of them has left its
-tail at the solution, that is the solution for all rows (Portnoy and Koenker, 1997).
+A pool stands for its entries exactly while they stay on their piece. So if none has left it at the solution,
+that is the solution of the whole problem (Portnoy and Koenker, 1997).
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from ...compiled.block import products, stack_rows
-from ...terms.segments.side import T_END, A, C
 from .multipliers import Multipliers
+from .pools import ColumnPools, RowPools
 from .setup import Point, Setup
 
 
 class Pooling:
-    """Solves on one working set, pooling rows whenever the last step shows how far they will move."""
+    """Solves on one working set, pooling whenever it can tell which entries will stay where they are."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.whole = setup, Multipliers(setup)
-        (n, width), segments = setup.matrix.shape, setup.rows.segments
-        self.tails = segments[0, [0, -1]]
-        self.bends = segments[0, [0, max(segments.shape[1] - 2, 0)], T_END]
-        self.pays = len(segments) == 1 and not self.tails[:, A].any() and n > 8 * width and n * width > 50_000
+        self.pools = next((kind(setup) for kind in (RowPools, ColumnPools) if kind.pay(setup)), None)
+        self.pinning = np.zeros(len(setup.y), bool)  # the tied rows that it has taken to hold the fit to them
 
     def solve(self, lam: float, last: Point, before: Point | None) -> Point:
-        start = last.extrapolated(before, lam)
-        if not self.pays or before is None or not 0 < lam < last.lam < before.lam < np.inf:
-            return self.whole.solve(lam, start)
-        leverage, width = self.setup.leverage, len(start.theta)
-        depths = self._depths(start).max(axis=0) / leverage
-        pace = np.log(last.lam / lam) / np.log(before.lam / last.lam)
-        move = pace * np.sqrt(np.square((last.residual - before.residual) / leverage).mean())
-        reach = max(2 * move, np.partition(depths, 3 * width)[3 * width])
-        pools, loose = self._depths(start) > 0, np.zeros(len(depths), bool)
-        while (loose := loose | (depths <= reach)).mean() < 0.5:
-            found = self._pooled(lam, start, np.flatnonzero(loose), pools & ~loose)
-            escaped = (pools & ~loose & ~(self._depths(found) >= 0)).any(axis=0)
-            if not escaped.any():
-                return found
-            if np.count_nonzero(escaped) < width:
-                start, loose = found, loose | escaped
-            reach *= 1.5
-            if not reach > 0:
-                break
-        return self.whole.solve(lam, start)
-
-    def _depths(self, point: Point) -> np.ndarray:
-        """How far each row lies in the left tail and in the right one."""
-        left, right = point.sigma * self.bends
-        return np.array([left - point.residual, point.residual - right])
-
-    def _pooled(self, lam: float, start: Point, loose: np.ndarray, pools: np.ndarray) -> Point:
-        setup, rows, filled = self.setup, self.setup.rows, pools.any(axis=1)
-        shares, slopes = pools[filled] * rows.weights, self.tails[filled, C]
-        totals, u = shares.sum(axis=1), (shares * slopes[:, None]).sum(axis=0)
-        shares /= totals[:, None]
-
-        def pool(values: np.ndarray) -> np.ndarray:
-            return np.concatenate([values[loose], (shares * values).sum(axis=1)])
-
-        matrix = stack_rows(setup.matrix[loose], products(shares, setup.matrix))
-        weights = np.concatenate([rows.weights[loose], totals])
-        part = Setup(
-            matrix, pool(setup.y), rows._replace(weights=weights, metric=weights), setup.columns, setup.spread
+        start, pools, size = (
+            last.extrapolated(before, lam)._replace(lam=lam),
+            self.pools,
+            min(self.setup.matrix.shape),
         )
-        method = Multipliers(part)
-        method.misses = self.whole.misses
-        duals = np.concatenate([start.u[loose], totals * slopes])
-        found = method.solve(lam, start._replace(residual=pool(start.residual), u=duals))
-        self.whole.misses = method.misses
-        residual = setup.y - products(found.theta[None], setup.matrix, transposed=True)[0]
-        residual[loose], u[loose] = found.residual[: len(loose)], found.u[: len(loose)]
-        return found._replace(residual=residual, u=u)
+        if pools is None or lam == 0:
+            return self.whole.solve(lam, start)
+        if isinstance(pools, RowPools) and pools.notice_ties(last):
+            start, loose = last, self.pinning
+            loose |= pools.depths(last)[0] < 0
+            loose[:: max(len(loose) // (10 * size), 1)] = True
+        elif before and lam < last.lam < before.lam < np.inf:
+            pace = np.log(last.lam / lam) / np.log(before.lam / last.lam)
+            move = pace * np.sqrt(np.square(pools.places(last) - pools.places(before)).mean())
+            depths = pools.depths(start).max(axis=0)
+            loose = depths <= max(2 * move, np.partition(depths, 3 * size)[3 * size])
+        else:
+            return self.whole.solve(lam, start)
+        return self._loosening(pools, lam, start, loose)
+
+    def _loosening(self, pools: RowPools | ColumnPools, lam: float, start: Point, loose: np.ndarray) -> Point:
+        """Solve with ever more entries ``loose``, until no other leaves its pool or pooling stops paying."""
+        depths = pools.depths(start)
+        while loose.mean() < 0.5:
+            members = (depths >= 0) & ~loose
+            part, guess = pools.pooled(start, np.flatnonzero(loose), members)
+            method = Multipliers(part)
+            method.misses = self.whole.misses
+            found = pools.spread_out(method.solve(lam, guess), np.flatnonzero(loose), members)
+            self.whole.misses = method.misses
+            margins = np.where(members, np.minimum(depths, pools.depths(found)), np.inf).min(axis=0)
+            escaped = np.count_nonzero(~(margins >= 0))
+            if not escaped:
+                return found
+            if escaped < min(self.setup.matrix.shape):
+                start = found
+            others, count = np.flatnonzero(~loose), np.count_nonzero(loose) // 2 + 1
+            loose[others[np.argpartition(margins[others], count - 1)[:count]]] = True
+        return self.whole.solve(lam, start)

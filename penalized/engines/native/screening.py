@@ -23,6 +23,11 @@ class WorkingSet:
         self.generous = False
 
     @property
+    def complete(self) -> bool:
+        """Whether all columns are in it, from the start or by now."""
+        return self.part.matrix.shape == self.setup.matrix.shape
+
+    @property
     def columns(self) -> np.ndarray | slice:
         return slice(None) if self.whole else self.chosen
 
@@ -44,7 +49,7 @@ class WorkingSet:
 
     def add_violators(self, batch: Batch, first: int) -> bool:
         """Add the columns that break the KKT conditions at lam number ``first`` or at the last, if any."""
-        if self.whole:
+        if self.complete:
             return False
         pressure = np.fmax(*(self._pressure(batch.g[k], batch.found.lams[k]) for k in (first, -1)))
         violated = bool((pressure > 1).any())
@@ -70,7 +75,8 @@ class WorkingSet:
         most = max(len(self.chosen), 4 * len(self.setup.y) if self.generous else 50)
         if len(new) > most and not fitted:  # under a fitted scale they enter in a block
             new = np.sort(new[np.argpartition(pressure[new], -most)[-most:]])
-        if len(new) and fitted and 2 * (len(new) + len(self.chosen)) > len(pressure):
+        tall = len(pressure) <= len(self.setup.y) and not self.setup.sparse
+        if len(new) and (fitted or tall) and 2 * (len(new) + len(self.chosen)) > len(pressure):
             new = np.setdiff1d(np.arange(len(pressure)), self.chosen)
         if len(new):
             self.chosen = np.concatenate([self.chosen, new])

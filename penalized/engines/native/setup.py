@@ -14,6 +14,7 @@ from ...model import Model
 from ...terms.segments.chain import read_table
 from ...terms.segments.side import T_END, A, B, C, E, Side
 from ..triangle import triangular_factor
+from .repeats import merge_repeats
 
 _NONE = np.empty(0)
 
@@ -167,14 +168,19 @@ def penalty_side(
 
 
 def _compress(setup: Setup) -> Setup:
-    """Under squared loss, the same problem on the few rows of a triangular factor, where that pays."""
-    rows = setup.rows
+    """The same problem on fewer rows, where that pays: a triangular factor's, or the distinct ones."""
+    rows, spread = setup.rows, setup.spread
     squared = rows.segments.shape[:2] == (1, 1) and not rows.segments[0, 0, [C, E]].any()
-    if not squared or (factor := triangular_factor(setup.matrix, setup.y, rows.weights)) is None:
+    if squared and (factor := triangular_factor(setup.matrix, setup.y, rows.weights)):
+        matrix, y = factor
+        weights, spread = np.ones(len(y)), spread * np.sqrt(rows.weights.sum() / len(y))
+    elif len(rows.segments) == 1 and (
+        merged := merge_repeats(setup.matrix, setup.y, rows.weights, setup.columns.metric)
+    ):
+        matrix, y, weights = merged
+    else:
         return setup
-    matrix, y = factor
-    ones, spread = np.ones(len(y)), setup.spread * np.sqrt(rows.weights.sum() / len(y))
-    return Setup(matrix, y, rows._replace(weights=ones, metric=ones), setup.columns, spread)
+    return Setup(matrix, y, rows._replace(weights=weights, metric=weights), setup.columns, spread)
 
 
 def is_smooth(side: Side) -> bool:

@@ -15,7 +15,7 @@ from ...compiled import blas
 from ...compiled.block import Block, add_row, as_block, dot_row, row_norms, times, transposed_times
 from ...compiled.compile import kernel
 from ...compiled.gram import Gram
-from .orthogonal import triangular_factor
+from .orthogonal import qr_factor
 from .tolerances import JITTER, JITTER_SHARE, LAG
 
 ROUGH = 0.02  # the accuracy of a step that only looks for the right segments, and is not worth a QR
@@ -63,10 +63,7 @@ class System:
             self._factor_by_qr()
 
     def _factor_by_qr(self) -> None:
-        self.lower, self.orthogonal = (
-            triangular_factor(self.matrix, self.outer, self.inner, self.sign).T,
-            True,
-        )
+        self.lower, self.orthogonal = qr_factor(self.matrix, self.outer, self.inner, self.sign).T, True
 
     def solve(self, rhs: np.ndarray, accuracy: float) -> np.ndarray:
         if self.iterative:

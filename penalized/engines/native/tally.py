@@ -168,11 +168,14 @@ def move(tally: Tally, step: np.ndarray, gram_step: np.ndarray, norms: np.ndarra
     sums, energy = tally.sums, blas.dot(step, gram_step)
     sums[SQUARE] += 0.5 * energy - blas.dot(tally.curved, step)
     sums[LINEAR] -= blas.dot(tally.straight, step)
+    # The fewer rows there are to a column, the further those outside the Gram matrix move beside those in it.
+    least = min(0.1 + 4 * len(step) / len(tally.y), 1.0)
     length = 0.0  # sees the moves of rows on straight pieces, which the Gram matrix may not
     for j in range(len(step)):
         tally.curved[j] -= gram_step[j]
-        length += norms[j] * step[j] * step[j]
-    sums[ODOMETER] += sums[CAUTION] * np.sqrt(max(energy / sums[MASS], 0.1 * length / sums[WEIGHT]))
+        square = norms[j] / sums[WEIGHT]
+        length += max(square - tally.gram[j, j] / sums[MASS], least * square) * step[j] * step[j]
+    sums[ODOMETER] += sums[CAUTION] * np.sqrt(max(energy / sums[MASS], length))
 
 
 @inner

@@ -17,11 +17,15 @@ OFFSET_ROUNDING = 4e-15  # in the objective, of the constant that was taken off 
 LOOSEST_GAP = 1e-9  # aimed at whatever the tol, as coefficients are only as exact as the root of the gap
 AT_LAM_MAX = 1e-12  # a lam this near under lam_max is tried with the null fit
 TIE = 1e-9  # a residual this near a kink, in spreads of y, may have more than one subgradient
+WORK_PER_CALL = 1e9  # multiplications in a kernel between chances to see Ctrl-C
 
 # Newton descent.
 STATIONARY = 5e-13  # the gradient at a solution, of |x_j| |u|: well inside the allowance
 PIVOT = 1e-13  # a smaller share of its diagonal entry means that a column depends on the others
 COLLAPSED = 1e-7  # a smaller sigma, in spreads of y, is lost in the rounding of the running sums
+
+# The simplex method.
+ROW_SLACK = 1e-10  # in an entry of u, of its range: it costs as much in the gap
 
 # The method of multipliers. Errors are of the size of the fit and of u.
 GOAL = 1e-12  # at which it stops

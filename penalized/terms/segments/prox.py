@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...compiled.compile import inner, kernel
-from .side import T_END, TINY, V_END, A, B, C, Side, conjugate_at, left_piece, owner
+from .side import T_END, TINY, V_END, A, B, C, E, Side, left_piece, owner
 
 AT_BOUND = -1
 
@@ -32,8 +32,8 @@ class Graph(NamedTuple):
 def _split(
     side: Side, lam: float, a: np.ndarray, step: float, s: float, out: Graph
 ) -> tuple[float, float, float]:
-    """The map at a given s. Returns sum w f*(v), its quadratic part, and how fast it falls with s."""
-    used = curved = rate = 0.0
+    """The map at a given s. Returns sum w f*(v) as its quadratic part and the rest, and its rate of fall."""
+    curved = rest = rate = 0.0
     bounded, fitted = len(side.lower) > 0, side.budget > 0
     for i in range(len(a)):
         f, w, gamma = side.segments[owner(side, i)], side.weights[i], step / side.metric[i]
@@ -52,10 +52,10 @@ def _split(
             k = left_piece(f, t)
         if fitted:
             square = w * f[k, A] * t * t
-            used += w * conjugate_at(f, k, t, v)
+            rest += w * ((1 - f[k, B]) * v * t - f[k, E])
             curved += 0.5 * square * f[k, B]
             rate += square * inverse
-    return used, curved, rate
+    return curved, rest, rate
 
 
 @kernel
@@ -65,12 +65,12 @@ def prox(side: Side, lam: float, a: np.ndarray, step: float, out: Graph) -> None
     low, high = 0.0, np.inf
     for _ in range(200):
         out.scale[0] = s
-        used, curved, rate = _split(side, lam, a, step, s, out)
-        excess = used - side.budget
+        curved, rest, rate = _split(side, lam, a, step, s, out)
+        room = side.budget - rest  # kept apart from `curved`, which a tiny s makes huge
+        excess = curved - room
         if abs(excess) <= 3e-14 * side.budget or (excess < 0 and s == TINY):
             return
         low, high = (s, high) if excess > 0 else (low, s)
-        room = curved - excess
         if curved > 0 and room > 0:  # Newton on 1 / sqrt(curved), which is close to linear in s
             new = s + 2 * curved / rate * (np.sqrt(curved / room) - 1)
         else:
