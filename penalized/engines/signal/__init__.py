@@ -51,6 +51,13 @@ class SignalEngine(Engine):
         else:
             yield from map(self._points, lams.tolist())
 
+    def dual(self, lam: float) -> np.ndarray:
+        """The certificate's force on each point."""
+        fit = self.solve(lam)
+        if not fit.gap <= self.tol:
+            raise CertificationError(f"No dual point with a gap of {self.tol:g} was found at lam={lam:.6g}.")
+        return fit.point.forces[: self.chain.n]
+
     def _points(self, lam: float) -> Points:
         fit = self.solve(lam)
         numbers = np.array([[lam], [fit.point.sigma], [1.0], [fit.loss + lam * fit.penalty], [fit.gap]])
