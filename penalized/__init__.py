@@ -1,5 +1,6 @@
 """Robust penalized regression: composable losses and penalties, and fast, certified paths."""
 
+from .analysis import fit
 from .atoms import L1, L2, Atom, Berhu, Custom, GroupL2, Huber, Norm, Piecewise, Quantile, SortedL1
 from .comparison import compare
 from .datasets import load_diabetes
@@ -30,6 +31,7 @@ __all__ = [
     "SortedL1",
     "best_subset",
     "compare",
+    "fit",
     "garotte",
     "load_diabetes",
     "plot_atom",

@@ -187,7 +187,7 @@ def _read_problems(problems: Any) -> tuple[list[Model], list[Any]]:
             raise ValueError(
                 f"{next(iter(problems))!r} and {name!r} differ in their {what}, so their errors cannot be "
                 "compared. Build them on the same rows, with the same y and weights. To set rows aside in "
-                "training alone, do so in a function: (problem, lambda fold: ...)."
+                "training alone, do so in a function: (problem, lambda fold: fold.resistant().select())."
             )
     return models, hows
 

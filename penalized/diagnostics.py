@@ -10,12 +10,15 @@ import numpy as np
 from .atoms import Table
 from .data import Data, dense_columns, weighted_median
 from .model import Model
-from .response import two_sided
+from .response import FAR, two_sided
 from .spelling import square_weights
 
 KINDS = ("zero", "at bound", "unpenalised", "lasso-like", "ridge-like", "elastic", "non-zero")
 JOINT_KINDS = ("grouped", "clustered", "knot")  # each takes the place of those before it
 CUTOFF = 3.0  # in standard deviations; Gaussian noise passes it in 0.27% of rows
+NOTABLE = 0.1  # of the mean absolute residual: a difference between mean and centre that is worth a note
+EXACT = 1e-6  # in spreads of y: the size of the residuals of an exact fit
+FLAT = 0.01  # of y's mean distance from its commonest value: a fit that moves less is that constant
 LEVERAGE_COLUMNS = 50
 LEVERAGE_SAMPLE = 4000
 
@@ -72,7 +75,7 @@ def measure_noise(model: Model, theta: np.ndarray, residuals: np.ndarray, sigma:
         y = data.y[live]
         sd = min(sd, _robust_sd(y, weight, min(float(data.fit_intercept), weight.sum() - 0.5)))
     # When the fit is exact, the residuals that should be 0 are as large as the solver's tolerance.
-    limit = max(cutoff * sd, rounding, 1e-6 * data.spread)
+    limit = max(cutoff * sd, rounding, EXACT * data.spread)
     if squared and estimable:
         sd = float(np.sqrt(weight @ r**2 / spare))
     elif table is not None and estimable and sd > rounding:
@@ -103,6 +106,35 @@ def _robust_sd(r: np.ndarray, weight: np.ndarray, df: float) -> float:
     start = size[min(int(middle), len(size) - 1)] / _GAUSS.inv_cdf(0.75)
     kept = np.searchsorted(size, CUTOFF * start, side="right")
     return float(np.sqrt(weight[:kept] @ size[:kept] ** 2 / (below[kept - 1] - df) / _KEPT_VARIANCE))
+
+
+def mean_excess(model: Model, residuals: np.ndarray) -> float:
+    """How far the mean of y lies above a fit to its centre, or 0 unless that is both clear and large."""
+    data = model.data
+    if not data.fit_intercept or square_weights(model.lowered_loss) is not None or not is_symmetric(model):
+        return 0.0
+    live = data.weight > 0
+    r, shares = residuals[live] / data.spread, data.weight[live] / data.weight.sum()
+    mean = shares @ r
+    stderr = np.sqrt((shares**2 / data.repeats[live]) @ (r - mean) ** 2)
+    least = max(2 * stderr, NOTABLE * (shares @ np.abs(r)), EXACT)
+    return float(mean * data.spread) if abs(mean) > least else 0.0
+
+
+def is_symmetric(model: Model) -> bool:
+    """Whether the loss prices residuals of both signs alike, as it does unless it aims at a quantile."""
+    value, r = model.lowered_loss.evaluator(), FAR * model.data.spread * (model.data.weight > 0)
+    return bool(np.isclose(value(r, None), value(-r, None), rtol=1e-6, atol=0.0))
+
+
+def constant_share(data: Data, residuals: np.ndarray) -> float:
+    """The share of y that is one value, if that is most but not all and the fit is that constant; else 0."""
+    live = data.weight > 0
+    y, weight = data.y[live], data.weight[live]
+    offset = y - weighted_median(y, weight)
+    share = np.average(offset == 0, weights=weight)
+    moved, needed = (weight @ np.abs(v) for v in (offset - residuals[live], offset))
+    return float(share) if share > 0.5 and moved < FLAT * needed else 0.0
 
 
 def find_high_leverage(data: Data, theta: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from .analysis import default_over
 from .atoms import Atom, Berhu, Huber
 from .data import Prepared, prepare
 from .data.arrays import is_frame
@@ -170,10 +171,14 @@ class PenalizedRegressor(_Regressor):
 class PenalizedRegressorCV(_Regressor):
     """`PenalizedRegressor` with lam chosen along a path, by `Problem.select`.
 
+    It standardises and tunes as `penalized.fit` does, and sets no rows aside.
+
     Parameters
     ----------
     loss, penalty : Atom, optional
         ``Huber()`` and ``Berhu()`` by default.
+    over : dict of lists, optional
+        What to tune besides lam: by default a berhu's ``scale_cost``, and with ``{}`` nothing.
     cv : int, splitter or iterable of splits
         The ``folds`` of `Problem.select`. A number shuffles the rows, by ``random_state``.
     scoring : optional
@@ -188,19 +193,20 @@ class PenalizedRegressorCV(_Regressor):
     ----------
     lam_ : float
     selection_ : Selection
-        The path and its scores.
+        The path, its scores and the chosen ``params``.
     coef_, intercept_, sigma_, tau_, fit_ : see `PenalizedRegressor`
 
     Examples
     --------
     >>> import penalized as pz
     >>> X, y = pz.load_diabetes()
-    >>> round(PenalizedRegressorCV(standardize=True).fit(X, y).score(X, y), 1)
+    >>> round(PenalizedRegressorCV().fit(X, y).score(X, y), 1)
     0.5
     """
 
     # Under metadata routing it asks for groups unprompted, as scikit-learn's group splitters do.
     __metadata_request__fit = {"groups": True}
+    over: Any = {}  # for estimators that were pickled without it
 
     def __init__(
         self,
@@ -208,6 +214,7 @@ class PenalizedRegressorCV(_Regressor):
         penalty: Atom | None = None,
         *,
         method: str = "cv",
+        over: Any = None,
         lams: Any = None,
         n_lams: int = 100,
         cv: Any = 5,
@@ -217,7 +224,7 @@ class PenalizedRegressorCV(_Regressor):
         random_state: Any = 0,
         n_jobs: int | None = None,
         fit_intercept: bool = True,
-        standardize: bool = False,
+        standardize: bool = True,
         lower: Any = None,
         upper: Any = None,
         constraints: Any = None,
@@ -229,7 +236,7 @@ class PenalizedRegressorCV(_Regressor):
     ) -> None:
         self.loss, self.penalty, self.method, self.lams, self.n_lams = loss, penalty, method, lams, n_lams
         self.cv, self.rule, self.scoring, self.noise_sd = cv, rule, scoring, noise_sd
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.over, self.random_state, self.n_jobs = over, random_state, n_jobs
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.lower, self.upper, self.constraints, self.missing = lower, upper, constraints, missing
         self.engine, self.solver, self.tol, self.progress = engine, solver, tol, progress
@@ -244,6 +251,8 @@ class PenalizedRegressorCV(_Regressor):
         folds = 5 if self.cv is None else self.cv
         ready = self._prepare(X, y, sample_weight=sample_weight, counts=counts, groups=groups, folds=folds)
         options |= {"folds": ready.folds, "groups": ready.groups, "score": self.scoring}
-        self.selection_ = self._problem(ready).select(self.method, seed=self.random_state, **options)
+        problem = self._problem(ready)
+        over = default_over(self._atom("penalty")) if self.over is None else self.over
+        self.selection_ = problem.select(self.method, over=over, seed=self.random_state, **options)
         self.lam_ = self.selection_.lam
         return self._keep(self.selection_.fit)

@@ -153,6 +153,17 @@ class Model:
         vars(part)["lowered_penalty"] = self.lowered_penalty
         return part
 
+    def setting_aside(self, rows: np.ndarray) -> Model:
+        """The model with a weight of 0 on these rows, which keep their places and their labels."""
+        data, model = self.data, self
+        if len(rows):
+            counts = data.repeats
+            counts[rows] = 0
+            model = self.take(np.arange(data.n), counts)
+        aside = np.union1d(rows, np.flatnonzero(data.set_aside))
+        kept = replace(model.data, index=data.index, counts=data.counts, frame=data.frame, aside=aside)
+        return replace(model, data=kept)
+
     def __getstate__(self) -> tuple[dict[str, Any], bytes]:
         import cloudpickle  # the standard pickler cannot send a user's function that is written as a lambda
 

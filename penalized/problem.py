@@ -172,6 +172,30 @@ class Problem:
         """The engine that ``engine="auto"`` takes, as ``name``, and why, as ``reason``."""
         return choose_engine(self.model.snapshot(), "auto", None)
 
+    @property
+    def set_aside(self) -> np.ndarray:
+        """(n,) whether `resistant` has set each row aside."""
+        return self.model.data.set_aside
+
+    def resistant(self) -> Problem:
+        """The same problem with a weight of 0 on the badly fitted rows that drag its fit.
+
+        This withstands outliers in X, which no convex loss does. The rows are marked in `set_aside`, and
+        the columns are standardised without them. The choice is deterministic, and depends neither on lam
+        nor on the units or the order of the columns.
+
+        Examples
+        --------
+        >>> import penalized as pz
+        >>> X, y = pz.load_diabetes()
+        >>> X.loc[[7, 30], "bmi"] *= 100
+        >>> X.index[pz.Problem(X, y).resistant().set_aside].tolist()
+        [7, 30]
+        """
+        from .resistance import resistant_rows
+
+        return Problem.from_model(self.model.setting_aside(resistant_rows(self.model.snapshot())))
+
     def solve(
         self,
         lam: float | None = None,

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .data import Data, listing
-from .diagnostics import JOINT_KINDS, KINDS
+from .data import Data, listing, weighted_median
+from .diagnostics import JOINT_KINDS, KINDS, constant_share, mean_excess
 
 if TYPE_CHECKING:
     from .freedom.pattern import Pattern
@@ -45,7 +45,10 @@ def summarize(
     counts = ((np.count_nonzero(fit.kinds == kind), kind) for kind in KINDS + JOINT_KINDS)
     scales = [("sigma", fit.sigma, model.loss), ("tau", fit.tau, model.penalty)]
     facts = [
+        *_preparation(data),
         ["rows", _sample(data)],
+        *([] if data.aside is None else [["set aside", _set_aside(data)]]),
+        *([] if fit.selection is None else _choice(fit.selection)),
         ["coefficients", ", ".join(f"{count:,} {kind}" for count, kind in counts if count)],
         *(_structure(data, pattern) if pattern else ()),
         ["lam", f"{fit.lam:.6g}" + ", on standardised columns" * data.standardize],
@@ -57,6 +60,45 @@ def summarize(
     ]
     table, notes = _signal(fit, pattern, max_rows) if data.signal else _coefficients(fit, max_rows)
     return _lay_out(title, facts, table, "<>><", notes + _cautions(fit, noise_estimable or df is None))
+
+
+def _preparation(data: Data) -> Iterator[list[str]]:
+    """The formula, and what was done about missing values."""
+    if (recipe := data.columns.recipe) is None:
+        return
+    if recipe.formula:
+        yield ["formula", recipe.formula]
+    if recipe.dropped:
+        yield ["dropped", f"{recipe.dropped:,} row{'s' * (recipe.dropped > 1)} with missing values"]
+    if recipe.flagged:
+        yield ["filled", f"{listing([recipe.inputs[j] for j in recipe.flagged])}, with the median"]
+
+
+def _set_aside(data: Data) -> str:
+    rows = np.flatnonzero(data.set_aside)
+    if not rows.size:
+        return "none"
+    return f"{len(rows):,} badly fitted: row{'s' * (len(rows) > 1)} {listing(_labels(data, rows), 15)}"
+
+
+def _choice(selection: Any) -> Iterator[list[str]]:
+    """What was chosen and how, and its score."""
+    params, how, score = selection._in_words()
+    yield ["chosen", f"{params}{' and ' * bool(params)}lam, by {how}"]
+    yield ["score", score]
+
+
+def constant_caution(fit: Any) -> str | None:
+    """What to say if the fit is no more than the value that most of y has."""
+    data = fit.model.data
+    if data.signal or not (share := constant_share(data, fit.residuals)):
+        return None
+    value = weighted_median(data.user_y(), data.weight)
+    return (
+        f"Most of y ({share:.1%}) is the one value {value:.6g}. A robust loss takes the rest for outliers, "
+        "so the fit is that constant. Use loss=pz.L2() to model the mean of y, or pz.Quantile(q) for a "
+        "quantile that lies beyond that value."
+    )
 
 
 def _coefficients(fit: Any, max_rows: int) -> tuple[list[list[str]], list[str]]:
@@ -143,8 +185,21 @@ def _rows(data: Data, flags: np.ndarray, size: np.ndarray | None = None) -> str:
 
 
 def _cautions(fit: Any, noise_estimable: bool) -> list[str]:
-    notes = []
-    if fit.model.loss.fitted and fit.sigma == 0:
+    notes, data = [], fit.model.data
+    if data.set_aside.any():
+        notes.append(
+            "The rows that were set aside disagree with the rest, and would have dragged the fit. They count "
+            "neither in the fit nor in its scores. Check them (fit.set_aside); resistant=False keeps them."
+        )
+    if constant := constant_caution(fit):
+        notes.append(constant)
+    elif excess := mean_excess(fit.model, fit.residuals):
+        notes.append(
+            "A robust fit estimates the centre of y and not its mean, and here the two differ: on average y "
+            f"is {abs(excess):.3g} {'above' if excess > 0 else 'below'} the fit. For means or totals, use "
+            "loss=pz.L2()."
+        )
+    if fit.model.loss.fitted and fit.sigma == 0 and not constant:
         notes.append(
             "sigma has collapsed to 0: the fit passes exactly through so many rows that the loss acts on the "
             "rest like absolute error. This is ordinary with more columns than rows or with many tied "
@@ -155,11 +210,11 @@ def _cautions(fit: Any, noise_estimable: bool) -> list[str]:
             "The fit has as many degrees of freedom as rows, so its residuals say nothing about the noise. "
             "The noise sd shown is the spread of y itself."
         )
-    if fit.high_leverage.any():
+    if data.aside is None and fit.high_leverage.any():
         notes.append(
             "High-leverage rows lie far from the others in X. Robust losses such as Huber's resist outliers "
             "in y only: these rows can pull the fit towards themselves and so escape the list of outliers. "
-            "Check them (fit.high_leverage), or refit with a sample_weight of 0 for them."
+            "Check them (fit.high_leverage), or set the bad ones aside with problem.resistant() or pz.fit."
         )
     return notes
 

@@ -77,7 +77,9 @@ def test_data_frames_keep_names_and_levels():
 @pytest.mark.parametrize("options", [{"method": "bic"}, {"rule": "1se"}])
 def test_the_cv_estimator_is_select(options):
     X, y = sample()
-    assert PenalizedRegressorCV(**options).fit(X, y).lam_ == pz.Problem(X, y).select(**options).lam
+    assert PenalizedRegressorCV(**options).fit(X, y).lam_ == pz.fit(X, y, resistant=False, **options).lam
+    as_written = PenalizedRegressorCV(standardize=False, over={}, **options)
+    assert as_written.fit(X, y).lam_ == pz.Problem(X, y).select(**options).lam
 
 
 @pytest.mark.parametrize("estimator", [PenalizedRegressor(), PenalizedRegressorCV(method="bic", n_lams=10)])
@@ -93,7 +95,7 @@ def test_counts_are_repeated_rows_and_weights_are_not(estimator):
 def test_groups_reach_the_splitter():
     (X, y), groups = sample(), np.arange(60) % 7
     model = PenalizedRegressorCV(cv=GroupKFold(3)).fit(X, y, groups=groups)
-    expected = pz.Problem(X, y).select(folds=list(GroupKFold(3).split(X, groups=groups)))
+    expected = pz.fit(X, y, resistant=False, folds=list(GroupKFold(3).split(X, groups=groups))).selection
     np.testing.assert_array_equal(model.selection_.scores, expected.scores)
 
 
@@ -105,9 +107,9 @@ def test_metadata_routing_brings_each_training_set_its_groups(cv):
         options = {"params": {"groups": groups}, "return_estimator": True, "return_indices": True}
         found = cross_validate(pipeline, X, y, cv=GroupKFold(2), error_score="raise", **options)
     for fitted, rows in zip(found["estimator"], found["indices"]["train"], strict=True):
-        expected = pz.Problem(fitted[0].transform(X[rows]), y[rows]).select(
-            folds=cv, groups=groups[rows], n_lams=5
-        )
+        expected = pz.fit(
+            X[rows], y[rows], resistant=False, folds=cv, groups=groups[rows], n_lams=5
+        ).selection
         np.testing.assert_allclose(fitted[-1].selection_.scores, expected.scores, rtol=1e-9)
 
 
@@ -125,7 +127,7 @@ def test_routed_groups_do_not_stop_a_criterion():
 @pytest.mark.parametrize("progress", [False, True])
 def test_progress_reaches_the_fit(kind, progress, capsys):
     clone(kind(progress=progress)).fit(*sample())
-    assert ("path:" in capsys.readouterr().err) == progress
+    assert ("%|" in capsys.readouterr().err) == progress
 
 
 def test_a_nested_parameter_of_something_that_is_no_atom_is_refused():
@@ -149,8 +151,8 @@ def test_dropped_rows_leave_the_splits_too(wrap):
     X[3, 1] = y[40] = np.nan
     model = PenalizedRegressorCV(cv=[halves, halves[::-1]], n_lams=5, missing="drop").fit(wrap(X), y)
     halves = np.arange(29), np.arange(29, 58)
-    clean = pz.Problem(np.delete(X, [3, 40], 0), np.delete(y, [3, 40]))
-    expected = clean.select(folds=[halves, halves[::-1]], n_lams=5)
+    clean = np.delete(X, [3, 40], 0), np.delete(y, [3, 40])
+    expected = pz.fit(*clean, resistant=False, folds=[halves, halves[::-1]], n_lams=5).selection
     np.testing.assert_allclose(model.selection_.scores, expected.scores)
 
 

@@ -12,7 +12,7 @@ PACKAGE = Path(pz.__file__).parent
 LAYERS = [
     "__main__",
     "__init__ estimators",
-    "comparison nonnegative_garotte subset",
+    "analysis comparison nonnegative_garotte subset",
     "problem",
     "selection bound resistance",
     "path",

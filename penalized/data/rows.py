@@ -38,6 +38,7 @@ class Data:
     index : the row labels of pandas input, or None
     counts : (n,) how many times each row occurs, or None for once each
     frame : what kind of frame X was, or None
+    aside : the positions of the rows that screening gave a weight of 0, or None if there was no screening
     """
 
     design: Any
@@ -54,6 +55,7 @@ class Data:
     index: Any = None
     counts: np.ndarray | None = None
     frame: Frame | None = None
+    aside: np.ndarray | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(upgrade_data(state))
@@ -79,6 +81,11 @@ class Data:
     def repeats(self) -> np.ndarray:
         """(n,) how many observations each row stands for. A row of weight 0 stands for none."""
         return (self.weight > 0) * (1.0 if self.counts is None else self.counts)
+
+    @property
+    def set_aside(self) -> np.ndarray:
+        """(n,) a new mask of the rows in ``aside``."""
+        return np.isin(np.arange(self.n), () if self.aside is None else self.aside)
 
     @cached_property
     def observations(self) -> float:

@@ -36,6 +36,11 @@ class Result:
         """The name of each coefficient: a column, a level such as ``region[west]``, or ``x0``, ``x1``, ..."""
         return self.model.data.columns.names
 
+    @property
+    def set_aside(self) -> np.ndarray:
+        """(n,) whether `Problem.resistant` set each row aside. Such rows have residuals, and no weight."""
+        return self.model.data.set_aside
+
     def _times(self, X: Any, coefs: np.ndarray) -> np.ndarray:
         """A new array, ``X @ coefs``. For a signal X is the identity, and must not be given."""
         data = self.model.data

@@ -38,6 +38,8 @@ class Fit(Result):
     gap : float
         The relative duality gap, which bounds how far ``objective`` is above the minimum.
     engine : str
+    selection : Selection or None
+        How `penalized.fit` chose it.
     model, theta
         The problem as the engines see it, and the solution in the units of ``model.data``.
 
@@ -59,6 +61,7 @@ class Fit(Result):
     objective: float
     gap: float
     engine: str
+    selection: Any = None
 
     def __post_init__(self) -> None:
         vars(self)["theta"] = read_only(np.array(self.theta, dtype=float))

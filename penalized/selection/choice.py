@@ -188,18 +188,23 @@ class Selection:
     def _ranked(self) -> list[Selection]:
         return sorted(self.candidates, key=lambda one: one.curve.least)
 
-    def __repr__(self) -> str:
+    def _in_words(self) -> tuple[str, str, str]:
+        """The chosen parameters, the method and the score."""
         how = METHODS[self.method] + (" with the one-standard-error rule" if self.rule == "1se" else "")
         score = f"{self.scores[self.index]:.6g}"
         score += "" if self.stderr is None else f" +/- {self.stderr[self.index]:.2g}"
         score += "" if self.df is None else f", df {self.df[self.index]:.4g}"
+        return _describe(self.setting), how, score
+
+    def __repr__(self) -> str:
+        params, how, score = self._in_words()
         lines = [
             f"Selection: {self.parameter} = {self.grid[self.index]:.4g} of {len(self.grid)} tried, by {how}",
             f"  score {score}, {self.size} of {len(self.fit.coef)} coefficients non-zero",
         ]
         if self.setting:
             among = f", the best of {len(self.candidates):,}" * (len(self.candidates) > 1)
-            lines.insert(1, f"  {_describe(self.setting)}{among}")
+            lines.insert(1, f"  {params}{among}")
         if self.common_score:
             lines.append(f"  the losses differ, so all were scored by {self.common_score}")
         if self.noise_sd is not None:

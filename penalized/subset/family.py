@@ -119,7 +119,7 @@ class Subsets(Sequence[Fit]):
 
     def predict(self, X: Any) -> np.ndarray:
         """(m, len) predictions for m new rows, a column for each size. X is read as in `Fit.predict`."""
-        return self[0].model.data.columns.encode(X) @ self.coefs.T + self.intercepts
+        return self[0].model.data.columns.times(X, self.coefs.T) + self.intercepts
 
     def to_frame(self) -> pd.DataFrame:
         """The coefficients, with a row for each size and a column for each name."""

@@ -1,0 +1,129 @@
+"""An analysis in one call, composed of the public parts."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from .atoms import Atom, Berhu, Huber
+from .data import prepare
+from .problem import Problem
+from .results import Fit
+from .summary import constant_caution
+
+SCALE_COSTS = 1.0, 0.1, 0.01, 0.001  # from ridge-like to lasso-like
+_HUBER, _BERHU = Huber(), Berhu()
+
+
+def fit(
+    X: Any,
+    y: Any = None,
+    loss: Atom = _HUBER,
+    penalty: Atom = _BERHU,
+    *,
+    data: Any = None,
+    resistant: bool = True,
+    missing: str = "raise",
+    sample_weight: Any = None,
+    counts: Any = None,
+    fit_intercept: bool | None = None,
+    standardize: bool | None = None,
+    lower: Any = None,
+    upper: Any = None,
+    constraints: Callable[[Any], Any] | None = None,
+    method: str | None = None,
+    over: Mapping[str, Collection[Any]] | None = None,
+    folds: Any = 5,
+    groups: Any = None,
+    **options: Any,
+) -> Fit:
+    """Fit ``(formula, data)`` or ``(X, y)``: standardise, set bad rows aside, and tune by cross-validation.
+
+    It is `penalized.data.prepare`, then ``Problem(..., standardize=True).resistant().select(over=...)``.
+
+    Parameters
+    ----------
+    X, y : a formula and a data frame, or those of `Problem`
+        Text columns are factors. The frame may also be given as ``data``.
+    loss, penalty : Atom
+    resistant : bool
+        Whether to set aside the bad rows that drag the fit; see `Problem.resistant`.
+    missing : "raise", "fill" or "drop"
+        "fill" uses the median and an indicator, or a level of its own. "drop" leaves the rows out.
+    standardize, method : optional
+        By default True and "cv". A signal (X=None) allows neither, and gets False and "gcv".
+    over : dict of lists, optional
+        What to tune besides lam. By default it is the ``scale_cost`` of a `Berhu` in the penalty, unless
+        you have changed that from 1. ``{}`` tunes lam alone.
+    sample_weight, counts, fit_intercept, lower, upper, constraints : see `Problem`
+    folds, groups, **options : see `Problem.select`
+
+    Returns
+    -------
+    Fit
+        Its ``selection`` has the scores, and its ``set_aside`` marks the rows. It predicts from raw rows.
+
+    Examples
+    --------
+    >>> import penalized as pz
+    >>> X, y = pz.load_diabetes()
+    >>> table = X.assign(y=y)
+    >>> table.loc[7, "bmi"] *= 100
+    >>> found = pz.fit("y ~ bmi + ltg + C(sex)", table)
+    >>> table.index[found.set_aside].tolist()
+    [7]
+    >>> found.predict({"bmi": 25.0, "ltg": 4.5, "sex": 2}).round(-1)
+    array([130.])
+    """
+    if data is not None and not (isinstance(X, str) and y is None):
+        raise TypeError('data= goes with a formula alone: fit("y ~ a + b", data=frame), or fit(X, y).')
+    if not isinstance(resistant, bool):
+        raise TypeError(f"resistant must be True or False, not {resistant!r}.")
+    if signal := X is None:
+        if missing != "raise":
+            raise ValueError(
+                "A signal (X=None) takes no missing=. Put any number in its gaps, and give them a "
+                "sample_weight of 0: the fit fills them in."
+            )
+    else:
+        rows = {"sample_weight": sample_weight, "counts": counts, "groups": groups, "folds": folds}
+        ready = prepare(X, y if data is None else data, missing=missing, **rows)
+        if fit_intercept and ready.fit_intercept is False:
+            raise ValueError("The formula leaves the intercept out, and fit_intercept asks for it. Drop one.")
+        X, y, sample_weight, counts = ready.X, ready.y, ready.sample_weight, ready.counts
+        groups, folds = ready.groups, ready.folds
+        fit_intercept = ready.fit_intercept if fit_intercept is None else fit_intercept
+    problem = Problem(
+        X,
+        y,
+        loss,
+        penalty,
+        sample_weight=sample_weight,
+        counts=counts,
+        fit_intercept=fit_intercept,
+        standardize=not signal if standardize is None else standardize,
+        lower=lower,
+        upper=upper,
+        constraints=constraints,
+    )
+    choice = (problem.resistant() if resistant else problem).select(
+        ("gcv" if signal else "cv") if method is None else method,
+        over=default_over(penalty) if over is None else over,
+        folds=folds,
+        groups=groups,
+        **options,
+    )
+    chosen = replace(choice.fit, selection=choice)
+    if caution := constant_caution(chosen):
+        warnings.warn(caution, stacklevel=2)
+    return chosen
+
+
+def default_over(penalty: Atom) -> dict[str, Collection[Any]]:
+    """What is tuned besides lam: the price of the first fitted berhu scale that was left at its default."""
+    for name, part in {"": penalty, **penalty.get_params()}.items():
+        if isinstance(part, Berhu) and part.fitted and part.scale_cost == _BERHU.scale_cost:
+            return {"__".join(filter(None, ["penalty", name, "scale_cost"])): SCALE_COSTS}
+    return {}
