@@ -225,3 +225,16 @@ def test_centre_and_scale_are_those_of_the_gaussian_core():
     values = np.random.default_rng(0).normal(3, 2, (20000, 1))
     values[:4000] += 30
     assert np.ravel(centre_and_scale(values, np.ones(20000))) == pytest.approx([3, 2], abs=0.06)
+
+
+def test_a_slight_bend_in_a_nearly_exact_relation_is_no_fault():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.standard_normal(180), rng.uniform(4, 6, 20)]
+    assert aside(x[:, None], x + 0.002 * x**3 + 1e-3 * rng.standard_normal(200)) == []
+
+
+def test_heavy_tailed_columns_with_many_small_effects_lose_nothing():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((100, 30)) / np.sqrt(rng.chisquare(3, (100, 1)) / 3)
+        assert aside(X, X.sum(axis=1) / 3 + rng.standard_normal(100)) == []

@@ -38,10 +38,12 @@ class Bulk(NamedTuple):
     sd: float
     spare: float
 
+    def misses(self, sample: Sample) -> np.ndarray:
+        return np.abs(sample.y - self.fit.predict(sample.X))
+
     def scores(self, sample: Sample) -> np.ndarray:
         """The sizes of new rows' residuals, in standard errors of prediction."""
-        error = self.sd * np.sqrt(1 + self.fit.leverage(sample.X))
-        return np.abs(sample.y - self.fit.predict(sample.X)) / error
+        return self.misses(sample) / (self.sd * np.sqrt(1 + self.fit.leverage(sample.X)))
 
 
 def find_bulk(sample: Sample, outlyingness: np.ndarray) -> tuple[Bulk, Bulk]:

@@ -16,6 +16,7 @@ from .spread import centre_and_scale, quantile
 SUSPECT = 3.5  # in standard errors of prediction
 DOUBTFUL = 2.0  # the same, for a row that lies as far out as rows known to be bad
 AMONG = 0.75  # of their median distance
+LEAST_MISS = 0.5  # in spreads of y: where a relation is nearly exact, a slight bend is no fault
 TAIL = 0.25  # the share of the rows from which the weight of their tail is estimated
 LIGHTEST = 0.25  # the least index that is believed; Gaussian noise has about 0.33
 LEVEL = 0.02  # of the tests
@@ -26,9 +27,9 @@ NEGLIGIBLE = 0.1  # a score under which differences say nothing of the tail
 
 
 class Tail(NamedTuple):
-    """A Pareto tail: Hill's estimate of its index, which grows with its weight, and the rows behind that."""
+    """A Pareto tail: Hill's estimate of its index, and the mass of the rows behind that."""
 
-    weight: float
+    heaviness: float
     mass: float
 
     @classmethod
@@ -40,7 +41,7 @@ class Tail(NamedTuple):
 
     def lighter_than(self, excess: np.ndarray, mass: np.ndarray) -> bool:
         """Whether rows with these logarithmic excesses have a heavier tail. The ratio follows an F law."""
-        ratio = np.average(excess, weights=mass) / self.weight
+        ratio = np.average(excess, weights=mass) / self.heaviness
         return bool(ratio > HEAVIER and fdtrc(2 * mass.sum(), 2 * self.mass, ratio) < LEVEL)
 
     def gap(self, excess: np.ndarray, mass: np.ndarray) -> float:
@@ -52,8 +53,8 @@ class Tail(NamedTuple):
         excess, counts = excess[order], np.cumsum(mass[order])
         gaps = -counts * np.diff(excess, append=0.0)
         k = gaps.argmax()
-        weight = max(self.weight, gaps[:k].sum() / counts[k])  # the rows beyond may show a heavier tail
-        chance = fdtrc(2, 2 * self.mass, gaps[k] / weight) * max(counts[-1], 1.0)
+        index = max(self.heaviness, gaps[:k].sum() / counts[k])  # the rows beyond may show a heavier tail
+        chance = fdtrc(2, 2 * self.mass, gaps[k] / index) * max(counts[-1], 1.0)
         return float(excess[k]) if chance < LEVEL else np.inf
 
 
@@ -62,6 +63,7 @@ class Marks(NamedTuple):
 
     score: np.ndarray  # its residual from the bulk's fit, in standard errors
     strict: np.ndarray  # the same from the core's fit
+    miss: np.ndarray  # the size of its residual, in spreads of y
     outlying: np.ndarray  # above 1 if it is far out in X
     distance: np.ndarray  # the same, or how far out its prediction is if that is more
     refuted: np.ndarray  # whether its y shows next to nothing of what is predicted
@@ -123,22 +125,23 @@ class Judge:
         # A row that is predicted far from the others is far out too, in the direction that matters.
         distance = np.maximum(outlying, predicted / self.reach)
         refuted = predicted > REFUTED * np.maximum(np.abs(block.y - self.y_centre), self.bulk.sd)
-        scores = self.bulk.scores(block), self.core.scores(block)
-        return Marks(*scores, outlying, distance, refuted, block.mass)
+        score, strict = self.bulk.scores(block), self.core.scores(block)
+        return Marks(score, strict, self.bulk.misses(block), outlying, distance, refuted, block.mass)
 
-    def _excess(self, marks: Marks) -> np.ndarray:
-        """The logarithm of a row's pull, its score times its distance, over the edge of the bulk."""
-        return np.log(np.maximum(marks.score, NEGLIGIBLE) * np.maximum(marks.distance, 1.0) / self.edge)
+    def _suspects(self, marks: Marks, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A mask, and the logarithm of each row's pull: how far it is past suspicion, times its distance."""
+        past = np.minimum(marks.score / self.edge, marks.miss / LEAST_MISS)
+        return among & (past > 1), np.log(np.maximum(past, 1.0) * np.maximum(marks.distance, 1.0))
 
     def _bad_near(self, marks: Marks) -> np.ndarray:
-        suspect, excess = (marks.score > self.edge) & (marks.distance <= 1), self._excess(marks)
+        suspect, excess = self._suspects(marks, marks.distance <= 1)
         if not suspect.any():
             return suspect
         return suspect & (excess >= self.bulk_tail.gap(excess[suspect], marks.mass[suspect]))
 
     def _bad_far(self, marks: Marks) -> np.ndarray:
         far = marks.distance > 1
-        suspect, excess = (marks.score > self.edge) & far, self._excess(marks)
+        suspect, excess = self._suspects(marks, far)
         if not suspect.any():
             return suspect
         if self.good_tail.lighter_than(excess[suspect], marks.mass[suspect]):

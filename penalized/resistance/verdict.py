@@ -10,7 +10,7 @@ from ..threads import one_thread
 from .drag import has_dragged, temper_of
 from .levels import share_of_level
 from .sample import View
-from .skew import Straightener
+from .skew import Straightener, is_skewed
 from .suspects import DOUBTFUL, Bad, Judge
 
 FEWEST = 10  # observations, under which no majority can vouch for itself
@@ -74,14 +74,13 @@ def _bad_rows(view: View, judge: Judge) -> Bad:
     if not len(rows):
         return Bad(rows, rows, rows)
     bad = judge.bad(judge.mark(view.blocks(rows)))
-    if np.any(bad):
+    if np.any(bad) and is_skewed(judge.sample.take(judge.bulk.rows), judge.core.fit.columns):
         # In skewed data the largest rows bend away from a line and scatter more, and are no worse for it.
         straighten = Straightener(judge.sample, judge.bulk.rows)
-        if straighten.skewed[-1] or straighten.skewed[judge.bulk.fit.columns].any():
-            second = Judge(straighten(judge.sample))
-            marks = second.mark(map(straighten, view.blocks(rows)))
-            confirmed = np.any(second.bad(marks), axis=0)
-            bad = Bad(bad.wild & (marks.outlying > STILL_FAR), bad.far & confirmed, bad.near & confirmed)
+        second = Judge(straighten(judge.sample))
+        marks = second.mark(map(straighten, view.blocks(rows)))
+        confirmed = np.any(second.bad(marks), axis=0)
+        bad = Bad(bad.wild & (marks.outlying > STILL_FAR), bad.far & confirmed, bad.near & confirmed)
     return Bad(*(rows[mask] for mask in bad))
 
 
