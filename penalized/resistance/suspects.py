@@ -16,6 +16,7 @@ from .spread import centre_and_scale, quantile
 SUSPECT = 3.5  # in standard errors of prediction
 DOUBTFUL = 2.0  # the same, for a row that lies as far out as rows known to be bad
 AMONG = 0.75  # of their median distance
+MOST_DOUBTED = 2.5  # times the suspects: a few bad rows do not condemn many others
 LEAST_MISS = 0.5  # in spreads of y: where a relation is nearly exact, a slight bend is no fault
 TAIL = 0.25  # the share of the rows from which the weight of their tail is estimated
 LIGHTEST = 0.25  # the least index that is believed; Gaussian noise has about 0.33
@@ -147,7 +148,8 @@ class Judge:
         if self.good_tail.lighter_than(excess[suspect], marks.mass[suspect]):
             # Then some that joined the bulk were only lucky, and have bent its fit towards themselves.
             among_them = marks.distance > AMONG * quantile(marks.distance[suspect], marks.mass[suspect], 0.5)
-            return suspect | (far & (marks.strict > np.where(among_them, DOUBTFUL, CUTOFF)))
+            doubted = suspect | (far & (marks.strict > np.where(among_them, DOUBTFUL, CUTOFF)))
+            return doubted if marks.mass @ doubted <= MOST_DOUBTED * (marks.mass @ suspect) else suspect
         return suspect & (excess >= self.good_tail.gap(excess[suspect], marks.mass[suspect]))
 
 
