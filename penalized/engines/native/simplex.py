@@ -27,8 +27,11 @@ class Simplex:
     @staticmethod
     def suits(setup: Setup, start: Point) -> bool:
         (n, width), columns = setup.matrix.shape, setup.columns
+        # At a scale of 0 the size of u is limited, and a vertex would give tied rows the most that they can take.
+        exact = np.abs(start.residual) <= TIE * setup.spread
+        collapsed = start.sigma <= TINY and exact.sum() <= np.count_nonzero(start.theta) + 1
         return bool(
-            _is_wedge(setup.rows, start.sigma <= TINY)
+            _is_wedge(setup.rows, collapsed)
             and (_is_wedge(columns) or not columns.weights.any())
             and min(n, width) * width <= MOST_EDGES
             and (columns.low <= 0).all()
