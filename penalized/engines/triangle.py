@@ -21,22 +21,36 @@ def triangular_factor(
 
     It is None where that would not pay, or would cost accuracy.
     """
-    n, width = matrix.shape
-    if not (3 * width <= n and width <= 1000 and n * width > 20_000):
+    if not is_tall(matrix) or (triangle := root_of(gram_of(matrix, y, weights))) is None:
         return None
+    return np.ascontiguousarray(triangle[:, :-1]), triangle[:, -1].copy()
+
+
+def is_tall(matrix: Any) -> bool:
+    n, width = matrix.shape
+    return bool(3 * width <= n and width <= 1000 and n * width > 20_000)
+
+
+def gram_of(matrix: Any, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The lower triangle of the weighted Gram matrix of [X y]. Rows of weight 0 cost nothing."""
+    n, width = matrix.shape
     block, part, gram = as_block(matrix), np.zeros((width, width)), np.zeros((width + 1, width + 1))
     if isinstance(matrix, np.ndarray) and not np.ptp(weights):
         blas.add_gram(part, weights[0], block.dense, n)
     else:
-        add_outers(block, np.arange(n), np.array(weights), part)
+        add_outers(block, np.flatnonzero(weights), weights[weights != 0], part)
     weighted = weights * y
     gram[:width, :width], gram[width, :width] = part, products(weighted[None], matrix)[0]
     gram[width, width] = (weighted * y).sum()
+    return gram
+
+
+def root_of(gram: np.ndarray) -> np.ndarray | None:
+    """An upper triangular R with ``R'R = gram``, or None if that is ill-conditioned."""
     roots = np.sqrt(gram.diagonal())
     units = np.where(roots > 0, roots, 1.0)
-    gram /= units[:, None] * units
+    gram = gram / (units[:, None] * units)
     np.fill_diagonal(gram, 1.0)
-    if not blas.cholesky(gram, width + 1) or dpocon(gram.T, 1.0)[0] < WELL_CONDITIONED:
+    if not blas.cholesky(gram, len(gram)) or dpocon(gram.T, 1.0)[0] < WELL_CONDITIONED:
         return None
-    triangle = np.tril(gram).T * roots
-    return np.ascontiguousarray(triangle[:, :-1]), triangle[:, -1].copy()
+    return np.tril(gram).T * roots

@@ -25,6 +25,7 @@ class Fold(NamedTuple):
     test: np.ndarray
     train_counts: np.ndarray | None = None
     test_counts: np.ndarray | None = None
+    condensed: Data | None = None  # a few rows that stand for the training rows: see `condensed.condense`
 
 
 def make_folds(data: Data, folds: Any = 5, groups: Any = None, seed: Any = 0) -> list[Fold]:
