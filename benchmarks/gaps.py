@@ -22,12 +22,14 @@ def worst(gap: Callable[..., float], X: Any, y: np.ndarray, *columns: Any) -> fl
     return max(gap(X, y, *point) for point in zip(*columns, strict=True))
 
 
-def elastic_net(X: Any, y: np.ndarray, lam: float, coef: np.ndarray, ridge: float = 0.0) -> float:
+def elastic_net(
+    X: Any, y: np.ndarray, lam: float, coef: np.ndarray, ridge: float = 0.0, positive: bool = False
+) -> float:
     """For ``RSS + lam * (|coef|_1 + ridge * |coef|_2^2)``, with the best intercept for these coefficients."""
     r = y - X @ coef
     r -= r.mean()
     primal = r @ r + lam * (np.abs(coef).sum() + ridge * coef @ coef)
-    u, pull = 2 * r, np.abs(2 * r @ X)
+    u, pull = 2 * r, 2 * r @ X if positive else np.abs(2 * r @ X)
     if ridge:
         return 1 - (y @ u - u @ u / 4 - np.sum(np.maximum(pull - lam, 0) ** 2) / (4 * lam * ridge)) / primal
     u /= max(1, pull.max() / lam)

@@ -19,6 +19,8 @@ class Missing(Exception):
 def load(name: str, folder: Path) -> Input:
     """Standardised columns and the response of "diabetes", "200x50", "200x50-sparse" or a CSV file.
 
+    The other kinds of synthetic input are "-chained" and "-dense", the last with all coefficients non-zero.
+
     A length alone, such as "200", is a signal, which has no X.
     """
     if name.isdigit():
@@ -26,7 +28,10 @@ def load(name: str, folder: Path) -> Input:
     if name[0].isdigit():
         shape, _, kind = name.partition("-")
         n, p = map(int, shape.split("x"))
-        return scattered(n, p) if kind == "sparse" else correlated(n, p)
+        if kind == "chained":
+            X, y = chained(n, p, 0)
+            return standardised(X), y
+        return {"": correlated, "sparse": scattered, "dense": independent}[kind](n, p)
     X, y = frame(name, folder)
     return standardised(np.array(X, float, order="C")), y.to_numpy(float)
 
@@ -59,9 +64,15 @@ def correlated(n: int, p: int) -> Input:
     return _respond(standardised(X), 10, rng)
 
 
-def scattered(n: int, p: int, density: float = 0.001) -> Input:
-    """Sparse columns of unit mean square, ten true coefficients and t(3) noise."""
+def independent(n: int, p: int) -> Input:
+    """Independent columns, all with true coefficients, and t(3) noise."""
     rng = np.random.default_rng(0)
+    return _respond(rng.standard_normal((n, p)), p, rng)
+
+
+def scattered(n: int, p: int) -> Input:
+    """Sparse columns of 20 entries on average and unit mean square, ten true coefficients and t(3) noise."""
+    rng, density = np.random.default_rng(0), 20 / n
     X = sparse.random_array((n, p), density=density, format="csc", rng=rng, data_sampler=rng.standard_normal)
     X.data /= np.repeat(np.sqrt(X.power(2).sum(axis=0) / n), np.diff(X.indptr))
     return _respond(X, 10, rng)

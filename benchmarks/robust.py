@@ -1,4 +1,4 @@
-"""Robust losses and custom atoms, beside cvxpy, scikit-learn and skglm."""
+"""Robust losses and custom atoms, beside cvxpy, scikit-learn, skglm, hqreg and hdqr."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import penalized as pz
 from . import gaps, inputs
 from .harness import Bench, Side, forked, verdict
 from .peers import libraries
+from .peers.external import in_r
 from .squared import lasso_grid
 
 # For each case: the loop's fastest solver, how many of the 100 lams it solves, and the speed-up to reach.
@@ -82,7 +83,7 @@ def huber(bench: Bench) -> None:
 
     title = "20000x200: our hybrid path, then our single fit, beside one HuberRegressor fit"
     for name, ratio in bench.table(title, ["path", "single"], sides).items():
-        verdict(f"HuberRegressor over our {name}", ratio, least={"path": 1, "single": 2}[name])
+        verdict(f"HuberRegressor over our {name}", ratio, least=2)
 
 
 def skglm(bench: Bench) -> None:
@@ -126,7 +127,42 @@ def quantile(bench: Bench) -> None:
         ]
 
     for ratio in bench.table("Median lasso: our 100 lams beside one fit", ["2000x100"], sides).values():
-        verdict("QuantileRegressor over our path", ratio, least=1)
+        verdict("QuantileRegressor over our path", ratio, least=5)
+
+
+def hqreg(bench: Bench) -> None:
+    """Huber + L1 paths beside hqreg, whose loss is the mean of ours over 2M."""
+    loss, title = pz.Huber(gaps.M, scale=1.0), "Huber + L1 path, 100 lams"
+    for name, ratio in _beside_r(bench, title, "hqreg", loss, 2 * gaps.M).items():
+        verdict(f"hqreg over ours, {name}", ratio, least=5)
+
+
+def hdqr(bench: Bench) -> None:
+    """Median lasso paths beside hdqr, whose loss is the mean of ours."""
+    for name, ratio in _beside_r(bench, "Median lasso path, 100 lams", "hdqr", pz.Quantile(0.5), 1.0).items():
+        verdict(f"hdqr over ours, {name}", ratio, least=2)
+
+
+def _beside_r(bench: Bench, title: str, package: str, loss: pz.Atom, factor: float) -> dict[str, float]:
+    def sides(name: str) -> list[Side]:
+        X, y = inputs.load(name, bench.data)
+        lams = lasso_grid(X, pz.Problem(X, y, loss, pz.L1()).lam_max)
+        ours = partial(_solved, X, y, loss, pz.L1(), lams)
+
+        def excess(answer: np.ndarray) -> float:
+            fits = zip(lams, answer.reshape(-1, X.shape[1] + 1), ours().objectives, strict=False)
+            return max(
+                (loss(y - b[0] - X @ b[1:]) + lam * np.abs(b[1:]).sum()) / best - 1 for lam, b, best in fits
+            )
+
+        theirs = partial(in_r, package, cpu=bench.cpu, X=X, y=y, alphas=lams / (factor * len(y)), M=gaps.M)
+        return [bench.ours(ours, lambda path: path.gaps.max()), Side(package, theirs, excess)]
+
+    return bench.table(title, ["1000x100", "200x2000", "5000x500"], sides, accuracy="our gap; its excess")
+
+
+def _solved(X: Any, y: np.ndarray, loss: pz.Atom, penalty: pz.Atom, lams: np.ndarray) -> pz.Path:
+    return pz.Problem(X, y, loss, penalty).path(lams, progress=False)
 
 
 def _path(

@@ -16,17 +16,37 @@ from .peers import libraries
 from .peers.external import in_adelie, in_r
 
 DENSE = ("diabetes64", "riboflavin", "20000x200", "200x20000", "1000x1000")
+CHAINED = tuple(f"{shape}-chained" for shape in ("500x60", "15000x240", "150x15000", "900x1100"))
+TALL = ("20000x200", "15000x240-chained")
 SPARSE = "20000x50000-sparse"
 
 
 def lasso(bench: Bench) -> None:
     """Lasso paths beside glmnet, adelie, scikit-learn, celer and skglm."""
-    _judge(bench.table("Lasso path, 100 lams", DENSE, partial(_path_sides, bench, 1.0)))
+    _judge(bench.table("Lasso path, 100 lams", DENSE + CHAINED, partial(_path_sides, bench, 1.0)))
+    for name in bench.wanted(TALL):
+        case = _Case(bench, name, 1.0)
+        verdict(f"Our path over X'X alone, {name}", _over(bench, case.path, case.gram), most=1.3)
 
 
 def enet(bench: Bench) -> None:
     """Elastic-net paths beside the same peers."""
-    _judge(bench.table("Elastic-net path, 100 lams", DENSE, partial(_path_sides, bench, 0.5)))
+    _judge(bench.table("Elastic-net path, 100 lams", DENSE + CHAINED, partial(_path_sides, bench, 0.5)))
+
+
+def positive(bench: Bench) -> None:
+    """Lasso paths with no negative coefficient, beside glmnet and scikit-learn."""
+
+    def sides(name: str) -> list[Side]:
+        case = _Case(bench, name, 1.0, positive=True)
+        theirs = partial(in_r, "positive", cpu=bench.cpu, X=case.X, y=case.y, alphas=case.alphas)
+        return [
+            bench.ours(case.path, case.gap),
+            Side("glmnet", theirs, case.gap),
+            case.library("lasso_path", partial(libraries.enet_path, positive=True), 1.0, case.gap),
+        ]
+
+    _judge(bench.table("Non-negative lasso path, 100 lams", DENSE + CHAINED, sides))
 
 
 def sparse_paths(bench: Bench) -> None:
@@ -38,7 +58,10 @@ def sparse_paths(bench: Bench) -> None:
 
 def cv(bench: Bench) -> None:
     """Five-fold cross-validated lasso, on the same folds and grid."""
-    _judge(bench.table("Cross-validated lasso, 5 folds, 100 lams", DENSE, partial(_cv_sides, bench)))
+    _judge(bench.table("Cross-validated lasso, 5 folds, 100 lams", DENSE, partial(_cv_sides, bench)), 4)
+    for name in bench.wanted(TALL):
+        case = _Case(bench, name, 1.0)
+        verdict(f"Cross-validation in paths, {name}", _over(bench, case.cross_validate, case.path), most=2)
 
 
 def subset(bench: Bench) -> None:
@@ -70,28 +93,50 @@ def lasso_grid(X: Any, lam_max: float) -> np.ndarray:
     return lam_max * np.geomspace(1, 1e-3 if X.shape[0] > X.shape[1] else 1e-2, 100)
 
 
-def _judge(ratios: dict[Any, float]) -> None:
+def _over(bench: Bench, call: Any, other: Any) -> float:
+    return bench.measure(bench.ours(call)).seconds / bench.measure(bench.ours(other)).seconds
+
+
+def _judge(ratios: dict[Any, float], mean: float = 2) -> None:
     if ratios:
-        verdict("Fastest peer over ours, geometric mean", stats.gmean(list(ratios.values())), least=2)
+        verdict("Fastest peer over ours, geometric mean", stats.gmean(list(ratios.values())), least=mean)
         verdict("Fastest peer over ours, worst case", min(ratios.values()), least=1)
 
 
 class _Case:
     """One input, in our terms (lams, ridge) and in the peers' (alphas, ratio)."""
 
-    def __init__(self, bench: Bench, name: str, ratio: float) -> None:
+    def __init__(self, bench: Bench, name: str, ratio: float, positive: bool = False) -> None:
+        self.positive = positive
         self.bench, self.ratio, self.ridge = bench, ratio, (1 - ratio) / (2 * ratio)
         self.X, y = inputs.load(name, bench.data)
         self.y = (y - y.mean()) / y.std()  # glmnet's elastic net is the others' only when y has unit sd
-        self.lams = lasso_grid(self.X, np.abs(2 * self.y @ self.X).max())
+        pull = 2 * self.y @ self.X
+        self.lams = lasso_grid(self.X, (pull if positive else np.abs(pull)).max())
         self.alphas = self.lams / (2 * len(y) * ratio)
 
     def problem(self) -> pz.Problem:
-        return pz.Problem(self.X, self.y, pz.L2(), pz.L1() + self.ridge * pz.L2() if self.ridge else pz.L1())
+        penalty = pz.L1() + self.ridge * pz.L2() if self.ridge else pz.L1()
+        return pz.Problem(self.X, self.y, pz.L2(), penalty, lower=0.0 if self.positive else None)
+
+    def path(self) -> np.ndarray:
+        return self.problem().path(self.lams, progress=False).coefs
+
+    def cross_validate(self, folds: Any = 5) -> np.ndarray:
+        return self.problem().select("cv", lams=self.lams, folds=folds, n_jobs=1, progress=False).path.coefs
+
+    def gram(self) -> np.ndarray:
+        return self.X.T @ self.X
 
     def gap(self, coefs: np.ndarray) -> float:
         coefs = coefs.reshape(-1, self.X.shape[1])
-        return gaps.worst(partial(gaps.elastic_net, ridge=self.ridge), self.X, self.y, self.lams, coefs)
+        return gaps.worst(
+            partial(gaps.elastic_net, ridge=self.ridge, positive=self.positive),
+            self.X,
+            self.y,
+            self.lams,
+            coefs,
+        )
 
     def external(self, task: str, **arrays: Any) -> list[Side]:
         arrays |= {"X": self.X, "y": self.y, "alphas": self.alphas, "ratio": self.ratio}
@@ -114,7 +159,7 @@ def _path_sides(bench: Bench, ratio: float, name: str) -> list[Side]:
         peers = {"lasso_path": peers.pop("enet_path"), **peers}
         peers = peers if name == SPARSE else {"lars_path": libraries.lars_path, **peers}
     return [
-        bench.ours(lambda: case.problem().path(case.lams, progress=False).coefs, case.gap),
+        bench.ours(case.path, case.gap),
         *case.external("path"),
         *(case.library(peer, function, ratio, case.gap) for peer, function in peers.items()),
     ]
@@ -131,11 +176,8 @@ def _cv_sides(bench: Bench, name: str) -> list[Side]:
     def chosen_gap(model: Any) -> float:
         return gaps.elastic_net(case.X, case.y, 2 * len(case.y) * model.alpha_, model.coef_)
 
-    def ours() -> np.ndarray:
-        return case.problem().select("cv", lams=case.lams, folds=folds, n_jobs=1, progress=False).path.coefs
-
     return [
-        bench.ours(ours, case.gap),
+        bench.ours(partial(case.cross_validate, folds), case.gap),
         *case.external("cv", folds=labels),
         *(case.library(peer, function, folds, chosen_gap) for peer, function in peers.items()),
     ]

@@ -1,4 +1,4 @@
-"""Peers that run in another interpreter: R's packages, adelie and c-lasso.
+"""Peers that run in another interpreter: R's packages, adelie, c-lasso and an earlier release of ours.
 
 Arrays travel as files of raw doubles, one per array, in column order. The program times itself, so neither
 its start-up nor the files count, and writes its time and then its result to the file ``answer``. It exits
@@ -34,10 +34,21 @@ def in_r(task: str, limit: float, cpu: bool, X: Any, **arrays: Any) -> tuple[flo
 def _in_python(
     package: str, task: str, limit: float, cpu: bool, X: Any, **arrays: Any
 ) -> tuple[float, np.ndarray]:
+    return _run(
+        [_interpreter(package), "-m", f"{__package__}.programs", package, task], limit, cpu, X, arrays
+    )
+
+
+def in_release(model: str, limit: float, cpu: bool, X: Any, **arrays: Any) -> tuple[float, np.ndarray]:
+    """The interpreter is isolated, so that it imports the `penalized` installed in it and not this one."""
+    return _run([_interpreter("release"), "-I", str(HERE / "release.py"), model], limit, cpu, X, arrays)
+
+
+def _interpreter(package: str) -> str:
     variable = f"{package.upper()}_PYTHON"
     if not (program := shutil.which(os.environ.get(variable, ""))):
         raise Missing(f"{variable} names no interpreter")
-    return _run([program, "-m", f"{__package__}.programs", package, task], limit, cpu, X, arrays)
+    return program
 
 
 in_adelie, in_classo = partial(_in_python, "adelie"), partial(_in_python, "classo")

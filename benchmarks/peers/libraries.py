@@ -20,10 +20,10 @@ def _offsets(X: Any) -> dict[str, np.ndarray]:
     )
 
 
-def enet_path(X: Any, y: np.ndarray, alphas: np.ndarray, ratio: float) -> np.ndarray:
+def enet_path(X: Any, y: np.ndarray, alphas: np.ndarray, ratio: float, positive: bool = False) -> np.ndarray:
     from sklearn import linear_model
 
-    return linear_model.enet_path(X, y, alphas=alphas, l1_ratio=ratio, **_offsets(X))[1].T
+    return linear_model.enet_path(X, y, alphas=alphas, l1_ratio=ratio, positive=positive, **_offsets(X))[1].T
 
 
 def lars_path(X: np.ndarray, y: np.ndarray, alphas: np.ndarray, ratio: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 arguments <- commandArgs(trailingOnly = TRUE)
 task <- arguments[1]
 setwd(arguments[2])
-package <- switch(task, path = , cv = "glmnet", subset = "leaps", task)
+package <- switch(task, path = , positive = , cv = "glmnet", subset = "leaps", task)
 if (!suppressMessages(require(package, character.only = TRUE, quietly = TRUE))) quit(status = 3)
 
 read <- function(name) readBin(name, "double", file.size(name) / 8)
@@ -18,6 +18,19 @@ run <- switch(task,
     alphas <- read("alphas")
     ratio <- read("ratio")
     function() glmnet(X, y, alpha = ratio, lambda = alphas, standardize = FALSE)
+  },
+  positive = {
+    alphas <- read("alphas")
+    function() glmnet(X, y, lambda = alphas, lower.limits = 0, standardize = FALSE)
+  },
+  hqreg = {
+    alphas <- read("alphas")
+    M <- read("M")
+    function() hqreg_raw(X, y, "huber", gamma = M, lambda = alphas)
+  },
+  hdqr = {
+    alphas <- read("alphas")
+    function() hdqr(X, y, 0.5, lambda = alphas, standardize = FALSE)
   },
   cv = {
     alphas <- read("alphas")
@@ -50,5 +63,6 @@ while (sum(times) < clock[2] && length(times) < clock[3]) {
   fit <- run()
   times <- c(times, now() - start)
 }
+if (task == "hdqr") fit$beta <- rbind(fit$b0, fit$beta)  # the intercept first, as hqreg has it
 answer <- if (task == "subset") summary(fit)$rss else as.vector(as.matrix(fit$beta))
 writeBin(c(min(times), answer), "answer")

@@ -12,7 +12,8 @@ from typing import Any
 from ..clock import best_time
 
 
-def main(package: str, task: str, folder: Path) -> None:
+def read_folder(folder: Path) -> tuple[Any, Any, dict]:
+    """X, y and all the arrays by name."""
     import numpy as np
     from scipy import sparse
 
@@ -23,6 +24,13 @@ def main(package: str, task: str, folder: Path) -> None:
     else:
         indices, indptr = (arrays[name].astype(np.int32) for name in ("indices", "indptr"))
         X = sparse.csc_matrix((arrays["data"], indices, indptr), shape=(len(y), len(indptr) - 1))
+    return X, y, arrays
+
+
+def main(package: str, task: str, folder: Path) -> None:
+    import numpy as np
+
+    X, y, arrays = read_folder(folder)
     call, read = {"adelie": _adelie, "classo": _classo}[package](task, X, y, arrays)
     seconds, result = best_time(call, cpu=bool(arrays["clock"][0]))
     np.r_[seconds, read(result).ravel()].tofile(folder / "answer")

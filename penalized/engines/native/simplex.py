@@ -27,7 +27,7 @@ class Simplex:
     @staticmethod
     def suits(setup: Setup, start: Point) -> bool:
         (n, width), columns = setup.matrix.shape, setup.columns
-        # At a scale of 0 the size of u is limited, and a vertex would give tied rows the most that they can take.
+        # At a scale of 0 the size of u is limited, and a vertex would give tied rows all they can take.
         exact = np.abs(start.residual) <= TIE * setup.spread
         collapsed = start.sigma <= TINY and exact.sum() <= np.count_nonzero(start.theta) + 1
         return bool(
