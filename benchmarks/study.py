@@ -1,6 +1,6 @@
 """Which estimator predicts, estimates and selects best, by simulation.
 
-    python -m benchmarks.study [--replications 200] [--jobs 1] [--small] [--csv FILE]
+    python -m benchmarks.study [--replications 200] [--jobs 1] [--small] [--csv FILE] [--figure FILE]
 
 Every estimator sees the same data sets and the same folds, and is tuned by five-fold cross-validation.
 Each data set has its own seed, so no result depends on ``--jobs`` or on which designs are run.
@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
@@ -26,6 +28,7 @@ N_LAMS = 25
 L1_RATIOS = 0.9, 0.5, 0.1  # the elastic net's candidates, in glmnet's convention
 REPLICATIONS, SMALL_REPLICATIONS = 200, 20
 SMALL_DESIGNS = "sparse", "dense", "single"
+MOVE = 5.0
 
 
 class Design(NamedTuple):
@@ -36,6 +39,7 @@ class Design(NamedTuple):
     covariance: np.ndarray
     noise_sd: float
     max_size: int | None = None  # of best subset, where searching every size would take too long
+    moved: int = 0  # rows whose first five columns are then raised by `MOVE`, which makes them bad leverage
 
 
 def _decaying(p: int) -> np.ndarray:
@@ -49,6 +53,7 @@ DESIGNS = {  # the first four are those of Tibshirani (1996)
     "single": Design(20, 5.0 * np.eye(8)[0], _decaying(8), 2.0),
     "blocks": Design(100, np.repeat([0.0, 2.0, 0.0, 2.0], 10), 1 + np.eye(40), 15.0, max_size=8),
     "wide": Design(40, np.concatenate([_SPARSE, np.zeros(72)]), _decaying(80), 3.0, max_size=3),
+    "leverage": Design(100, np.concatenate([_SPARSE, np.zeros(4)]), _decaying(12), 3.0, moved=10),
 }
 NOISES: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
     "Gaussian": lambda rng, n: rng.normal(size=n),
@@ -58,7 +63,7 @@ NOISES: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
 
 
 class Sample(NamedTuple):
-    """What an estimator is told. The rows are in random order, so every data set can use the same folds."""
+    """What an estimator is told. The folds shuffle the rows, so every data set can use the same seed."""
 
     X: np.ndarray
     y: np.ndarray
@@ -72,10 +77,12 @@ class Sample(NamedTuple):
 
 def draw(design: str, noise: str, replication: int) -> Sample:
     """One data set. The three noises of a replication share their X."""
-    n, coef, covariance, noise_sd, max_size = DESIGNS[design]
+    n, coef, covariance, noise_sd, max_size, moved = DESIGNS[design]
     rng = np.random.default_rng([list(DESIGNS).index(design), replication])
     X = rng.normal(size=(n, len(coef))) @ np.linalg.cholesky(covariance).T
-    return Sample(X, X @ coef + noise_sd * NOISES[noise](rng, n), max_size)
+    y = X @ coef + noise_sd * NOISES[noise](rng, n)
+    X[:moved, :5] += MOVE
+    return Sample(X, y, max_size)
 
 
 def _select(loss: pz.Atom, penalty: pz.Atom, sample: Sample) -> Any:
@@ -118,6 +125,7 @@ ESTIMATORS: dict[str, Callable[[Sample], pz.Fit]] = {
     "Huber + L1": partial(_tuned, pz.Huber(), pz.L1()),
     "hybrid": partial(_tuned, pz.Huber(), pz.Berhu()),
     "hybrid 0.1": partial(_tuned, pz.Huber(), pz.Berhu(scale_cost=0.1)),
+    "pz.fit": lambda sample: pz.fit(sample.X, sample.y, progress=False),
 }
 MEASURES = {
     "prediction": "Prediction error",
@@ -209,9 +217,37 @@ def table(results: pd.DataFrame, name: str) -> str:
     return "\n".join(lines)
 
 
+def regrets(results: pd.DataFrame) -> pd.DataFrame:
+    """Each estimator's mean prediction error over the least, with a column for each noise and design."""
+    means = results.groupby(["estimator", "noise", "design"]).prediction.mean().unstack(["noise", "design"])
+    cases = [(noise, design) for noise in NOISES for design in results.design.unique()]
+    return (means / means.min()).loc[results.estimator.unique(), cases]
+
+
+def figure(results: pd.DataFrame) -> Figure:
+    """`regrets` as a shaded table, with a panel for each noise."""
+    ratios, drawing = regrets(results), Figure(figsize=(11, 4.6), layout="constrained")
+    for ax, noise in zip(drawing.subplots(1, len(NOISES), sharey=True), NOISES, strict=True):
+        panel = ratios[noise]
+        ax.imshow(panel, cmap="Oranges", norm=LogNorm(1, 8), aspect="auto")
+        for (i, j), ratio in np.ndenumerate(panel):
+            text = "n/a" if np.isnan(ratio) else f"{ratio:.{2 if ratio < 10 else 0}f}"
+            style = {"color": "white" if ratio > 4 else "black", "weight": "bold" if ratio == 1 else "normal"}
+            ax.text(j, i, text, ha="center", va="center", size=9, **style)
+        ax.set_xticks(range(panel.shape[1]), panel.columns, size=9)
+        ax.set_yticks(range(len(panel)), panel.index)
+        ax.set_title(f"{noise} noise", size=11)
+        ax.tick_params(length=0)
+        ax.spines[:].set_visible(False)
+    drawing.suptitle("Prediction error over that of the best estimator")
+    return drawing
+
+
 def report(results: pd.DataFrame) -> str:
-    """Every table, then every fit that raised."""
+    """Every table, each estimator's worst cases, then every fit that raised."""
     parts = [f"### {title}\n\n{table(results, name)}" for name, title in MEASURES.items()]
+    worst = regrets(results).T.groupby("noise", sort=False).max().T
+    parts.append(f"### Worst ratio to the least prediction error\n\n```\n{worst.round(2)}\n```")
     failed = results[results.failure.notna()]
     lines = [f"{len(failed):,} of {len(results):,} tuned fits raised an error."]
     for row in failed.itertuples():
@@ -227,6 +263,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     small = f"{SMALL_REPLICATIONS} replications of the three 20 x 8 designs"
     parser.add_argument("--small", action="store_true", help=small)
     parser.add_argument("--csv", metavar="FILE", help="also save every fit's measures")
+    parser.add_argument("--figure", metavar="FILE", help="also draw the prediction errors")
     options = parser.parse_args(arguments)
     if options.replications is not None and options.replications < 2:
         parser.error("a standard error needs at least 2 replications")
@@ -236,6 +273,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if options.csv:
         results.to_csv(options.csv, index=False)
     print(report(results))
+    if options.figure:
+        figure(results).savefig(options.figure, dpi=100)
 
 
 if __name__ == "__main__":

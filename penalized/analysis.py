@@ -13,7 +13,7 @@ from .problem import Problem
 from .results import Fit
 from .summary import constant_caution
 
-SCALE_COSTS = 1.0, 0.1, 0.01, 0.001  # from ridge-like to lasso-like
+SCALE_COSTS = 10.0, 0.1, 0.001  # from ridge-like to lasso-like
 _HUBER, _BERHU = Huber(), Berhu()
 
 

@@ -14,7 +14,7 @@ def results():
 
 @pytest.mark.parametrize("name", study.DESIGNS)
 def test_rows_have_the_stated_covariance(name):
-    X = np.vstack([study.draw(name, "Gaussian", i).X for i in range(400)])
+    X = np.vstack([study.draw(name, "Gaussian", i).X[study.DESIGNS[name].moved :] for i in range(400)])
     assert np.abs(np.cov(X.T) - study.DESIGNS[name].covariance).max() < 0.08
 
 
@@ -29,6 +29,12 @@ def test_contamination_multiplies_the_noise_of_a_tenth_of_the_rows():
     signal = clean.X @ study.DESIGNS["blocks"].coef
     assert np.array_equal(clean.X, dirty.X)
     assert np.allclose(np.sort((dirty.y - signal) / (clean.y - signal)), [1] * 90 + [10] * 10)
+
+
+def test_only_the_moved_rows_are_off_the_plane():
+    sample = study.draw("leverage", "Gaussian", 0)
+    residuals = sample.y - sample.X @ study.DESIGNS["leverage"].coef
+    assert np.flatnonzero(np.abs(residuals) > 15).tolist() == list(range(10))
 
 
 def test_measures_by_hand():
@@ -77,7 +83,9 @@ def test_failures_and_gaps_are_reported(monkeypatch):
 
 
 def test_command(tmp_path, capsys):
-    study.main(["--designs", "dense", "--replications", "2", "--csv", str(tmp_path / "fits.csv")])
+    files = "--csv", str(tmp_path / "fits.csv"), "--figure", str(tmp_path / "errors.png")
+    study.main(["--designs", "dense", "--replications", "2", *files])
+    assert (tmp_path / "errors.png").stat().st_size
     printed = capsys.readouterr().out
     assert all(title in printed for title in study.MEASURES.values())
     assert set(pd.read_csv(tmp_path / "fits.csv").estimator) == set(study.ESTIMATORS)
