@@ -36,7 +36,7 @@ STEP, FOLDS = 10, 5
 DEVELOPMENT = (
     "AER/Journals AER/NMES1988 ISLR/Auto ISLR/College ISLR/Hitters MASS/Animals MASS/Boston MASS/cpus "
     "MASS/hills carData/Ornstein carData/Prestige carData/UN datasets/airquality ggplot2/diamonds"
-).split()
+)
 PEERS = {
     "default": make_pipeline(StandardScaler(), ElasticNetCV()),
     "tuned": TransformedTargetRegressor(
@@ -50,7 +50,7 @@ def tables(first: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """The name, X and y of each table that meets the rule, with its rows shuffled."""
     source = run_path(str(ROOT / "tests" / "real_tables.py"))
     for name in source["table_names"]()[first::STEP]:
-        if name in DEVELOPMENT or (table := source["read_table"](name)) is None:
+        if name in DEVELOPMENT.split() or (table := source["read_table"](name)) is None:
             continue
         X, y = table
         sized = 100 <= len(y) <= 5000 and 4 <= X.shape[1] <= 100 and len(np.unique(y)) >= 20
