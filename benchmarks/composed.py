@@ -32,6 +32,7 @@ ESTIMATORS = (
     *("lasso", "elastic net", "group lasso", "sparse group lasso", "overlapping group lasso"),
     *("L1 and maximum", "SLOPE", "total variation", "fused lasso", "trend filter", "lava"),
 )
+ROBUST_LIMIT = 60.0  # seconds for a signal's path under Huber's loss
 LOOP_LAMS = 4  # how many of the 100 lams the cvxpy loop solves
 CATALOGUE_LIMIT = 10.0  # seconds for one of our paths
 
@@ -62,13 +63,15 @@ def signals(bench: Bench) -> None:
 def trends(bench: Bench) -> None:
     """Third differences beside glmgen, and signals with Huber's loss, which has no peer."""
     _beside(bench, "diff3", LENGTHS, _differences(3), "glmgen", partial(_glmgen, 3), order=3, mean=3, each=3)
-    orders = {f"huber-diff{order} {n}": order for order in (1, 2, 3) for n in LENGTHS}
+    losses = {"huber": pz.Huber(scale=1.0), "fitted-huber": pz.Huber()}
+    cases = {f"{name}-diff{k} {n}": (losses[name], k) for name in losses for k in (1, 2, 3) for n in LENGTHS}
 
     def robust(case: str) -> list[Side]:
-        model = _differences(orders[case], loss=pz.Huber(scale=1.0))
-        return [Comparison(bench, case.split()[1], model, order=orders[case]).ours()]
+        loss, order = cases[case]
+        model = _differences(order, loss=loss)
+        return [Comparison(bench, case.split()[1], model, ROBUST_LIMIT, order).ours()]
 
-    bench.table("Signals with Huber's loss", list(orders), robust)
+    bench.table("Signals with Huber's loss", list(cases), robust)
 
 
 def catalogue(bench: Bench) -> None:
