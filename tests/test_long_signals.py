@@ -169,6 +169,23 @@ def test_a_polynomial_is_its_own_fit(name, order):
     assert_allclose(problem.path([1e30, 1.0, 0.0]).coefs, [y] * 3, rtol=1e-15)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_awkward_signals_are_certified_along_their_paths(seed):
+    rng, t = np.random.default_rng(seed), np.linspace(0, 1, 120)
+    shapes = (
+        rng.poisson(0.5, 120),
+        np.abs(t - 0.4),
+        (-1) ** np.arange(120),
+        t + 1e7 * (rng.random(120) < 0.03),
+    )
+    y, unit = shapes[seed % 4] + rng.choice([0, 1e4]), rng.choice([1e-12, 1, 1e9])
+    loss = [pz.L2(), pz.Huber(scale=unit), pz.Huber(), pz.Quantile(0.2), pz.L2(scale="fit")][seed % 5]
+    w = [np.exp(4 * rng.normal(size=120)), 1.0 * (rng.random(120) < 0.7)][rng.integers(2)]
+    problem = pz.Problem(None, unit * y, loss, pz.L1().diff(1 + seed % 3), sample_weight=w)
+    path = problem.path(problem.lam_max * np.geomspace(1, 1e-8, 6))
+    assert path.gaps.max() <= 1e-8 and (np.diff(path.objectives) <= 1e-8 * path.objectives[1:]).all()
+
+
 def test_lam_max_is_the_least_under_ties():
     problem = pz.Problem(None, [0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0], pz.L1(), pz.L1().diff())
     assert problem.lam_max == pytest.approx(1.5, rel=1e-10)  # two jumps of 1 save three residuals of 1

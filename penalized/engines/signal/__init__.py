@@ -23,6 +23,8 @@ quietly = np.errstate(all="ignore")  # infinities stand for kinks and for missin
 
 
 class SignalEngine(Engine):
+    """See `penalized.engines.Engine`. Each lam starts from the last, or else from the null fit."""
+
     def __init__(self, chain: Chain, tol: float) -> None:
         self.chain, self.tol = chain, tol
         self.last: Point | None = None
@@ -69,6 +71,7 @@ class SignalEngine(Engine):
             return self._exact(self.chain.y)
         top, null = self._null
         if lam >= top * (1 - NUDGE):
+            self.last = None
             return null
         fit = self._minimise(lam, self.last or null.point)
         if self._has_ties and null.loss <= (fit.loss + lam * fit.penalty) * (1 + NUDGE):
@@ -77,11 +80,10 @@ class SignalEngine(Engine):
         return fit
 
     def _minimise(self, lam: float, start: Point) -> Solution:
-        """The first solution that is certified, or else the best."""
+        """The first solution that is certified, or else the best. An infinite lam gives the null fit."""
         chain, found = self.chain, []
-        for point in itertools.chain(
-            active_set(chain, lam, start, self.tol), interior_point(chain, lam, start)
-        ):
+        methods = active_set(chain, lam, start, self.tol), interior_point(chain, lam, start)
+        for point in itertools.chain(*methods):
             found.append(certify(chain, lam if lam < np.inf else self._top(point), point, self.tol))
             if found[-1].gap <= self.tol:
                 break
@@ -102,6 +104,7 @@ class SignalEngine(Engine):
         return self._top(null.point), null
 
     def _top(self, point: Point) -> float:
+        """The least lam whose bounds hold the point's forces."""
         costs = self.chain.costs
         return float(np.max(np.abs(point.forces[self.chain.n :]) / costs, where=costs > 0, initial=0.0))
 

@@ -15,59 +15,84 @@ from scipy.ndimage import minimum_filter1d
 
 from ...compiled.compile import kernel
 from .chain import Chain, Point
-from .settings import DAMPING, GROWTH, LEAST_DAMPING, LIMP, MARGIN, NEIGHBOURS, RUNAWAY, SETTLED, SOLVES
+from .settings import (
+    DAMPING,
+    GROWTH,
+    LEAST_DAMPING,
+    LIMP,
+    MARGIN,
+    NEIGHBOURS,
+    PATIENCE,
+    RISE,
+    ROUNDS,
+    SETTLED,
+)
 
 
 def active_set(chain: Chain, lam: float, point: Point, tol: float) -> Iterator[Point]:
     """The solution, if the steps reach it from this point."""
-    n, bounds = chain.n, np.where(chain.costs > 0, lam * chain.costs, 0.0)
-    knots = np.flatnonzero((point.x[n:] != 0) | (bounds == 0))
-    pulls, sizes, error = np.zeros(len(bounds)), np.abs(point.x[n:]), np.inf
-    pulls[knots] = np.copysign(bounds[knots], point.x[n + knots])
-    furthest = np.where(chain.weights > 0, RUNAWAY * np.ptp(chain.y), np.inf)
-    for _ in range(SOLVES if point.sigma * chain.give else 0):
-        point = _step(chain, point, n + knots, pulls[knots], min(max(DAMPING * error**2, LEAST_DAMPING), 1.0))
-        if not (np.abs(point.x[:n]) <= furthest).all():
+    n, bounds, error = chain.n, np.where(chain.costs > 0, lam * chain.costs, 0.0), np.inf
+    pulls = np.where(point.x[n:] != 0, np.copysign(bounds, point.x[n:]), 0.0)
+    least, patience = np.inf, PATIENCE
+    for _ in range(ROUNDS if point.sigma * chain.give else 0):
+        stiffness, targets, outliers = _model(chain, point, np.clip(DAMPING * error**2, LEAST_DAMPING, 1.0))
+        knots = np.flatnonzero((pulls != 0) | (bounds == 0))
+        stiffness[n + knots], targets[n + knots] = LIMP, (point.forces[n + knots] - pulls[knots]) / LIMP
+        sizes = np.maximum(point.x[n + knots] * np.sign(pulls[knots]), 0.0)
+        while True:
+            move, pull = chain.springs.solve(stiffness, targets)
+            going, sizes = _cut_short(sizes, (point.x[n + knots] + move[n + knots]) * np.sign(pulls[knots]))
+            if not going.any():
+                break
+            gone, knots, sizes = knots[going], knots[~going], sizes[~going]
+            stiffness[n + gone], targets[n + gone], pulls[gone] = np.inf, -point.x[n + gone], 0.0
+        point = Point(point.x + move, point.forces + pull, point.sigma)
+        if chain.budget:
+            point = _rescaled(chain, point, stiffness, outliers)
+        error, objective = _error(chain, point), chain.objective(point.x, point.sigma, lam)
+        least, patience = min(least, objective), patience - (not objective <= least * RISE)
+        if not patience:
             return
-        error, before, after = _error(chain, point), sizes[knots], point.x[n + knots] * np.sign(pulls[knots])
-        if (wrong := after < 0).any():
-            reaches = np.where(wrong, before / (before - after), 1.0)
-            lengths = minimum_filter1d(reaches, 2 * NEIGHBOURS + 1)
-            sizes[knots] = np.maximum(before + lengths * (after - before), 0.0)
-            going = wrong & (reaches == lengths)
-            pulls[knots[going]], sizes[knots[going]], knots = 0.0, 0.0, knots[~going]
-            continue
-        sizes[knots] = after
-        if _add_peaks(point.forces[n:], bounds, 1 + MARGIN * tol, pulls):
-            knots = np.flatnonzero((pulls != 0) | (bounds == 0))
-        elif not error > SETTLED:
+        if not (_add_peaks(point.forces[n:], bounds, 1 + MARGIN * tol, pulls) or error > SETTLED):
             yield point
             return
 
 
-def _step(chain: Chain, point: Point, knots: np.ndarray, pulls: np.ndarray, damping: float) -> Point:
-    """Newton's step. An outlier has no curvature, and is given this share of its secant's."""
+def _model(chain: Chain, point: Point, damping: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The stiffness and targets of a move with no knots, and the outliers.
+
+    An outlier has no curvature, and is given the share ``damping`` of its secant's.
+    """
     n, (x, forces, sigma) = chain.n, point
-    r, slopes = x[:n], chain.slopes(x[:n], sigma)
-    stiffness, targets = np.full(len(x), np.inf), -x
-    stiffness[:n], stiffness[knots] = chain.weights / (sigma * chain.give) + LIMP, LIMP
+    stiffness, targets, slopes = np.full(len(x), np.inf), -x, chain.slopes(x[:n], sigma)
     outliers = np.flatnonzero((slopes == chain.low) | (slopes == chain.high))
-    stiffness[outliers] = damping * chain.weights[outliers] * slopes[outliers] / r[outliers] + LIMP
-    targets[:n], targets[knots] = (
-        (forces[:n] - chain.weights * slopes) / stiffness[:n],
-        (forces[knots] - pulls) / LIMP,
-    )
-    move, pull = chain.springs.solve(stiffness, targets)
-    if not chain.budget:
-        return Point(x + move, forces + pull, sigma)
-    # The fit is that of least squares, whose forces fall as 1 / sigma, plus sigma times a move by the pulls.
-    targets[:n] = -r
-    targets[outliers] = targets[knots] = 0.0
-    plain, fading = chain.springs.solve(stiffness, targets)
-    u, lasting = fading[:n], forces + pull - fading
+    stiffness[:n] = chain.weights / (sigma * chain.give) + LIMP
+    stiffness[outliers] = damping * chain.weights[outliers] * slopes[outliers] / x[outliers] + LIMP
+    targets[:n] = (forces[:n] - chain.weights * slopes) / stiffness[:n]
+    return stiffness, targets, outliers
+
+
+def _cut_short(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Move the sizes of the knots until the first among neighbours is 0. Returns which those are, and all."""
+    wrong = after < 0
+    reaches = np.where(wrong, before / (before - after), 1.0)
+    lengths = minimum_filter1d(reaches, 2 * NEIGHBOURS + 1)
+    return wrong & (reaches == lengths), np.maximum(before + lengths * (after - before), 0.0)
+
+
+def _rescaled(chain: Chain, point: Point, stiffness: np.ndarray, outliers: np.ndarray) -> Point:
+    """The point on the same pieces whose forces spend sigma's budget.
+
+    It is a least-squares fit, whose forces fall as 1 / sigma, plus sigma times a move by the constant pulls.
+    """
+    n, (x, forces, sigma) = chain.n, point
+    targets = np.append(-x[:n], 0 * chain.costs)
+    targets[outliers] = 0.0
+    back, fading = chain.springs.solve(stiffness, targets)
+    u, lasting = fading[:n], forces - fading
     left = 2 * chain.budget - chain.gives @ (lasting[:n] * (lasting[:n] + 2 * u))
     ratio = np.clip(np.sqrt(chain.gives @ u**2 / max(left, 0.0)), 1 / GROWTH, GROWTH)
-    return Point(x + plain + ratio * (move - plain), lasting + fading / ratio, sigma * ratio)
+    return Point(x + (1 - ratio) * back, lasting + fading / ratio, sigma * ratio)
 
 
 def _error(chain: Chain, point: Point) -> float:

@@ -45,10 +45,10 @@ def certify(chain: Chain, lam: float, point: Point, tol: float) -> Solution:
 
 def _gap(chain: Chain, lam: float, r: np.ndarray, z: np.ndarray, sigma: float, forces: np.ndarray) -> float:
     """The objective less the dual value, as a share of the objective."""
+    objective = chain.objective(np.append(r, z), sigma, lam)
     r, (u, v) = chain.pulled_in(r, sigma), np.split(forces, [chain.n])
-    objective = chain.loss(r, sigma) + lam * (chain.costs @ np.abs(z))
     value = u @ r + v @ z - (0.0 if chain.budget else chain.gives @ u**2 / 2)  # u @ y, without cancellation
-    gap = max(objective - value, 0.0) / objective
+    gap = abs(objective - value) / objective  # a negative one would show that the pairs have too few digits
     return float(gap) if gap < np.inf else np.inf
 
 

@@ -89,6 +89,11 @@ class Chain:
         f = self.slopes(r, sigma)
         return float(self.weights @ (f * (r - sigma * self.give / 2 * f))) + self.budget * sigma
 
+    def objective(self, x: np.ndarray, sigma: float, lam: float) -> float:
+        """With outliers pulled in. An infinite lam must have no knots."""
+        penalty = self.costs @ np.abs(x[self.n :])
+        return self.loss(self.pulled_in(x[: self.n], sigma), sigma) + (lam * penalty if lam < np.inf else 0.0)
+
     def pulled_in(self, r: np.ndarray, sigma: float) -> np.ndarray:
         """The residuals of a y whose outliers are nearer, and which has the same fit."""
         low, high = (sigma * self.give * f if np.isfinite(f) else f for f in (self.low, self.high))

@@ -20,7 +20,7 @@ def interior_point(chain: Chain, lam: float, start: Point) -> Iterator[Point]:
     for _ in range(INTERIOR_STEPS):
         parts, slacks = path.parts, path.slacks
         path.advance()
-        share = path.parts @ path.slacks / path.objective()
+        share = path.parts @ path.slacks / chain.objective(path.x, path.sigma, lam)
         if not share > CLOSE:
             yield path.point(path.parts / parts, path.slacks / slacks)
         if not share > CLOSEST:
@@ -35,19 +35,16 @@ class CentralPath:
         self.x, self.forces, self.gives = start.x, 0 * start.x, np.append(chain.gives, 0 * chain.costs)
         self.idle = self.bounds[1] == 0
         self.boxed = np.flatnonzero(~self.idle & (self.bounds[1] < np.inf))
-        self.count, self.lam = 2 * len(self.boxed), lam if lam < np.inf else 0.0
+        self.count = 2 * len(self.boxed)
         x, sizes = self.x[self.boxed], np.abs(self.x[: chain.n])
+        # The parts start as those of x, raised until their products add up to more than the objective.
         self.parts = np.append(np.maximum([-x, x], 0.0), [start.sigma or sizes.mean()] * (chain.budget > 0))
         self.slacks = np.append(np.abs(self.bounds[:, self.boxed]), [chain.budget] * (chain.budget > 0))
-        self.parts += self.objective() / (len(self.parts) * self.slacks)
+        self.parts += chain.objective(self.x, self.sigma, lam) / (len(self.parts) * self.slacks)
 
     @property
     def sigma(self) -> float:
         return self.parts[-1] if self.chain.budget else 1.0
-
-    def objective(self) -> float:
-        chain, (r, z) = self.chain, np.split(self.x, [self.chain.n])
-        return chain.loss(chain.pulled_in(r, self.sigma), self.sigma) + self.lam * (chain.costs @ np.abs(z))
 
     def advance(self) -> None:
         """A step towards products of 0 shows how far they can fall, and what the linear model misses."""
@@ -55,9 +52,9 @@ class CentralPath:
         compliance = self.sigma * self.gives
         compliance[self.boxed] += self._by_bound(parts / slacks).sum(axis=0)
         stiffness = np.where(self.idle, LIMP, 1 / compliance)
-        swelling = (
-            self.chain.springs.solve(stiffness, self.gives * self.forces) if self.chain.budget else None
-        )
+        swelling = None
+        if self.chain.budget:
+            swelling = self.chain.springs.solve(stiffness, self.gives * self.forces)
         *_, d_parts, d_slacks, length = self._direction(stiffness, swelling, 0 * parts)
         length = min(length, 1.0)
         fall = (parts + length * d_parts) @ (slacks + length * d_slacks) / (parts @ slacks)
@@ -82,9 +79,8 @@ class CentralPath:
         d_budget = []
         if swelling:
             unspent, ratio = self.chain.budget - bent @ self.forces / 2 - slacks[-1], parts[-1] / slacks[-1]
-            rise = (aims[-1] - parts[-1] - ratio * (unspent - bent @ pull)) / (
-                1 - ratio * (bent @ swelling[1])
-            )
+            rise = aims[-1] - parts[-1] - ratio * (unspent - bent @ pull)
+            rise /= 1 - ratio * (bent @ swelling[1])
             move, pull = move + rise * swelling[0], pull + rise * swelling[1]
             d_budget = [unspent - bent @ pull]
         boxed = pull[self.boxed]

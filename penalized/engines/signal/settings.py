@@ -11,12 +11,12 @@ REFINEMENTS = 4  # of the pairs of floats; one is enough unless the order is hig
 NUDGE = 1e-12  # a relative change that is just clear of rounding
 
 # The active set
-SOLVES = 120  # about four times the usual number, and as costly as the interior-point method
+ROUNDS = 50  # about four times the usual number, and as costly as the interior-point method
 NEIGHBOURS = 2  # knots on either side that share a step length; with fewer the steps cycle
 MARGIN = 0.01  # the share of the tolerance by which a force may pass its bound and make no knot
 SETTLED = 1e-9  # the error in the loss's forces, beside the largest, at which its pieces are taken as found
 DAMPING, LEAST_DAMPING = 0.1, 1e-12  # an outlier's stiffness, as a share of its secant's: see `active_set`
-RUNAWAY = 10.0  # a residual this many times the range of y shows a piece that holds only outliers
+PATIENCE, RISE = 3, 1.001  # so many rounds so far above the least objective show a piece of outliers alone
 GROWTH = 4.0  # the most that one step multiplies or divides sigma by
 
 # The interior-point method
