@@ -40,9 +40,15 @@ def has_dragged(view: View, judge: Judge, loss: Atom, rows: np.ndarray, gone: np
     staying[rows] = staying[gone] = False
     without = view.summarise(np.flatnonzero(staying))
     with_them = Sample(*map(np.concatenate, zip(without, view.summarise(rows), strict=True)))
-    share = LAM_SHARE if is_wide(view.sample) else TALL_SHARE
-    bulk = judge.bulk
-    part = judge.sample.take(bulk.rows)
-    move = part.X @ (lasso(with_them, loss, share).coef - lasso(without, loss, share).coef)
-    variance = np.average((move - np.average(move, weights=part.mass)) ** 2, weights=part.mass)
-    return bool(variance > LEAST_DRAG * bulk.sd**2 * (len(bulk.fit.columns) + 1) / without.mass.sum())
+    part = judge.sample.take(judge.bulk.rows)
+
+    def drags(columns: np.ndarray, count: int) -> bool:
+        both = [sample._replace(X=sample.X[:, columns]) for sample in (with_them, without)]
+        share = LAM_SHARE if is_wide(both[1]) else TALL_SHARE
+        move = part.X[:, columns] @ np.subtract(*(lasso(sample, loss, share).coef for sample in both))
+        variance = np.average((move - np.average(move, weights=part.mass)) ** 2, weights=part.mass)
+        return bool(variance > LEAST_DRAG * judge.bulk.sd**2 * (count + 1) / without.mass.sum())
+
+    # A sparse fit has less noise than a full one, so a drag that the one hides may matter to the other.
+    few, every = judge.core.fit.columns, np.arange(part.X.shape[1])
+    return (len(few) > 0 and drags(few, len(few))) or drags(every, len(judge.bulk.fit.columns))
