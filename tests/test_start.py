@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import penalized as pz
-from penalized.engines.composite import systems
+from penalized.terms.fused import Fused
 
 MODELS = {
     "lasso": dict(loss=pz.L2(), penalty=pz.L1()),
@@ -40,8 +40,8 @@ def test_the_result_does_not_depend_on_the_start(name, shape):
 
 def test_a_near_start_saves_steps(monkeypatch):
     problem = pz.Problem(*table(60, 30), pz.Huber(), pz.L1() + pz.L1().diff())
-    near, steps, step = problem.solve(5.05), [], systems.System.newton_step
-    monkeypatch.setattr(systems.System, "newton_step", lambda *given: steps.append(1) or step(*given))
+    near, steps, step = problem.solve(5.05), [], Fused.prox
+    monkeypatch.setattr(Fused, "prox", lambda *given: steps.append(1) or step(*given))
     problem.solve(5.0)
     cold = len(steps)
     problem.solve(5.0, start=near)

@@ -51,6 +51,10 @@ class Function:
         """The function at z; infinite outside its domain."""
         raise NotImplementedError
 
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        """`value` at each row."""
+        return np.array([self.value(z) for z in rows])
+
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
         """Split ``a`` into ``z + step * v``, with v a subgradient at z, and write the face there.
 

@@ -95,6 +95,12 @@ class Table(Rewritable):
         cost = self.scale_cost if self.fitted else 0.0
         return float(self.weights @ (scale * (cost + constant) + z * (slope + curvature * (z / scale) / 2)))
 
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        if self.fitted:
+            return super().values(rows)
+        constant, slope, curvature = self.coefficients(self.pieces(rows))
+        return (constant + rows * (slope + curvature * rows / 2)) @ self.weights
+
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
         from .segments.face import prox_with_face
 

@@ -12,6 +12,7 @@ from ...model import Model
 from .. import Points
 from ..refusals import infeasible, unbounded
 from .certificate import Solution
+from .descent import Descent
 from .feasible import is_feasible
 from .limit import find_limit, penalty_terms
 from .program import Program
@@ -32,6 +33,7 @@ class CompositeEngine:
         if not is_feasible(self.program):
             raise infeasible()
         self.sweeper, self.solved = Sweeper(self.program, tol), False
+        self.descent = None if model.penalty.fitted else Descent.of(self.sweeper)
 
     def lam_max(self) -> float | None:
         if self._limit is None:
@@ -47,18 +49,48 @@ class CompositeEngine:
     @quietly
     def start_from(self, lam: float, theta: np.ndarray) -> None:
         self.sweeper.start_from(lam, theta)
+        if self.descent:
+            self.descent.follow(*self.sweeper.history[-1])
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
-        data, penalty = self.model.data, self.model.penalty
-        for lam in lams.tolist():
-            fit, self.solved = self._solve(lam), True
-            sigma, tau = self._scale(fit, LOSS), self._scale(fit, PENALTY)
-            if lam == 0 and penalty.fitted:
-                tau = penalty.best_scale(fit.theta[: data.p])
-            numbers = np.array([[lam], [sigma], [tau], [fit.loss + lam * fit.penalty], [fit.gap]])
-            yield Points(numbers[0], fit.theta[None, : len(data.norms)], *numbers[1:])
+        """By the descent where it serves. Each time that it fails, it rests for twice as many lams."""
+        rest, pause = 1, 0
+        while len(lams):
+            points = None
+            if self.descent and not pause and not self._is_known_null(lams[0]):
+                points = self._descend(self.descent, lams)
+                rest, pause = (rest, 0) if points else (2 * rest, rest)
+            if points is None:
+                points, pause = self._one(float(lams[0])), max(pause - 1, 0)
+            lams, self.solved = lams[len(points.lams) :], True
+            yield points
 
     @quietly
+    def _descend(self, descent: Descent, lams: np.ndarray) -> Points | None:
+        if (batch := descent.advance(lams)) is None:
+            return None
+        sigmas = batch.scales[:, np.argmax([term.function.fitted for term in self.program.roles[LOSS]])]
+        thetas = batch.thetas[:, : len(self.model.data.norms)]
+        return Points(batch.lams, thetas, sigmas, np.ones(len(thetas)), batch.objectives, batch.gaps)
+
+    @quietly
+    def _one(self, lam: float) -> Points:
+        data, penalty = self.model.data, self.model.penalty
+        if self.descent:
+            self.descent.hand_over()
+        fit = self._solve(lam)
+        if self.descent and fit.gap <= self.sweeper.tol:
+            self.descent.follow(lam, fit.point)
+        sigma, tau = self._scale(fit, LOSS), self._scale(fit, PENALTY)
+        if lam == 0 and penalty.fitted:
+            tau = penalty.best_scale(fit.theta[: data.p])
+        numbers = np.array([[lam], [sigma], [tau], [fit.loss + lam * fit.penalty], [fit.gap]])
+        return Points(numbers[0], fit.theta[None, : len(data.norms)], *numbers[1:])
+
+    def _is_known_null(self, lam: float) -> bool:
+        limit = vars(self).get("_limit")
+        return bool(limit and lam >= limit[0] * (1 - NUDGE))
+
     def _solve(self, lam: float) -> Solution:
         try:
             if lam > 0 and self._may_be_null(lam) and self._limit is not None:

@@ -18,8 +18,8 @@ from .springs import Springs
 class ByColumns:
     """On tall data it keeps each band's Gram matrix, and updates it by the rows whose stiffness changes."""
 
-    def __init__(self, matrix: Matrix, column_give: np.ndarray) -> None:
-        self.matrix, self.column_give = matrix, column_give
+    def __init__(self, matrix: Matrix, column_give: np.ndarray, lag: float = JITTER) -> None:
+        self.matrix, self.column_give, self.lag = matrix, column_give, lag
         self.tall = matrix.width <= min(matrix.bands[0].matrix.shape[0] * 2, KEPT_GRAM)
         self.grams: dict[int, Gram] = {}
 
@@ -30,7 +30,7 @@ class ByColumns:
             apart, border = apart[border.any(axis=1)], border[border.any(axis=1)]
         soft = rows.softened(rigid * steps)
         soft.stiffness[apart] = 0.0
-        hessian, sizes = self._hessian(soft, basis, steps)
+        hessian, sizes = self.hessian(soft, basis, steps)
         rhs = -basis.transposed_times(errors.columns + matrix.transposed_times(soft.force(errors.rows)))
         if border is None or not apart.size:
             y, pulls = solve_semidefinite(hessian, sizes, rhs), np.empty(0)
@@ -49,7 +49,7 @@ class ByColumns:
                 parts.append(band.sign * basis.image(as_array(band.matrix[own - band.rows.start])))
         return np.vstack(parts)
 
-    def _hessian(self, rows: Springs, basis: Basis, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def hessian(self, rows: Springs, basis: Basis, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Its lower triangle, and its diagonal before the slides of the rows are minimised out."""
         hessian = square(basis.width)
         for k, band in enumerate(self.matrix.bands):
@@ -57,7 +57,7 @@ class ByColumns:
                 add_gram(hessian, basis.image(band.matrix), rows.stiffness[band.rows])
                 continue
             if k not in self.grams:
-                self.grams[k] = Gram(band.block, band.matrix.shape, self.column_give)
+                self.grams[k] = Gram(band.block, band.matrix.shape, self.column_give, self.lag)
             multiple, gram = self.grams[k].at(rows.stiffness[band.rows])
             add_projected(basis, multiple, gram, np.zeros((basis.width - basis.free, len(gram))), hessian)
         diagonal = hessian.reshape(-1)[:: basis.width + 1]

@@ -8,7 +8,7 @@ value. So any balanced pairs are a witness, and the gap is the height of the ter
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,8 @@ def certify(conditions: Conditions, snap: Snap, point: Point, tol: float) -> Sol
     for witness in _witnesses(conditions, point, tol):
         values, excess = _heights(conditions, witness, arguments, noise)
         imbalance = (np.abs(witness.imbalance) * program.column_unit).max()
-        gap = excess / _objective(conditions, point, values, size) if excess else 0.0
+        loss, penalty, _ = values * conditions.prices
+        gap = excess / (pulled_in(program, loss, *point.rows[:2], size) + abs(penalty)) if excess else 0.0
         if not (imbalance <= ALLOWANCE * (witness.force - conditions.slack) and gap < np.inf):
             gap = np.inf
         found.append(Solution(point, theta, values[LOSS], values[PENALTY], float(gap)))
@@ -59,16 +60,14 @@ def _rounding(program: Program, point: Point, theta: np.ndarray, size: float) ->
     return Sides(rows, NOISE * size * program.column_unit)
 
 
-def _objective(conditions: Conditions, point: Point, values: np.ndarray, size: float) -> float:
-    """What a gap is divided by: the objective with outliers pulled in along their tangents.
+def pulled_in(program: Program, loss: Any, z: np.ndarray, v: np.ndarray, size: Any) -> Any:
+    """What stands for the loss in a gap's divisor: outliers are pulled in along their tangents.
 
     Under a curved loss the tangents overshoot. The work of the forces, v'z, then gives the right size.
     """
-    program, (z, v) = conditions.program, point.rows[:2]
     z, reach = z * program.in_loss, program.reach + size * program.leverage
     near = np.minimum(np.maximum(z, -reach), reach)
-    loss = max(abs(conditions.prices[LOSS] * values[LOSS] - v @ (z - near)), abs(v @ near) / 2)
-    return loss + abs(conditions.prices[PENALTY] * values[PENALTY])
+    return np.maximum(np.abs(loss - np.vecdot(v, z - near)), np.abs(np.vecdot(v, near)) / 2)
 
 
 def _heights(

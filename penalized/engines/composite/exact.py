@@ -33,13 +33,18 @@ class Snap:
     def __call__(self, point: Point, size: float) -> np.ndarray:
         """Theta, changed by no more than the point's own error, for a fit of this size."""
         share = min(max(point.error, NOISE / self.program.width**0.5), ACCURATE)
-        dust = np.abs(point.theta) <= share * size * self.program.column_unit
-        theta = np.where(self.holdable & dust, 0.0, point.theta)
-        if self.rows.size:
-            theta = self._follow_rows(point, theta)
+        theta = self.swept(point.theta, share * size)
+        return self.clipped(self._follow_rows(point, theta) if self.rows.size else theta)
+
+    def swept(self, thetas: np.ndarray, dust: np.ndarray | float) -> np.ndarray:
+        """Without the entries that a kink could hold, and that change the fit by no more than ``dust``."""
+        return np.where(self.holdable & (np.abs(thetas) <= dust * self.program.column_unit), 0.0, thetas)
+
+    def clipped(self, thetas: np.ndarray) -> np.ndarray:
+        """Within the bounds, in place."""
         lower, upper = self.program.box
-        theta[: len(lower)] = np.clip(theta[: len(lower)], lower, upper)
-        return theta
+        thetas[..., : len(lower)] = np.clip(thetas[..., : len(lower)], lower, upper)
+        return thetas
 
     def _follow_rows(self, point: Point, theta: np.ndarray) -> np.ndarray:
         """Theta, with what the rows that lie on kinks say of it."""

@@ -97,6 +97,23 @@ class Matrix:
             out[: band.matrix.shape[1]] += band.transposed_times(v)
         return out
 
+    def each_times(self, xs: np.ndarray) -> np.ndarray:
+        """`times` for each row. It skips the columns that none of them uses, if those are most."""
+        images = []
+        for matrix, sign, *_ in self.bands:
+            own = xs[:, : matrix.shape[1]]
+            if 2 * len(used := np.flatnonzero(own.any(axis=0))) < matrix.shape[1]:
+                own, matrix = own.take(used, 1), kernels.take_columns(matrix, used)
+            images.append(kernels.products(sign * own, matrix, transposed=True))
+        return np.hstack(images)
+
+    def each_transposed_times(self, vs: np.ndarray) -> np.ndarray:
+        """`transposed_times` for each row."""
+        out = np.zeros((len(vs), self.width))
+        for matrix, sign, rows, *_ in self.bands:
+            out[:, : matrix.shape[1]] += kernels.products(sign * vs[:, rows], matrix)
+        return out
+
     def squared_times(self, x: np.ndarray) -> np.ndarray:
         """``K**2 @ x``."""
         return np.concatenate([band.squared_times(x) for band in self.bands])

@@ -28,6 +28,30 @@ PATIENCE = 2  # such steps that are allowed from a warm start; after a round it 
 BALANCE = 0.5  # of steps: the size of `step * v` beside that of z
 SLACK = 1e-9  # forces under this share of the usual count as 0, as they are in an exact fit
 
+# The descent, for smooth coupled terms
+MOST_EQUALITIES = 20  # each costs a solve with the factor at every step
+LAG = 0.1  # a row whose stiffness has changed by less than this share stays as it is in the Hessian
+WIDEST = 5  # in multiples of the rows: on more columns than this, a Gram matrix costs more than it saves
+SPAN = 0.7  # the working set is chosen for lams down to this share of the last one solved
+LADDER = tuple(2.0**k for k in range(-4, 16))  # multiples of the usual lam, to look for the top
+MARGIN = 0.97  # like EARLY, but it need only cover the error in the trend of the forces
+BATCH_SIZE = 200_000  # numbers in each array of a batch of lams, which the cache then holds
+GOAL = 3e-12  # the error from which a point is put to the certificate
+LONG_STEP = 1.5  # like BALANCE. Longer steps find the ties of a sorted penalty in fewer moves.
+BOLDEST = 5.0  # but a step lets the change in v move theta only this many times as far as Newton's move does
+SHORT_STEP = 0.2  # unless it is this short, beside the ratio of size to force where theta is 0
+READING_STEP = 1e-3  # like BALANCE, in a certificate: it moves a point within ALLOWANCE by less than NOISE
+TRIALS = 500  # points tried at one lam, before it is left to the general solver
+SHORTER, LONGER = 0.4, 3.0  # a step's length after a failure, and after a success
+SHORTEST = 0.03  # so short a step is taken anyway: a kink is in the way, and its face is needed
+IMBALANCE_SHARE = 1e-4  # of the merit: just enough to judge moves that change forces and not theta
+DAMPING = 2.0  # times the error, added to the Hessian's diagonal once a whole step has failed
+ROUGHEST = 1e-2  # conjugate gradients may leave this share of the square of the error
+FLOPS_AHEAD = 5.0  # how much faster a factorisation does arithmetic than a product with a vector
+PASSES = 50  # the rest of an iteration costs about as much as this many rows of a Gram matrix
+REUSES = 2  # solves that a factor is expected to serve
+FEW_ITERATIONS = 8  # of conjugate gradients: what a well-conditioned system takes, with no factor at all
+
 # The linear system
 RIGID = 1e-7  # a kink is a spring this many times less yielding than usual; a flat piece is its inverse
 JITTER = 1e-14  # of the diagonal, so that a singular system still factors
@@ -44,7 +68,7 @@ EASY_ROUND = 5  # a round of fewer steps cuts the smoothing by FASTER, and any o
 FASTER, SLOWER = 0.2, 0.5
 LOPSIDED = 1e-2  # the share of the error under which one of its two parts needs no help
 ROUND_STEPS = 60  # a round that needs more has envelopes that are too sharp for where it starts
-ROUNDING = 1e-15  # of an envelope's argument; its gradient magnifies that by 1 / smoothing
+ROUNDING = 1e-15  # of a sum, such as an envelope's argument, whose gradient magnifies that by 1 / smoothing
 SEARCH_WHOLE = 1e-4  # a whole step may end uphill by this share of the first slope, as Newton's last ones do
 SEARCH_AIM = 0.05  # a shorter one aims at this share, so that it surely stops before the minimum
 SEARCH_TRIALS = 40  # enough to halve a length down to rounding

@@ -30,12 +30,12 @@ class Sweeper:
     def conditions(self, prices: Prices) -> Conditions:
         return Conditions(self.program, prices, self.usual_forces)
 
-    def start_from(self, lam: float, theta: np.ndarray) -> None:
-        """Take these first entries of theta for the solution at lam."""
+    def start_from(self, lam: float, theta: np.ndarray, pulls: np.ndarray | float = 0.0) -> None:
+        """Take these first entries of theta for the solution at lam, and ``pulls`` for constraints'."""
         program, conditions = self.program, self.conditions((1.0, lam, 1.0))
         theta = np.append(theta, np.zeros(program.width - len(theta)))
         z = Sides(program.arguments(theta), theta)
-        pulls = program.coupled.prox(z.rows, VANISHING * program.row_step, only(LOSS)).v
+        pulls = pulls + program.coupled.prox(z.rows, VANISHING * program.row_step, (1.0, lam, 0.0)).v
         v = Sides(pulls, -program.matrix.transposed_times(pulls))
         steps = conditions.steps(program.size, conditions.force(v), pulls)
         self.history = [(lam, conditions.nearest(z, v, steps))]
@@ -72,9 +72,8 @@ class Sweeper:
     def _predict(self, conditions: Conditions, lam: float) -> Point:
         """The line through the last two solutions, at lam; or the last, if that is too far ahead."""
         (far, before), (near, last) = self.history[0], self.history[-1]
-        ahead = (lam - near) / (near - far) if near != far else 0.0
         z, v = last.z, last.v
-        if 0 < ahead < FURTHEST_AHEAD:
+        if ahead := strides_ahead(far, near, lam):
             z, v = (
                 new.times(1 + ahead).plus((-ahead, -ahead), old)
                 for old, new in ((before.z, z), (before.v, v))
@@ -82,6 +81,12 @@ class Sweeper:
         elif lam < near / LEAP:  # forces that held out against the old penalty would throw the fit far off
             v = Sides(np.where(self.program.in_loss, v.rows, lam / near * v.rows), lam / near * v.columns)
         return conditions.nearest(z, v, conditions.steps(last.size, conditions.force(v), v.rows))
+
+
+def strides_ahead(far: float, near: float, lam: float, unlimited: bool = False) -> float:
+    """How many strides from far to near lam lies ahead; 0 if the line through them is no guide there."""
+    ahead = (lam - near) / (near - far) if abs(near - far) > 0 else 0.0
+    return ahead if 0 < ahead < (np.inf if unlimited else FURTHEST_AHEAD) else 0.0
 
 
 def _plunges(conditions: Conditions, point: Point) -> bool:

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...terms.rewritable import SMOOTH
 from .points import Conditions, Point, Sides
 from .program import Program
 from .settings import ACCURATE, EARLY, FEWEST_COLUMNS, MOST_COLUMNS, NEARLY
 from .solver import iterates
-from .stack import LOSS, PENALTY
+from .stack import LOSS, Prices
 from .systems import System
 
 
@@ -20,37 +21,54 @@ class WorkingSet:
 
     def __init__(self, program: Program) -> None:
         self.whole, self.chosen = program, np.zeros(program.width, bool)
-        wide = program.width > max(FEWEST_COLUMNS, 2 * program.matrix.height)
-        self.pays = wide and not program.forced_size  # or the set alone might not meet the constraints
+        self.stale = True  # whether `part` has yet to be made for the chosen columns
+        parts = [
+            part for part in program.coupled.parts if part.role == LOSS or part.function.precedence != SMOOTH
+        ]
+        self.height = sum(len(part.entries) for part in parts)  # a ridge's rows cost next to nothing
+        wide = program.width > max(FEWEST_COLUMNS, 2 * self.height)
+        self.pays = self.suits = wide and not program.forced_size  # or the set might miss the constraints
+
+    def prune(self, theta: np.ndarray) -> None:
+        """Keep only the columns that theta uses, if the others far outnumber them. `widen` must follow."""
+        if np.count_nonzero(self.chosen) > 2 * np.count_nonzero(theta) + self.height:
+            self.chosen, self.pays, self.stale = theta != 0, self.suits, True
 
     def improve(self, conditions: Conditions, point: Point) -> Point:
         """Solve on the set, and widen it for as long as the solution pulls other columns off 0."""
         solved = False
         while self.pays and point.error > ACCURATE:
             if point.theta[~self.chosen].any() or not self.chosen.any():
-                self._widen(conditions, point)
+                loss, lam, constraints = conditions.prices
+                self.widen(
+                    point.theta, point.columns.v, point.steps.columns, (loss, EARLY * lam, constraints)
+                )
             elif solved:
                 break
             if solved := self.pays:
                 point = self._solve(conditions, point)
         return point
 
-    def _widen(self, conditions: Conditions, point: Point) -> None:
-        """Take in the largest entries of a proximal gradient step at a somewhat smaller lam.
+    def widen(self, theta: np.ndarray, v: np.ndarray, steps: np.ndarray, prices: Prices) -> bool:
+        """Take in the largest entries of a proximal gradient step at these prices.
 
         Correlated columns all leave 0 in such a step, and most would come back, so only so many are taken.
+        Returns whether there were any.
         """
-        program, prices = self.whole, conditions.prices
-        a = point.theta + point.steps.columns * point.columns.v
-        early = program.direct.prox(a, point.steps.columns, (prices[LOSS], EARLY * prices[PENALTY], 1.0))
-        sizes = (np.abs(early.z) + np.abs(point.theta)) / program.column_unit * ~self.chosen
-        largest = np.argsort(-sizes)[: 1 + max(program.matrix.height, int(self.chosen.sum())) // 2]
+        program = self.whole
+        early = program.direct.prox(theta + steps * v, steps, prices)
+        sizes = (np.abs(early.z) + np.abs(theta)) / program.column_unit * ~self.chosen
+        if not (self.stale or sizes.any()):
+            return False
+        largest = np.argsort(-sizes)[: 1 + max(self.height, int(self.chosen.sum())) // 2]
         self.chosen[largest[sizes[largest] > 0]] = True
         self.chosen = program.direct.needed(self.chosen | ~program.held_at_zero)
+        self.stale = False
         self.pays = 0 < self.chosen.mean() <= MOST_COLUMNS
         if self.pays:
             self.part = program.restricted(self.chosen)
             self.system = System(self.part.matrix, self.part.column_give)
+        return True
 
     def _solve(self, conditions: Conditions, point: Point) -> Point:
         narrow = Conditions(self.part, conditions.prices, conditions.usual_forces)

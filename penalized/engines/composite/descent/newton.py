@@ -1,0 +1,99 @@
+"""Damped Newton steps on the normal map of a smooth function plus direct terms.
+
+The unknown is ``a = theta + steps * v``, which the proximal maps split. So a line search along a keeps every
+trial on the graphs, with exact zeros and ties, and can change many faces in one step.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ....terms import Function, Prox
+from ..program import Program
+from ..settings import (
+    DAMPING,
+    GOAL,
+    JITTER,
+    LONG_STEP,
+    LONGER,
+    ROUGHEST,
+    ROUNDING,
+    SHORT_STEP,
+    SHORTER,
+    SHORTEST,
+    TRIALS,
+)
+from .equalities import Equalities
+from .face import Face
+from .smooth import Curved
+from .step import BASE, DIRECTION, IMBALANCE, PRICED, THETA, A, V, aim, measure, newton
+from .system import MULTIPLIERS, System
+
+
+class Trial:
+    """A point on a ray. Each direct term writes its own stretch of it; the entries after them are free."""
+
+    def __init__(self, functions: list[Function], ray: np.ndarray) -> None:
+        self.rows, self.block = np.zeros((IMBALANCE + 1, ray.shape[1])), np.zeros(ray.shape[1], np.int64)
+        self.theta, self.imbalance, self.maps, start = self.rows[THETA], self.rows[IMBALANCE], [], 0
+        for function in functions:
+            own = slice(start, start := start + function.size)
+            out = Prox._make([*self.rows[:IMBALANCE, own], self.block[own], np.ones(1)])
+            self.maps.append((function.prox, ray[A, own], ray[PRICED, own], out))
+        self.free, self.free_a = self.theta[start:], ray[A, start:]
+
+    def split(self) -> None:
+        for prox, a, steps, out in self.maps:
+            prox(a, steps, out)
+        self.free[:] = self.free_a
+
+
+class Newton:
+    """Its vectors have the entries of theta in ``order``, in which each direct term's are together."""
+
+    def __init__(self, program: Program, kind: type[Curved]) -> None:
+        self.program, parts, width = program, program.direct.parts, program.width
+        held = np.concatenate([np.empty(0, np.int64), *(part.entries for part in parts)])
+        self.order = order = np.append(held, np.flatnonzero(np.bincount(held, minlength=width) == 0))
+        self.smooth, give = kind(program, order), program.column_give[order]
+        sizes = [*(part.function.size for part in parts), width - len(held)]
+        face = Face.empty(np.repeat(np.cumsum([0, *sizes[:-1]]), sizes), 1 / give)
+        self.system = System.on(face, Equalities.of(program), order)
+        self.equalities = self.system.equalities, self.system.targets, self.system.short[MULTIPLIERS]
+        self.ray = np.vstack([np.zeros((PRICED + 1, width)), program.column_step[order], give])
+        self.trials = [Trial([part.function for part in parts], self.ray) for _ in range(2)]
+
+    def solve(self, lam: float, state: np.ndarray, force: float) -> float:
+        """Solve in place from a guess at theta, v and the multipliers, end to end.
+
+        Returns the size of the loss's forces, of which ``force`` is a guess, or 0 if it gets nowhere.
+        """
+        smooth, ray, (point, trial), multipliers = self.smooth, self.ray, self.trials, self.equalities[-1]
+        width, size = self.program.width, self.program.size
+        theta, v, multipliers[:] = state[:width], state[width : 2 * width], state[2 * width :]
+        aim(ray, lam, LONG_STEP * size / force, theta, v, 1.0)
+        length, damping, usual = 0.0, 0.0, smooth.first_force / size
+        for _ in range(TRIALS):
+            trial.split()
+            its_force = smooth.gradient(lam, trial.theta, trial.imbalance)
+            imbalance, mismatch, better = measure(trial.rows, point.rows, ray, lam, *self.equalities)
+            if better or length < SHORTEST:
+                point, trial, length = trial, point, min(LONGER * length or 1.0, 1.0)
+                force, error, unrest = its_force, imbalance / its_force + mismatch / size, imbalance / size
+                if error <= GOAL + ROUNDING * width**0.5 * smooth.first_force / force:
+                    theta[:], v[:], state[2 * width :] = point.theta, lam * point.rows[V], multipliers
+                    return force
+                if not error < math.inf or (hessian := smooth.hessian()) is None:
+                    break
+            elif damping:
+                length *= SHORTER
+                ray[A] = ray[BASE] + length * ray[DIRECTION]
+                continue
+            else:
+                damping = DAMPING
+            accuracy = force * max(ROUGHEST * min(error, 1.0) * error, GOAL / 4)
+            steps, spring = (SHORT_STEP / usual, LONG_STEP * size / force), damping * unrest + JITTER * usual
+            newton(self.system, hessian, point.rows, point.block, ray, lam, spring, accuracy, steps, length)
+        return 0.0

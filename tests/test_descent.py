@@ -1,0 +1,97 @@
+"""The damped Newton descent: that it serves the models it is meant for, and that its certificate is real."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import sparse
+
+import penalized as pz
+from penalized.engines.composite import CompositeEngine
+from penalized.engines.composite.descent.certificate import certify
+
+
+def groups(p):
+    return pz.GroupL2(np.random.default_rng(1).permutation(p) // 4)
+
+
+def group_norms(coef):
+    labels = np.random.default_rng(1).permutation(coef.size) // 4
+    return cp.sum(cp.norm(cp.reshape(coef[np.argsort(labels)], (-1, 4), order="C"), axis=1))
+
+
+def balances(coef):
+    return [cp.sum(coef) == 0, cp.sum(coef[::3]) == 2 * cp.sum(coef[1:5])]
+
+
+# Our penalty, the same typed in cvxpy, and any constraints.
+MODELS = {
+    "group": (groups, group_norms, None),
+    "sparse group": (lambda p: groups(p) + pz.L1(), lambda b: group_norms(b) + cp.norm1(b), None),
+    "group ridge": (
+        lambda p: groups(p) + 0.02 * pz.L2(),
+        lambda b: group_norms(b) + 0.02 * cp.sum_squares(b),
+        None,
+    ),
+    "fused": (lambda p: pz.L1() + pz.L1().diff(), lambda b: cp.norm1(b) + cp.tv(b), None),
+    "maximum": (lambda p: pz.L1() + 3 * pz.Norm(np.inf), lambda b: cp.norm1(b) + 3 * cp.norm_inf(b), None),
+    "balanced": (lambda p: pz.L1(), cp.norm1, balances),
+}
+
+
+def table(n, p):
+    rng = np.random.default_rng(n)
+    X = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
+    return X, X[:, :5] @ [3, 2, -2, 1, -3] + rng.standard_t(3, n)
+
+
+@pytest.fixture
+def general_solves(monkeypatch):
+    """The lams that were left to the general solver."""
+    lams, one = [], CompositeEngine._one
+    monkeypatch.setattr(CompositeEngine, "_one", lambda engine, lam: lams.append(lam) or one(engine, lam))
+    return lams
+
+
+@pytest.mark.parametrize("shape", ["tall", "wide", "sparse", "robust"])
+@pytest.mark.parametrize("name", MODELS)
+def test_it_solves_whole_paths_as_cvxpy_does(name, shape, general_solves):
+    (penalty, typed, constraints), (n, p) = MODELS[name], (40, 400) if shape == "wide" else (600, 40)
+    X, y = table(n, p)
+    X = X * (X > 1) if shape == "sparse" else X
+    loss, cost = (pz.Huber(M=1.5), None) if shape == "robust" else (pz.L2(), cp.sum_squares)
+    given = sparse.csc_array(X) if shape == "sparse" else X
+    problem = pz.Problem(given, y, loss, penalty(p), constraints=constraints)
+    path = problem.path(problem.lam_max * np.geomspace(1, 0.01, 20))
+    assert len(general_solves) == (20 if (name, shape) == ("fused", "wide") else 0)
+    assert not path.coefs[0].any()
+    for fit in path[4], path[-1]:
+        coef, intercept, sigma = cp.Variable(p), cp.Variable(), cp.Variable(nonneg=True)
+        r = y - intercept - X @ coef
+        inside = cp.Variable(n)
+        huber = n * sigma + cp.quad_over_lin(inside, sigma) + 3 * cp.norm1(r - inside)
+        objective = cp.Minimize((cost(r) if cost else huber) + fit.lam * typed(coef))
+        least = cp.Problem(objective, constraints(coef) if constraints else []).solve("CLARABEL")
+        assert fit.objective == pytest.approx(least, rel=2e-7)
+        np.testing.assert_allclose(fit.coef, coef.value, atol=2e-3)
+        assert cost or fit.sigma == pytest.approx(sigma.value, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_its_certificate_refuses_what_is_not_the_solution(name):
+    (penalty, _, constraints), (X, y) = MODELS[name], table(200, 40)
+    problem = pz.Problem(X, y, pz.L2(), penalty(40), constraints=constraints)
+    engine, lams = CompositeEngine(problem.model, 1e-8), problem.lam_max * np.array([0.1, 0.05])
+    descent = engine.descent
+    with np.errstate(all="ignore"):
+        batch = descent.advance(lams)
+        multipliers = batch.states[:, 2 * batch.thetas.shape[1] :]
+
+        def gaps(lams, thetas):
+            return certify(
+                descent.smooth, descent.equalities, engine.sweeper.snap, lams, thetas, multipliers
+            ).gaps
+
+        assert (gaps(lams, batch.thetas) <= 1e-10).all()
+        assert not (gaps(lams * (1 + 1e-6), batch.thetas) <= 1e-8).any()
+        assert not (gaps(lams, batch.thetas * (1 + 1e-7)) <= 1e-8).any()
+        assert not (gaps(lams, batch.thetas + 1e-7 * (batch.thetas == 0) + 1e-9) <= 1e-8).any()
