@@ -238,3 +238,10 @@ def test_heavy_tailed_columns_with_many_small_effects_lose_nothing():
         rng = np.random.default_rng(seed)
         X = rng.standard_normal((100, 30)) / np.sqrt(rng.chisquare(3, (100, 1)) / 3)
         assert aside(X, X.sum(axis=1) / 3 + rng.standard_normal(100)) == []
+
+
+def test_a_group_too_large_to_be_a_fault_stays():
+    X, y = clean()
+    X[:56, :4] += 20
+    assert aside(X, y) == []
+    assert aside(X[16:], y[16:]) == list(range(40))

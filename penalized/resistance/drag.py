@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..atoms import Atom, Huber
@@ -17,21 +15,17 @@ TALL_SHARE = 1e-3  # of the universal lam: enough to settle collinear columns
 WILD = 1e3
 
 
-class Temper(NamedTuple):
-    """What matters here about a model's loss."""
+def stand_in(model: Model) -> Atom:
+    """A loss with a fitted scale that one wild y moves as much as it moves the model's.
 
-    stand_in: Atom  # a loss with a fitted scale that one wild y moves as much
-    symmetric: bool
-
-
-def temper_of(model: Model) -> Temper:
-    """Probe the loss with large residuals: in all rows, and a far larger one in a single row."""
+    The probes are large residuals in all rows, and a far larger one in a single row.
+    """
     data, value = model.data, model.lowered_loss.evaluator()
     everywhere, row = WILD * data.spread * (data.weight > 0), data.weight.argmax()
     single = np.where(np.arange(data.n) == row, WILD * everywhere, 0.0)
     up, down, wild_up, wild_down = (value(side * r, None) for r in (everywhere, single) for side in (1, -1))
     bounded = (wild_up + wild_down) / (WILD * data.weight[row]) < 2 * (up + down) / data.weight.sum()
-    return Temper(Huber() if bounded else ROOT_LOSS, bool(np.isclose(up, down, rtol=1e-6, atol=0.0)))
+    return Huber() if bounded else ROOT_LOSS
 
 
 def has_dragged(view: View, judge: Judge, loss: Atom, rows: np.ndarray, gone: np.ndarray) -> bool:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from ..data import Data, weighted_median
+from ..diagnostics import is_symmetric
 from ..model import Model
 from ..threads import one_thread
-from .drag import has_dragged, temper_of
+from .drag import has_dragged, stand_in
 from .levels import share_of_level
 from .sample import View
 from .skew import Straightener, is_skewed
 from .suspects import DOUBTFUL, Bad, Judge
 
 FEWEST = 10  # observations, under which no majority can vouch for itself
-MOST_ASIDE = 0.4  # a share of the weight that is no longer a minority
+MOST_ASIDE = 0.27  # of the weight: a group about as large as the search trims is a population, not a fault
 STILL_FAR = 1.5  # the outlyingness, in logarithms, of a row that is more than the end of a long tail
 
 
@@ -47,12 +48,12 @@ def resistant_rows(model: Model) -> np.ndarray:
             return aside
         wild, far, near = _spare_levels(data, bad)
         aside = wild  # their drag needs no test: each pins a slope at a tenth of what the others make it
-        stand_in, symmetric = temper_of(model)
+        loss = stand_in(model)
         # A lopsided loss is about one tail of y, so a row cannot be bad just for lying in it.
-        for rows in (far, near) if symmetric else (far,):
+        for rows in (far, near) if is_symmetric(model) else (far,):
             both = np.union1d(aside, rows)
             minority = data.weight[both].sum() <= MOST_ASIDE * data.weight.sum()
-            if len(rows) and minority and has_dragged(view, judge, stand_in, rows, aside):
+            if len(rows) and minority and has_dragged(view, judge, loss, rows, aside):
                 aside = both
     return aside
 
