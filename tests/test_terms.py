@@ -100,7 +100,8 @@ def hessian(at, rigid=1e9):
     stiffness = np.minimum(at.stiffness, rigid)
     slides = (at.block[:, None] == np.arange(M)) * at.slide[:, None]
     pulls = stiffness[:, None] * slides
-    return np.diag(stiffness) - pulls @ np.linalg.pinv(slides.T @ pulls, rtol=0) @ pulls.T
+    shared = np.outer(at.press, at.press) * (at.block[:, None] == at.block)
+    return np.diag(stiffness) - pulls @ np.linalg.pinv(slides.T @ pulls, rtol=0) @ pulls.T + shared
 
 
 @contract

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from ..terms.face import presses
 from .faces import Face
 from .matrices import SINGULAR
 
@@ -58,7 +59,11 @@ def _springs(face: Face, reader: Any, factor: float) -> Springs:
     with np.errstate(over="ignore"):
         stiffness = at.stiffness[live] * (factor or 1.0)  # at factor 0 only constraints have faces
     rows = reader[live] if matrix is None else sparse.csr_array(matrix[live]) @ reader
-    return Springs(rows, slides, np.where(stiffness < STIFFEST, stiffness, np.inf))
+    own = Springs(rows, slides, np.where(stiffness < STIFFEST, stiffness, np.inf))
+    if not at.press.any():
+        return own
+    shared = presses(at.press, at.block) @ (reader if matrix is None else sparse.csr_array(matrix) @ reader)
+    return Springs.join([own, Springs(shared, shared[:, :0], np.full(shared.shape[0], factor))])
 
 
 def contract(kinks: Any, held: np.ndarray) -> tuple[Any, Any]:

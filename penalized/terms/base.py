@@ -11,17 +11,20 @@ class Prox(NamedTuple):
     """A point z, a subgradient v of a function there, and the face of the function that the pair lies on.
 
     The face is a picture of springs. Entry i resists a move with ``stiffness[i]``, which is infinite on a
-    kink. The entries of a block may also slide together, along ``slide``, at no cost. So the Hessian is
+    kink. The entries of a block may slide together, along ``slide``, at no cost. Or they may ``press`` on
+    one spring that they share. So the Hessian is
 
         x'Hx = min over alpha of  sum_i stiffness[i] * (x[i] - alpha[block[i]] * slide[i])**2
+               + sum over blocks of (sum_i press[i] * x[i])**2
 
     and the Jacobian of the proximal map is ``inv(I + diag(step) @ H)``.
 
     Attributes
     ----------
     z, v, stiffness : (m,)
-    slide : (m,) 0 for an entry that is in no block
-    block : (m,) integers. Where ``slide`` is not 0, a number below m that the entries of one block share.
+    slide, press : (m,) 0 for an entry that is in no block. A block has one or the other, and an entry on
+        a kink does not press.
+    block : (m,) integers. Where either is not 0, a number below m that the entries of one block share.
     scale : (1,) the fitted scale, if there is one. It is also where the next search for it starts.
     """
 
@@ -29,13 +32,13 @@ class Prox(NamedTuple):
     v: np.ndarray
     stiffness: np.ndarray
     slide: np.ndarray
+    press: np.ndarray
     block: np.ndarray
     scale: np.ndarray
 
     @staticmethod
     def empty(size: int) -> Prox:
-        z, v, stiffness, slide = np.zeros((4, size))
-        return Prox(z, v, stiffness, slide, np.zeros(size, np.int64), np.ones(1))
+        return Prox._make([*np.zeros((5, size)), np.zeros(size, np.int64), np.ones(1)])
 
 
 class Function:

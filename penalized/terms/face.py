@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 
 from .base import Function, Prox
 
@@ -31,6 +34,13 @@ def face_near(function: Function, z: np.ndarray, tol: np.ndarray) -> Prox:
     step = _largest(tol, function.bundles) / _largest(steepness, function.bundles)
     inside = (around.sum(axis=0) + function.split(z, step).v) / 3
     return function.split(z + PULL * step * inside, PULL * step)
+
+
+def presses(press: np.ndarray, block: np.ndarray) -> Any:
+    """A sparse matrix with a row for each block that presses on a spring."""
+    entries = np.flatnonzero(press)
+    blocks, rows = np.unique(block[entries], return_inverse=True)
+    return sparse.csr_array((press[entries], (rows, entries)), (len(blocks), len(press)))
 
 
 def _largest(values: np.ndarray, bundles: np.ndarray | None) -> np.ndarray:

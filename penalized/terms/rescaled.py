@@ -34,12 +34,13 @@ class Rescaled(Rewritable):
         return self.function.value(self.gain * z + self.shift)
 
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
-        inside = out._replace(slide=np.zeros(self.size))
+        inside = out._replace(slide=np.zeros(self.size), press=np.zeros(self.size))
         self.function.prox(self.gain * a + self.shift, step * self.gain**2, inside)
         out.z[:] = (inside.z - self.shift) / self.gain
         out.v[:] = inside.v * self.gain
         out.stiffness[:] = inside.stiffness * self.gain**2
         out.slide[:] = inside.slide / self.gain
+        out.press[:] = inside.press * self.gain
 
     def conjugate(self, at: Prox) -> float:
         inside = at._replace(z=self.gain * at.z + self.shift, v=at.v / self.gain)

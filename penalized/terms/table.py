@@ -104,7 +104,9 @@ class Table(Rewritable):
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
         from .segments.face import prox_with_face
 
-        prox_with_face(*self._compiled, a, 1 / step, *out)
+        prox_with_face(
+            *self._compiled, a, 1 / step, out.z, out.v, out.stiffness, out.slide, out.block, out.scale
+        )
 
     @cached_property
     def _compiled(self) -> tuple[np.ndarray, np.ndarray, float]:

@@ -50,7 +50,7 @@ class Matrix:
 
     def __init__(self, bands: Sequence[tuple[Any, float]], width: int, losses: int) -> None:
         self.bands: list[Band] = []
-        self.height, self.width = 0, width
+        self.height, self.width, self.losses = 0, width, losses
         for matrix, sign in bands:
             if sparse.issparse(matrix):
                 matrix = sparse.csr_array(matrix)

@@ -33,8 +33,10 @@ class Stack:
 
     def prox(self, a: np.ndarray, step: np.ndarray, prices: Prices) -> Prox:
         """As `Function.prox`. Its ``scale`` has an entry for each part."""
-        v, stiffness, slide = np.zeros((3, self.size))
-        out = Prox(a.copy(), v, stiffness, slide, np.zeros(self.size, np.int64), np.ones(len(self.parts)))
+        v, stiffness, slide, press = np.zeros((4, self.size))
+        out = Prox(
+            a.copy(), v, stiffness, slide, press, np.zeros(self.size, np.int64), np.ones(len(self.parts))
+        )
         for k, ((function, entries, role), answer) in enumerate(zip(self.parts, self.answers, strict=True)):
             if price := prices[role]:
                 function.prox(a[entries], price * step[entries], answer)
@@ -84,9 +86,10 @@ class Stack:
 
 @kernel
 def _scatter(answer: Prox, entries: np.ndarray, price: float, k: int, out: Prox) -> None:
-    out.scale[k] = answer.scale[0]
+    out.scale[k], root = answer.scale[0], np.sqrt(price)
     if not answer.scale[0] < np.inf:  # a wild trial point must not spoil the next search
         answer.scale[0] = 1.0
     for i, j in enumerate(entries):
         out.z[j], out.v[j], out.stiffness[j] = answer.z[i], price * answer.v[i], price * answer.stiffness[i]
-        out.slide[j], out.block[j] = answer.slide[i], entries[answer.block[i]] if answer.slide[i] else j
+        out.slide[j], out.press[j] = answer.slide[i], root * answer.press[i]
+        out.block[j] = entries[answer.block[i]] if answer.slide[i] or answer.press[i] else j

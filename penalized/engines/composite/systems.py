@@ -21,6 +21,7 @@ from .by_sparse_lu import BySparseLU
 from .faces import Faces
 from .matrix import Matrix
 from .points import Point, Sides
+from .presses import Pressed
 from .settings import LONG, RIGID, STIFF
 from .springs import Springs
 
@@ -31,6 +32,13 @@ class System:
 
     def solve(self, rows: Springs, columns: Springs, errors: Sides, steps: Sides, rigid: float) -> Sides:
         """The pull and the move that cancel ``errors``, which are the mismatch and the imbalance."""
+        if np.count_nonzero(rows.press) or np.count_nonzero(columns.press):
+            pressed = Pressed(self.matrix, rows, columns, errors, steps)
+            taller = System(pressed.matrix, self.by_columns.column_give)
+            taller.by_columns.grams = self.by_columns.grams
+            found = taller.solve(*pressed.arguments, rigid)
+            self.by_columns.grams.pop(len(self.matrix.bands), None)  # the others' are still of use
+            return pressed.answer(found)
         faces = Faces(rows, Basis.of(columns, steps.columns), self._stiff(rows, steps), steps.rows, rigid)
         dense_rows = len(self.by_rows.which)
         if not dense_rows:

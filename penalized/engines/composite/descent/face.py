@@ -20,7 +20,7 @@ NOWHERE = -1
 class Face(NamedTuple):
     """Entry i moves by ``gain[i]`` times coordinate ``slot[i]``. Entries that are tied share a coordinate.
 
-    The direct terms' Hessian is ``diag(spring)``, less ``lever lever'`` within each block.
+    The direct terms' Hessian is ``diag(spring)``, plus ``push lever'`` within each block.
     """
 
     slot: np.ndarray  # NOWHERE on a kink
@@ -33,6 +33,7 @@ class Face(NamedTuple):
     gain: np.ndarray
     spring: np.ndarray
     lever: np.ndarray
+    push: np.ndarray  # the lever where a block presses, and its negative where it slides
     diagonal: np.ndarray  # of the Hessian in the coordinates, roughly
     mass: np.ndarray  # of each coordinate: how much a unit move of it alone changes the fit, squared
     masses: np.ndarray  # the same for each entry
@@ -44,15 +45,14 @@ class Face(NamedTuple):
     @staticmethod
     def empty(first: np.ndarray, masses: np.ndarray) -> Face:
         width = len(masses)
-        lists, numbers = np.full((6, width), NOWHERE), np.tile(masses, (8, 1))
+        lists, numbers = np.full((6, width), NOWHERE), np.tile(masses, (9, 1))
         return Face._make([*lists, first, *numbers, np.empty((width, width)), np.zeros(5, np.int64)])
 
 
 @inner
 def read(
     face: Face,
-    stiffnesses: np.ndarray,
-    slides: np.ndarray,
+    springs: np.ndarray,
     blocks: np.ndarray,
     lam: float,
     gram: np.ndarray,
@@ -60,6 +60,7 @@ def read(
 ) -> int:
     """Take the face of ``lam`` times the terms, with ``damping * masses`` added to its springs.
 
+    ``springs`` holds the stiffness, slide and press of a `Prox`.
     Returns how many coordinates the factor lacks or has over.
     """
     slot, block, gain, spring, lever = face.slot, face.block, face.gain, face.spring, face.lever
@@ -67,11 +68,11 @@ def read(
     for i in range(len(slot)):
         face.ties[i], resistance[i] = NOWHERE, 0.0
     for i in range(len(slot)):
-        stiffness, slide = lam * stiffnesses[i], slides[i]
+        stiffness, slide, press = lam * springs[0, i], springs[1, i], springs[2, i]
         slot[i], gain[i], spring[i], lever[i], block[i] = NOWHERE, 0.0, 0.0, 0.0, i
         if stiffness == np.inf and slide == 0:
             continue
-        block[i] = face.first[i] + blocks[i] if slide != 0 else i
+        block[i] = face.first[i] + blocks[i] if slide != 0 or press != 0 else i
         if stiffness < np.inf:
             slot[i], gain[i], spring[i], lever[i] = size, 1.0, stiffness, stiffness * slide
             resistance[block[i]] += stiffness * slide * slide
@@ -86,6 +87,8 @@ def read(
     for i in face.moving[:moving]:
         if lever[i] != 0:
             lever[i] /= np.sqrt(resistance[block[i]])
+        face.push[i] = np.sqrt(lam) * springs[2, i] - lever[i]
+        lever[i] += np.sqrt(lam) * springs[2, i]
         face.diagonal[slot[i]] += gain[i] ** 2 * (gram[i, i] + spring[i])
         face.mass[slot[i]] += gain[i] ** 2 * face.masses[i]
     face.counts[SIZE], face.counts[MOVING] = size, moving
@@ -99,7 +102,7 @@ def add_spring_forces(face: Face, x: np.ndarray, out: np.ndarray) -> None:
     for i in moving:
         along[face.block[i]] += face.lever[i] * x[i]
     for i in moving:
-        out[i] += face.spring[i] * x[i] - face.lever[i] * along[face.block[i]]
+        out[i] += face.spring[i] * x[i] + face.push[i] * along[face.block[i]]
 
 
 @inner
@@ -121,7 +124,7 @@ def refactor(face: Face, gram: np.ndarray) -> None:
     for c in range(size):  # and then its columns, in place: no entry comes before its coordinate
         row, own = factor[c], leader[c]
         for j in range(own + 1 if lever[own] != 0 else 0):
-            row[j] -= lever[own] * lever[j] * (block[j] == block[own])
+            row[j] += face.push[own] * lever[j] * (block[j] == block[own])
         tied = face.sums
         blas.fill(tied[:size], 0.0)
         for i in followers[:count]:
@@ -183,16 +186,15 @@ def precondition(face: Face, force: np.ndarray, out: np.ndarray) -> None:
     for i in moving:
         out[i] = face.gain[i] * sums[face.slot[i]]
 
-    # Each block that the factor lacks can also slide: the Sherman-Morrison formula.
+    # Each block that the factor lacks can also slide or press: the Sherman-Morrison formula.
     along, resistance = sums, solved
     blas.fill(along, 0.0)
     blas.fill(resistance, 1.0)
     for i in moving:
         if lever[i] != 0 and place[i] == NOWHERE:
             along[block[i]] += lever[i] * out[i]
-            resistance[block[i]] -= lever[i] ** 2 / face.diagonal[face.slot[i]]
+            resistance[block[i]] += face.push[i] * lever[i] / face.diagonal[face.slot[i]]
     for i in moving:
         if lever[i] != 0 and place[i] == NOWHERE:
-            out[i] += (
-                lever[i] / face.diagonal[face.slot[i]] * along[block[i]] / max(resistance[block[i]], JITTER)
-            )
+            give = face.push[i] / face.diagonal[face.slot[i]]
+            out[i] -= give * along[block[i]] / max(resistance[block[i]], JITTER)

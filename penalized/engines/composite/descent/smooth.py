@@ -70,7 +70,7 @@ class Curved:
     @cached_property
     def _everything(self) -> Basis:
         zeros = np.zeros(self.program.width)
-        return Basis.of(Springs(zeros, zeros, zeros.astype(np.int64), zeros), self.program.column_step)
+        return Basis.of(Springs(zeros, zeros, zeros.astype(np.int64), zeros, zeros), self.program.column_step)
 
     def _ordered(self, lower: np.ndarray) -> np.ndarray:
         _mirror(lower)

@@ -14,8 +14,8 @@ from .face import add_spring_forces, leave_face, read
 from .smooth import add_rows
 from .system import FORCE, MISSES, MOVE, MULTIPLIERS, System, solve
 
-# A point. Its v and its stiffness are those at a price of 1.
-THETA, V, STIFFNESS, SLIDE, IMBALANCE = range(5)
+# A point. Its v and its face are those at a price of 1.
+THETA, V, STIFFNESS, SLIDE, PRESS, IMBALANCE = range(6)
 # A ray. Trials are the proximal maps at A = BASE + length * DIRECTION, with PRICED, a multiple of USUAL,
 # for their steps. GIVE is `Program.column_give`.
 A, BASE, DIRECTION, PRICED, USUAL, GIVE = range(6)
@@ -81,7 +81,7 @@ def newton(
     for k in range(len(multipliers)):
         system.short[MISSES, k] = blas.dot(system.equalities[k], theta) - system.targets[k]
     add_rows(system.equalities, multipliers, -1.0, imbalance)
-    solve(system, gram, accuracy, read(face, point[STIFFNESS], point[SLIDE], block, lam, gram, damping))
+    solve(system, gram, accuracy, read(face, point[STIFFNESS:IMBALANCE], block, lam, gram, damping))
     add_rows(system.equalities, multipliers, 1.0, imbalance)
 
     # The direct terms take up the force. What the solve left on the face, a long step would magnify.
