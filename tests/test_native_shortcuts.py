@@ -45,7 +45,7 @@ def test_the_simplex_method_solves_a_quantile_path_alone(shape, kind, layout, sh
     assert not shapes
 
 
-@some_pairs((HUBER, BERHU), (L2, Term("Berhu", 0.01)), (L1, L2))
+@some_pairs((HUBER, BERHU), (L2, Term("Berhu", 0.01)), (L1, BERHU))
 def test_columns_far_from_a_knot_are_pooled(pair, shapes):
     case = sample(pair, 30, 2500, penalty_weight=1 + np.arange(2500) % 2 / 4)
     case.X[1] = case.X[0]  # so that the kernel is singular

@@ -33,6 +33,7 @@ class Continuation:
 
     def advance(self, lams: np.ndarray) -> Batch:
         """Solutions at one or more of the first ``lams``. Only a lone one can be uncertified."""
+        self.working.expect(len(lams))
         for _ in range(16):  # stepping stones, so that the working set stays small
             if self.working.complete or not 0 < lams[0] < 0.8 * SPAN * self.last.lam < np.inf:
                 break
@@ -91,7 +92,9 @@ class Continuation:
         method: Any = next((kind for kind in (Newton, Simplex) if kind.suits(part, start)), None)
         if method is None:
             return None
-        narrower = self.fast if isinstance(self.fast, method) else None
+        # A working set that has grown keeps its order, but the whole has the columns' own.
+        kept = isinstance(self.fast, method) and (self.fast.setup is part or not self.working.whole)
+        narrower = self.fast if kept else None
         if narrower is None or narrower.setup is not part:
             self.fast = method(part, start, narrower, self.cautious)
         found = self.fast.solve(lams[lams > 0], start)

@@ -29,6 +29,7 @@ from .tolerances import (
     ENOUGH,
     GOAL,
     GOAL_AT_KINKS,
+    LAG,
     LEAST_DAMPING,
     LEAST_SKEW,
     NEAR,
@@ -159,8 +160,10 @@ class Multipliers:
             parts.append((diagonal, vector))
         return parts
 
-    def _factor(self, parts: list[tuple[np.ndarray, np.ndarray]], damping: np.ndarray) -> None:
-        self.system.set(parts[0], (parts[1][0] + damping, parts[1][1]))
+    def _factor(
+        self, parts: list[tuple[np.ndarray, np.ndarray]], damping: np.ndarray, lag: float = LAG
+    ) -> None:
+        self.system.set(parts[0], (parts[1][0] + damping, parts[1][1]), lag)
 
     def _polish(self, level: float, patience: int) -> bool:
         """Take direct steps while they help. Returns whether they solved the system."""
@@ -205,6 +208,8 @@ class Multipliers:
         units = self._ordered(self.balance.size, self.balance.force)
         given = self.sign * system.times(x) + self.offset
         self._place(((given, outer.answer), (x, inner.answer)), steps)
+        # A line search makes up for rough weights. In the primal space they could make the system indefinite.
+        lag = LAG if self.primal else max(min(level, 0.03), LAG)
         answer, pushed, due = np.zeros(len(given)), -self.target, np.inf
         for count in range(STEPS_IN_A_ROUND):
             pushed += self.sign * system.transposed_times(outer.answer - answer)  # which is mostly 0
@@ -214,7 +219,7 @@ class Multipliers:
             error = norm(gradient, self.answer_weight) / units[1]
             if count and not max(min(mismatch / units[0], accuracy), ROUNDING) < error < due:
                 return True, count
-            self._factor(self._jacobians(steps), damping)
+            self._factor(self._jacobians(steps), damping, lag)
             change = system.solve(-gradient, 0.01)
             outer_change, start = self.sign * system.times(change), float((gradient * change).sum())
             if not start < 0:

@@ -37,7 +37,7 @@ class Pooling:
             pace = np.log(last.lam / lam) / np.log(before.lam / last.lam)
             move = pace * np.sqrt(np.square(pools.places(last) - pools.places(before)).mean())
             depths = pools.depths(start).max(axis=0)
-            loose = depths <= max(2 * move, np.partition(depths, 3 * size)[3 * size])
+            loose = depths <= max(2 * move, np.partition(depths, 2 * size)[2 * size])
         else:
             return self.whole.solve(lam, start)
         return self._loosening(pools, lam, start, loose)

@@ -81,8 +81,8 @@ class ColumnPools:
 
     @staticmethod
     def pay(setup: Setup) -> bool:
-        n, width = setup.matrix.shape
-        return len(setup.columns.segments) == 1 and not setup.sparse and width > 8 * n and n * width > 50_000
+        (n, width), (tables, count, _) = setup.matrix.shape, setup.columns.segments.shape
+        return tables == 1 and count > 1 and not setup.sparse and width > 8 * n and n * width > 50_000
 
     def __init__(self, setup: Setup) -> None:
         self.setup, columns, f = setup, setup.columns, setup.columns.segments[0]
@@ -94,8 +94,7 @@ class ColumnPools:
             & (self.tails[:, [C]] == 0)
             & np.isinf([columns.lower, columns.upper])
         )
-        bends = f[[0, -2], V_END] if len(f) > 1 else np.zeros(2)
-        self.bends = np.where(ridged, bends[:, None] * columns.weights, [[-np.inf], [np.inf]])
+        self.bends = np.where(ridged, f[[0, -2], V_END, None] * columns.weights, [[-np.inf], [np.inf]])
         # The ridge, on the same chain of segments as the other columns: its kinks have no height.
         self.ridge, knots, kinks = np.zeros_like(f), f[:, T_END], f[:, B] == 0
         self.ridge[:, A], self.ridge[:, B], self.ridge[:, T_END], self.ridge[:, V_END] = (

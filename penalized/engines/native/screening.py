@@ -39,6 +39,12 @@ class WorkingSet:
         full[:, self.chosen] = thetas
         return full
 
+    def expect(self, count: int) -> None:
+        """Take all columns if checking the others at so many lams would cost as much as their Gram matrix."""
+        n, width = self.setup.matrix.shape
+        if not self.complete and not self.setup.sparse and 2 * width <= n and width <= 6 * count:
+            self.whole, self.part = True, self.setup
+
     def screen(self, last: Point, before: Point | None, lam: float) -> None:
         """Add the columns that will enter by ``lam`` if X'u keeps its trend: a strong rule."""
         if before is None or not np.inf > before.lam > last.lam > lam > 0:

@@ -41,7 +41,9 @@ class System:
         transposed_times(self.block, v, out)
         return out
 
-    def set(self, outer: tuple[np.ndarray, np.ndarray], inner: tuple[np.ndarray, np.ndarray]) -> None:
+    def set(
+        self, outer: tuple[np.ndarray, np.ndarray], inner: tuple[np.ndarray, np.ndarray], lag: float = LAG
+    ) -> None:
         """Take the two (diagonal, vector) pairs, and factor the system or its preconditioner."""
         self.outer, self.inner = outer, inner
         self.vectors = np.array([self.transposed_times(outer[1]), inner[1]])
@@ -54,8 +56,9 @@ class System:
             self.diagonal += inner[0] + JITTER * self.diagonal
             return
         if self.gram is None:
-            self.gram = Gram(self.block, self.matrix.shape, self.units, LAG)
+            self.gram = Gram(self.block, self.matrix.shape, self.units)
             self.lower, self.jitter = np.empty((self.size, self.size)), np.empty(self.size)
+        self.gram.lag = lag
         multiple, gram = self.gram.at(outer[0])
         _assemble(gram, multiple, inner[0], self.vectors, self.sign, self.jitter, self.lower)
         self.orthogonal = False
