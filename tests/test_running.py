@@ -68,7 +68,7 @@ def test_a_read_only_install_gives_the_same_answers(tmp_path):
     out, err = finish(start(code, tmp_path, NUMBA_OPT="0", **folders))
     origin, X, y, coef = pickle.loads(out)
     assert Path(origin).is_relative_to(tmp_path.resolve()) and sorted(tmp_path.rglob("*")) == before
-    assert err.count(b"compiling") == 1
+    assert err.count(b"compiling the native engine") == 1
     np.testing.assert_allclose(coef, pz.Problem(X, y).solve(3.0).coef, atol=1e-8)
 
 

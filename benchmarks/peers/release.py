@@ -23,10 +23,10 @@ def main(model: str, folder: Path) -> None:
 
     X, y, arrays = read_folder(folder)
     X = np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X
-    pz.Problem(X[:30, :50], y[:30], *MODELS[model]).path(n_lams=3)  # loads the kernels
     seconds, path = best_time(
         lambda: pz.Problem(X, y, *MODELS[model]).path(arrays.get("lams"), progress=False),
         bool(arrays["clock"][0]),
+        budget=3.0,  # enough to outlast the loading of its kernels
     )
     np.array([seconds, path.gaps.max()]).tofile(folder / "answer")
 

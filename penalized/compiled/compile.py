@@ -74,19 +74,42 @@ def _digest(folder: Path) -> str:
     return f"_{zlib.crc32(b''.join(source for source in sources if b'compile import' in source)):08x}"
 
 
-class _Notice(event.Listener):
-    """Says once why the first fit is slow. numba sends this event only when the cache misses."""
+# What the kernels in each part of the package are for. The first match counts.
+_PURPOSES = {
+    "engines.native.pivots": "the simplex method",
+    "engines.native.halves": "the method of multipliers",
+    "engines.native.system": "the method of multipliers",
+    "engines.composite": "the solver for compositions",
+    "engines.signal": "the solver for signals",
+    "selection": "the scoring of fits",
+    "freedom": "degrees of freedom",
+    "subset": "the search for best subsets",
+    "": "the native engine",
+}
 
-    given = False
+
+class _Notice(event.Listener):
+    """Says why a call is slow, once for each purpose. numba sends this event only when the cache misses."""
+
+    def __init__(self) -> None:
+        self.given: set[str] = set()
+        self.depth = 0  # a kernel's callees are compiled within it, and for its purpose
 
     def on_start(self, event: Any) -> None:
-        ours = str(event.data["dispatcher"].py_func.__module__).startswith("penalized.")
-        if ours and not self.given and sys.stderr is not None:
-            self.given = True
-            print("penalized: compiling the native engine. Later runs load it from disk.", file=sys.stderr)
+        package, _, module = str(event.data["dispatcher"].py_func.__module__).partition(".")
+        purpose = next(words for part, words in _PURPOSES.items() if module.startswith(part))
+        self.depth += 1
+        if (
+            package == "penalized"
+            and self.depth == 1
+            and purpose not in self.given
+            and sys.stderr is not None
+        ):
+            self.given.add(purpose)
+            print(f"penalized: compiling {purpose}. Later runs load it from disk.", file=sys.stderr)
 
     def on_end(self, event: Any) -> None:
-        pass
+        self.depth -= 1
 
 
 event.register("numba:compile", _Notice())

@@ -10,7 +10,9 @@ from .pivots import OPTIMAL, UNBOUNDED, Vertex, pivot
 from .setup import Point, Setup, Solutions, typical_force
 from .tolerances import ROW_SLACK, STATIONARY, TIE, WORK_PER_CALL, residual_noise
 
-MOST_EDGES = 4e6  # numbers that a step updates, past which the method of multipliers is the faster
+# Past either of these the method of multipliers is the faster.
+MOST_EDGES = 4e6  # numbers that a step updates
+TALLEST = 5000  # rows to a column: then a great many cross their kink in each step
 
 
 def _is_wedge(side: Side, collapsed: bool = False) -> bool:
@@ -34,6 +36,7 @@ class Simplex:
             _is_wedge(setup.rows, collapsed)
             and (_is_wedge(columns) or not columns.weights.any())
             and min(n, width) * width <= MOST_EDGES
+            and n <= TALLEST * width
             and (columns.low <= 0).all()
             and np.isin([columns.lower, columns.upper], [-np.inf, 0.0, np.inf]).all()
         )

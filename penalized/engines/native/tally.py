@@ -125,19 +125,21 @@ def settle(tally: Tally, beta: np.ndarray) -> bool:
     sums, fitted, bends = tally.sums, tally.rows.budget > 0, tally.rows.segments.shape[1] > 1
     start, seen, reading, exact = sums[SIGMA], np.int64(0), -1.0, not fitted
     for _ in range(100):
-        now = sums[ODOMETER] + sums[BEND] * abs(sums[SIGMA] - start)
-        if now > reading and (bends or tally.piece[0] == UNCOUNTED):
-            reading, seen = now, _look(tally, beta, now, seen)
-        if not _sort(tally, seen) and exact:
-            sums[ODOMETER] = now
-            _commit(tally, seen)
-            return sums[MASS] > 0
-        if fitted:
+        if fitted and (seen or tally.piece[0] != UNCOUNTED):
             best = np.sqrt(max(sums[SQUARE], 0.0) / sums[LEVEL]) if sums[LEVEL] > 0 else np.inf
             sums[SIGMA] = min(max(best, 0.5 * sums[SIGMA]), 1.9 * sums[SIGMA])
             exact = sums[SIGMA] == best
             if not sums[SIGMA] > sums[FLOOR]:
                 break
+        now = sums[ODOMETER] + sums[BEND] * abs(sums[SIGMA] - start)
+        if now > reading and (bends or tally.piece[0] == UNCOUNTED):
+            # A little further, so that the next small change in sigma needs no pass over the rows.
+            reading = now + 0.1 * sums[BEND] * abs(sums[SIGMA] - start)
+            seen = _look(tally, beta, reading, seen)
+        if not _sort(tally, seen) and exact:
+            sums[ODOMETER] = now
+            _commit(tally, seen)
+            return sums[MASS] > 0
     return False
 
 
