@@ -1,4 +1,4 @@
-"""Bad leverage rows: the error and the time of screening and tuning, beside robustHD's sparse LTS.
+"""Bad leverage rows: the error and the time of `pz.fit`, beside robustHD's sparse LTS.
 
 python -m benchmarks.leverage [--replications 10] [--seed 0] [--case '500*'] [--peer]
 """
@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 
 import penalized as pz
-from penalized.resistance import resistant_rows
 
 from .harness import duration, figure, heading, row, verdict
 from .inputs import Missing
@@ -24,7 +23,6 @@ from .peers.sparse_lts import sparse_lts
 SHAPES = (500, 50), (100, 500)
 SIGNAL, NOISE_SD = np.array([1.5, 0.5, 1.0, 1.5, 1.0]), 0.5
 CLEAN, BAD = ("Gaussian", "t(3)"), ("cluster", "tight", "shifted", "scattered")
-SCALE_COSTS = 1.0, 0.1, 0.01
 
 
 class Case(NamedTuple):
@@ -69,13 +67,6 @@ def draw(case: Case, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.
     return X, y, coef, bad
 
 
-def tuned(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The coefficients of the standardised hybrid, with lam and ``scale_cost`` cross-validated."""
-    problems = (pz.Problem(X, y, penalty=pz.Berhu(scale_cost=c), standardize=True) for c in SCALE_COSTS)
-    choices = [problem.select("cv", score="mae", progress=False) for problem in problems]
-    return min(choices, key=lambda choice: choice.scores.min()).fit.coef
-
-
 class Run(NamedTuple):
     """One data set: coefficient errors, rows set aside, and seconds."""
 
@@ -83,20 +74,17 @@ class Run(NamedTuple):
     clean_error: float
     missed: int
     good_lost: int
-    screening: float
-    tuning: float
+    seconds: float
 
 
 def run(case: Case, seed: int) -> Run:
     X, y, coef, bad = draw(case, seed)
-    start, kept = time.process_time(), np.ones(case.n, bool)
-    kept[resistant_rows(pz.Problem(X, y, standardize=True).model)] = False
-    screened = time.process_time()
-    ours = tuned(X[kept], y[kept])
-    seconds = screened - start, time.process_time() - screened
-    clean = ours if (kept == ~bad).all() else tuned(X[~bad], y[~bad])
-    errors = (float(np.linalg.norm(found - coef)) for found in (ours, clean))
-    return Run(*errors, np.count_nonzero(kept & bad), np.count_nonzero(~kept & ~bad), *seconds)
+    start = time.process_time()
+    ours = pz.fit(X, y, progress=False)
+    seconds, aside = time.process_time() - start, ours.set_aside
+    clean = ours if (aside == bad).all() else pz.fit(X[~bad], y[~bad], resistant=False, progress=False)
+    errors = (float(np.linalg.norm(found.coef - coef)) for found in (ours, clean))
+    return Run(*errors, np.count_nonzero(bad & ~aside), np.count_nonzero(aside & ~bad), seconds)
 
 
 def main() -> None:
@@ -110,7 +98,7 @@ def main() -> None:
     if not chosen:
         parser.error(f"no case matches {options.case!r}; the first is {str(next(cases()))!r}")
     run(chosen[0], options.seed)  # pays for imports and compilation
-    titles = "error", "/ clean rows'", "bad kept", "good lost", "screening", "tuning"
+    titles = "error", "/ clean rows'", "bad kept", "good lost", "time"
     peer = ("sparseLTS", "/ ours", "its error", "ours there") if options.peer else ()
     heading("Bad leverage rows", "case", *titles, *peer)
     ratios, speeds = {}, []
@@ -119,7 +107,7 @@ def main() -> None:
         mean = Run(*np.mean(runs, axis=0))
         ratios[case] = mean.error / mean.clean_error
         cells = [*map(figure, (mean.error, ratios[case], mean.missed, mean.good_lost))]
-        cells += duration(mean.screening), duration(mean.tuning)
+        cells.append(duration(mean.seconds))
         if options.peer:
             X, y, coef, _ = draw(case, options.seed)
             try:
@@ -127,7 +115,7 @@ def main() -> None:
             except Missing as missing:
                 cells += f"missing: {missing}", "", "", ""
             else:
-                speeds.append(seconds / (runs[0].screening + runs[0].tuning))
+                speeds.append(seconds / runs[0].seconds)
                 cells += (
                     duration(seconds),
                     *map(figure, (speeds[-1], np.linalg.norm(found - coef), runs[0].error)),

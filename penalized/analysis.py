@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .atoms import Atom, Berhu, Huber
 from .data import prepare
 from .problem import Problem
@@ -36,6 +38,7 @@ def fit(
     method: str | None = None,
     over: Mapping[str, Collection[Any]] | None = None,
     folds: Any = 5,
+    repeats: int | str = "auto",
     groups: Any = None,
     **options: Any,
 ) -> Fit:
@@ -58,7 +61,7 @@ def fit(
         What to tune besides lam. By default it is the ``scale_cost`` of a `Berhu` in the penalty, unless
         you have changed that from 1. ``{}`` tunes lam alone.
     sample_weight, counts, fit_intercept, lower, upper, constraints : see `Problem`
-    folds, groups, **options : see `Problem.select`
+    folds, repeats, groups, **options : see `Problem.select`
 
     Returns
     -------
@@ -79,7 +82,7 @@ def fit(
     """
     if data is not None and not (isinstance(X, str) and y is None):
         raise TypeError('data= goes with a formula alone: fit("y ~ a + b", data=frame), or fit(X, y).')
-    if not isinstance(resistant, bool):
+    if not isinstance(resistant, bool | np.bool_):
         raise TypeError(f"resistant must be True or False, not {resistant!r}.")
     if signal := X is None:
         if missing != "raise":
@@ -112,6 +115,7 @@ def fit(
         ("gcv" if signal else "cv") if method is None else method,
         over=default_over(penalty) if over is None else over,
         folds=folds,
+        repeats=repeats,
         groups=groups,
         **options,
     )

@@ -185,7 +185,7 @@ class PenalizedRegressorCV(_Regressor):
         The ``score`` of `Problem.select`, for which lower is better. By default, the model's own loss.
     random_state : int, RandomState or None
     missing : see `PenalizedRegressor`
-    method, lams, n_lams, rule, noise_sd, n_jobs : see `Problem.select`
+    method, lams, n_lams, repeats, rule, noise_sd, n_jobs : see `Problem.select`
     fit_intercept, standardize, lower, upper, constraints : see `Problem`
     engine, solver, tol, progress : see `Problem.solve`
 
@@ -206,7 +206,9 @@ class PenalizedRegressorCV(_Regressor):
 
     # Under metadata routing it asks for groups unprompted, as scikit-learn's group splitters do.
     __metadata_request__fit = {"groups": True}
-    over: Any = {}  # for estimators that were pickled without it
+    # For estimators that were pickled without them:
+    over: Any = {}
+    repeats: int | str = 1
 
     def __init__(
         self,
@@ -218,6 +220,7 @@ class PenalizedRegressorCV(_Regressor):
         lams: Any = None,
         n_lams: int = 100,
         cv: Any = 5,
+        repeats: int | str = "auto",
         rule: str = "min",
         scoring: Any = None,
         noise_sd: float | None = None,
@@ -236,7 +239,7 @@ class PenalizedRegressorCV(_Regressor):
     ) -> None:
         self.loss, self.penalty, self.method, self.lams, self.n_lams = loss, penalty, method, lams, n_lams
         self.cv, self.rule, self.scoring, self.noise_sd = cv, rule, scoring, noise_sd
-        self.over, self.random_state, self.n_jobs = over, random_state, n_jobs
+        self.over, self.repeats, self.random_state, self.n_jobs = over, repeats, random_state, n_jobs
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.lower, self.upper, self.constraints, self.missing = lower, upper, constraints, missing
         self.engine, self.solver, self.tol, self.progress = engine, solver, tol, progress
@@ -245,7 +248,7 @@ class PenalizedRegressorCV(_Regressor):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, counts: Any = None
     ) -> Self:
         """Choose lam and fit. ``groups`` is that of `Problem.select`, and the rest are those of `Problem`."""
-        options = self._options("lams", "n_lams", "rule", "noise_sd", "n_jobs", *_SOLVING)
+        options = self._options("lams", "n_lams", "repeats", "rule", "noise_sd", "n_jobs", *_SOLVING)
         if self.method != "cv" and get_config()["enable_metadata_routing"]:
             groups = None  # they were asked for unprompted, and are meant for an outer splitter
         folds = 5 if self.cv is None else self.cv

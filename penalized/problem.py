@@ -263,6 +263,7 @@ class Problem:
         lams: Any = None,
         n_lams: int = 100,
         folds: Any = 5,
+        repeats: int | str = 1,
         groups: Any = None,
         rule: str = "min",
         score: Any = None,
@@ -297,6 +298,9 @@ class Problem:
         folds : int, scikit-learn splitter, or (train, test) pairs
             A number shuffles the observations by ``seed``. Each fold is standardised afresh, and its lam is
             scaled by its share of the loss.
+        repeats : int or "auto"
+            How many shuffles a number of folds is dealt from. "auto" is 3 for up to 33 observations, 2 for
+            up to 50, and otherwise 1.
         groups : (n,) labels, optional
             Rows that share a label stay in one fold, and the standard error is over the groups.
         rule : "min" or "1se"
@@ -322,7 +326,9 @@ class Problem:
         """
         from .selection import read_rules, select, tune
 
-        rules = read_rules(self.model.data, method, rule, folds, groups, score, seed, noise_sd, n_jobs)
+        rules = read_rules(
+            self.model.data, method, rule, folds, groups, score, seed, noise_sd, n_jobs, repeats
+        )
         if over is not None and not (isinstance(over, Mapping) and not over):
             trace = partial(Tracer, engine=engine, solver=solver, tol=tol, progress=False)
             with threads_for(self.model.data.design):

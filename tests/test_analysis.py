@@ -79,6 +79,17 @@ def test_fit_is_its_parts(options):
     assert np.flatnonzero(fit.set_aside).tolist() == BAD and abs(fit.coef[0] - 3) < 0.7
 
 
+@pytest.mark.parametrize(("n", "repeats"), [(20, 3), (45, 2), (60, 1)])
+def test_the_folds_of_a_small_sample_are_repeated(n, repeats):
+    X, y = sample(n, bad=[])
+    rng = np.random.default_rng(0)
+    labels = [rng.permutation(n) % 5 for _ in range(repeats)]
+    folds = [(label != k, label == k) for label in labels for k in range(5)]
+    expected = pz.fit(X, y, folds=folds).selection.scores
+    np.testing.assert_array_equal(pz.fit(X, y).selection.scores, expected)
+    np.testing.assert_array_equal(PenalizedRegressorCV().fit(X, y).selection_.scores, expected)
+
+
 def test_without_screening_it_is_the_estimator():
     X, y = sample()
     fit = pz.fit(X, y, resistant=False)
@@ -193,6 +204,10 @@ def test_a_fit_that_is_the_commonest_value_says_so():
     [
         (sample(), {"data": table()}, "goes with a formula alone"),
         (sample(), {"resistant": "no"}, "True or False"),
+        (sample(), {"repeats": 0}, "at least 1"),
+        (sample(), {"repeats": 10**9}, "the limit is"),
+        (sample(), {"repeats": 2, "method": "bic"}, "repeats needs held-out rows"),
+        (sample(), {"repeats": 2, "folds": [([0, 1], [2])]}, "folds must be a number"),
         (("y ~ a",), {}, "needs a data frame"),
         (("y ~ a - 1", table()), {"fit_intercept": True}, "leaves the intercept out"),
         ((None, np.arange(9.0)), {"missing": "drop"}, "sample_weight of 0"),

@@ -240,6 +240,15 @@ def test_heavy_tailed_columns_with_many_small_effects_lose_nothing():
         assert aside(X, X.sum(axis=1) / 3 + rng.standard_normal(100)) == []
 
 
+def test_a_bend_stays_unless_a_leap_parts_its_end_from_the_rest():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.uniform(70, 80, 320), np.linspace(3, 70, 80)]
+    X, y = np.column_stack([x, rng.standard_normal(400)]), np.log(x) + 0.003 * rng.standard_normal(400)
+    assert aside(X, y) == []
+    ends = (x > 70) | (x < 20)
+    assert aside(X[ends], y[ends]) == np.flatnonzero(x[ends] < 20).tolist()
+
+
 def test_a_group_too_large_to_be_a_fault_stays():
     X, y = clean()
     X[:56, :4] += 20

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
+from .bends import Ranks, on_a_bend
 from .bulk import CUTOFF, KEPT, find_bulk
 from .outlying import Outlyingness
 from .sample import Sample
@@ -68,6 +69,7 @@ class Marks(NamedTuple):
     outlying: np.ndarray  # above 1 if it is far out in X
     distance: np.ndarray  # the same, or how far out its prediction is if that is more
     refuted: np.ndarray  # whether its y shows next to nothing of what is predicted
+    disorder: np.ndarray  # how far its rank in y is from that of its prediction
     mass: np.ndarray
 
 
@@ -100,6 +102,7 @@ class Judge:
         centre, scale = centre_and_scale(np.column_stack([self._trend(part), part.y]), part.mass)
         self.centre, self.y_centre = centre
         self.reach = CUTOFF * np.hypot(scale[0], self.bulk.sd)
+        self.ranks = Ranks(sample.y, sample.mass), Ranks(self.bulk.fit.predict(sample.X), sample.mass)
         marks = self.mark([sample])
         self.edge = max(marks.score[self.bulk.rows].max(), SUSPECT)
         self.bulk_tail = Tail.of(marks.score[self.bulk.rows], part.mass)
@@ -127,21 +130,28 @@ class Judge:
         distance = np.maximum(outlying, predicted / self.reach)
         refuted = predicted > REFUTED * np.maximum(np.abs(block.y - self.y_centre), self.bulk.sd)
         score, strict = self.bulk.scores(block), self.core.scores(block)
-        return Marks(score, strict, self.bulk.misses(block), outlying, distance, refuted, block.mass)
+        disorder = np.abs(self.ranks[0](block.y) - self.ranks[1](self.bulk.fit.predict(block.X)))
+        miss = self.bulk.misses(block)
+        return Marks(score, strict, miss, outlying, distance, refuted, disorder, block.mass)
 
     def _suspects(self, marks: Marks, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A mask, and the logarithm of each row's pull: how far it is past suspicion, times its distance."""
         past = np.minimum(marks.score / self.edge, marks.miss / LEAST_MISS)
         return among & (past > 1), np.log(np.maximum(past, 1.0) * np.maximum(marks.distance, 1.0))
 
+    def _off_bends(self, marks: Marks, among: np.ndarray) -> np.ndarray:
+        """These rows, less those on a bend if it holds most of the suspects: a few may fit one by luck."""
+        suspect, bend = self._suspects(marks, among)[0], on_a_bend(marks.disorder, marks.score, self.edge)
+        return among & ~bend if 2 * marks.mass @ (suspect & bend) > marks.mass @ suspect else among
+
     def _bad_near(self, marks: Marks) -> np.ndarray:
-        suspect, excess = self._suspects(marks, marks.distance <= 1)
+        suspect, excess = self._suspects(marks, self._off_bends(marks, marks.distance <= 1))
         if not suspect.any():
             return suspect
         return suspect & (excess >= self.bulk_tail.gap(excess[suspect], marks.mass[suspect]))
 
     def _bad_far(self, marks: Marks) -> np.ndarray:
-        far = marks.distance > 1
+        far = self._off_bends(marks, marks.distance > 1)
         suspect, excess = self._suspects(marks, far)
         if not suspect.any():
             return suspect

@@ -9,11 +9,12 @@ import numpy as np
 from ..atoms import L1, L2, Atom, Huber
 from ..data import Data, RowNames
 from .choice import METHODS
-from .folds import Fold, make_folds, number_groups
+from .folds import Fold, _require_few, make_folds, number_groups
 from .parallel import count_workers
 
 _NAMED = {"mse": L2(), "mae": L1()}
 COMMON_SCORE = Huber()  # for models whose own losses differ, and so cannot be compared
+ENOUGH, MOST_REPEATS = 100, 3  # repeats="auto" holds out up to so many observations, in so many shuffles
 
 
 class Rules(NamedTuple):
@@ -38,6 +39,7 @@ def read_rules(
     seed: Any,
     noise_sd: Any,
     n_jobs: int | None,
+    repeats: int | str = 1,
 ) -> Rules:
     """Refuse an unknown method or rule, and options that the method would ignore."""
     if not isinstance(method, str) or method not in METHODS:
@@ -51,6 +53,7 @@ def read_rules(
             "least error."
         )
     held_out = {"rule='1se'": rule == "1se", "score": score is not None, "groups": groups is not None}
+    held_out["repeats"] = repeats not in (1, "auto")
     for option, given in held_out.items():
         if given and method != "cv":
             raise ValueError(f"{option} needs held-out rows, and {method!r} has none. Drop it, or use 'cv'.")
@@ -60,9 +63,25 @@ def read_rules(
         raise ValueError(f"noise_sd must be a positive number, or None to estimate it, not {noise_sd!r}.")
     count_workers(n_jobs)
     numbers = None if groups is None else number_groups(data, groups)
-    splits = make_folds(data, folds, groups, seed) if method == "cv" else []
+    splits = _repeated_folds(data, folds, groups, seed, repeats) if method == "cv" else []
     sd = None if noise_sd is None else float(noise_sd)
     return Rules(method, rule, splits, numbers, _read_score(score, data), sd, n_jobs)
+
+
+def _repeated_folds(data: Data, folds: Any, groups: Any, seed: Any, repeats: int | str) -> list[Fold]:
+    """The folds of several shuffles. In a small sample, the luck of one is a large part of the score."""
+    shuffled = isinstance(folds, int | np.integer)
+    if repeats == "auto":
+        repeats = int(np.clip(ENOUGH // data.observations, 1, MOST_REPEATS)) if shuffled else 1
+    if not isinstance(repeats, int | np.integer) or repeats < 1:
+        raise ValueError(f'repeats must be a whole number, at least 1, or "auto", not {repeats!r}.')
+    if repeats == 1:
+        return make_folds(data, folds, groups, seed)
+    if not shuffled:
+        raise ValueError("repeats shuffles the rows again, so folds must be a number. Drop one of them.")
+    _require_few(data, int(folds) * int(repeats))
+    rng = np.random.default_rng(seed)
+    return [fold for _ in range(repeats) for fold in make_folds(data, folds, groups, rng)]
 
 
 def _read_score(score: Any, data: Data) -> Any:
