@@ -28,11 +28,13 @@ class Solution(NamedTuple):
     gap: float
 
 
-def certify(conditions: Conditions, snap: Snap, point: Point, tol: float) -> Solution:
-    """Judge coefficients from the data alone. The point only says where to take the proximal maps."""
+def certify(
+    conditions: Conditions, snap: Snap, point: Point, tol: float, theta: np.ndarray | None = None
+) -> Solution:
+    """Judge coefficients, by default the point's, from the data alone. The point places the witness."""
     program = conditions.program
     size = min(point.size, GROWTH * program.full_size)
-    theta = snap(point, size)
+    theta = snap(point, size) if theta is None else theta
     arguments, noise = Sides(program.arguments(theta), theta), _rounding(program, point, theta, size)
     found = []
     for witness in _witnesses(conditions, point, tol):

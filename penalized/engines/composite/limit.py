@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...compiled.blas import norm
-from .certificate import Solution
+from .certificate import Solution, certify
 from .points import Sides
 from .settings import (
     ACCURATE,
@@ -38,7 +38,7 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
     descents = iter(DESCENTS)
     for _ in range(RATIOS):
         fit = sweeper.solve(lam, goal=NOISE)  # the move from the null fit is tiny, so every digit counts
-        ratio = _ratio(sweeper, null, fit)
+        ratio = max(_ratio(sweeper, null, fit), _secant(sweeper, null, fit))
         if ratio > lam * (1 + NUDGE):
             lam, below = ratio, True
         elif below or lam == 0:
@@ -51,6 +51,10 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
     # The null fit is as good as this one but for the difference, and gains on it as lam grows.
     value, other = (end.loss + lam * end.penalty for end in (null, fit))
     gap = fit.gap + max(value - other, 0.0) / (abs(value) or 1.0) * (lam > 0)
+    if not gap <= sweeper.tol:  # so near lam_max only the forces may be accurate, and they judge any fit
+        gap = certify(
+            sweeper.conditions((1.0, lam, 1.0)), sweeper.snap, fit.point, sweeper.tol, null.theta
+        ).gap
     sweeper.history = sweeper.history[-1:]
     return lam, null._replace(gap=max(null.gap, gap))
 
@@ -98,6 +102,13 @@ def _where_forces_fail(sweeper: Sweeper, null: Solution, top: float) -> float:
         error = sweeper.conditions((1.0, middle, 1.0)).nearest(point.z, point.v, steps).error
         high, low = (middle, low) if error <= 2 * point.error + ACCURATE else (high, middle)
     return low if low > VANISHING * top else 0.0
+
+
+def _secant(sweeper: Sweeper, null: Solution, fit: Solution) -> float:
+    """A lower bound on lam_max from the values alone, which is the better one if the fit is a far vertex."""
+    saved = null.loss - fit.loss - ACCURATE * (abs(null.loss) + fit.point.size * fit.point.force)
+    paid = fit.penalty - null.penalty + ACCURATE * abs(fit.penalty)
+    return saved / paid if saved > 0 and paid > 0 and fit.gap <= sweeper.tol else 0.0
 
 
 def _ratio(sweeper: Sweeper, null: Solution, fit: Solution) -> float:
