@@ -108,16 +108,19 @@ def _survey(pilot: _Pilot, top: float) -> tuple[np.ndarray, np.ndarray]:
     """Pilot lams down to the end of the path, and how far the fit moves between neighbours."""
     data, all_in = pilot.model.data, top * SETTLED / pilot.head_start()
     strides = min(math.ceil(math.log(top / (1e-4 * all_in), STRIDE)), 60)
+    if pilot.model.is_smoother:  # its fit may rest for decades of lam, until finer detail comes in
+        strides, all_in = 60, 0.0
     walk, roots = pilot.walk(top / STRIDE ** np.arange(strides + 1)), np.sqrt(data.weight[data.weight > 0])
     _, null, first = next(walk)
     lams, fits, moves, previous = [top], [null], [], first
+    spread = np.abs(first).mean() if pilot.model.is_smoother and first.any() else data.spread
     for lam, fit, residuals in walk:
         # Nearly dependent columns go on trading coefficients long after the fitted values have stopped.
         step, travelled = _distance(residuals, previous, roots), _distance(residuals, first, roots)
         moves.append(_distance(fits[-1], fit) * (step > STILL * travelled))
         lams.append(lam)
         fits.append(fit)
-        leftover = np.abs(residuals).max() / data.spread
+        leftover = np.abs(residuals).max() / spread
         if leftover < 1e-9 or pilot.saturated(fit):
             break
         if (lam < all_in or leftover < 0.02) and (

@@ -73,6 +73,13 @@ class Model:
         return self.lowered_loss.require(), self.lowered_penalty.require(), self.constraint_terms
 
     @cached_property
+    def is_smoother(self) -> bool:
+        """Whether it is a signal that is free but for a penalty on its differences."""
+        if not self.data.signal or self.constraints is not None or np.isfinite(self.box).any():
+            return False
+        return not self.penalty_table and self.penalty(np.ones(self.data.p)) == 0
+
+    @cached_property
     def box(self) -> tuple[np.ndarray, np.ndarray]:
         """Bounds on all of theta. A column of infinite penalty weight is held at 0."""
         data = self.data
@@ -143,7 +150,14 @@ class Model:
         return None
 
     def take(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Model:
-        """The same model on some of the rows, as in `Data.take`."""
+        """The same model on some of the rows, as in `Data.take`. A signal keeps the others at weight 0."""
+        if self.data.signal:
+            if self.penalty_table and self.constraints is None:
+                raise ValueError(
+                    "This signal cannot be cross-validated: its penalty does not tie a row that is held out "
+                    'to the others. Use select("bic") or select("gcv").'
+                )
+            return replace(self, data=self.data.with_gaps(rows, counts))
         loss = self.loss.take(rows)
         written = self.written and (loss, self.written[1])
         if self.written and self.written[0] is not self.loss:

@@ -51,7 +51,7 @@ def test_a_long_signal_is_not_stored_as_a_dense_matrix():
         (lambda: denoising(np.ones((4, 3))), "vector"),
         (lambda: denoising([]), "vector"),
         (lambda: denoising(None), "vector"),
-        (lambda: denoising().select(), r'held out.*select\("bic"\)'),
+        (lambda: pz.Problem(None, STEPS, pz.L2(), pz.L1()).select(), r'held out.*select\("bic"\)'),
         (lambda: denoising().bootstrap(1.0), "cannot be resampled"),
         (lambda: denoising().solve(1.0).predict(np.arange(90)), r"predict\(\)"),
         (lambda: denoising().path([1.0]).plot(x="norm"), "signal"),
@@ -63,11 +63,33 @@ def test_what_makes_no_sense_is_refused_with_the_reason(call, message):
         call()
 
 
-@pytest.mark.parametrize("method", ["gcv", "bic"])
+@pytest.mark.parametrize("method", ["gcv", "bic", "cv"])
 def test_a_criterion_recovers_steps(method):
     fit = denoising().select(method, n_lams=30).fit
     assert np.std(fit.predict() - STEPS) < 0.5 * NOISE.std()
     assert fit.noise_sd == pytest.approx(0.2, rel=0.2)
+
+
+def test_a_row_that_is_held_out_is_filled_in_by_the_others():
+    y, odd = STEPS + NOISE, np.arange(90) % 3 == 1
+    whole, part = (pz.Problem(None, y, pz.L2(), pz.L2().diff(), sample_weight=w) for w in (None, 1.0 - odd))
+    errors = (y - part.solve(2.0).coef)[odd]  # two thirds of the rows take two thirds of lam
+    assert whole.select(lams=[3.0], folds=[(~odd, odd)]).curve.scores[0] == pytest.approx(np.mean(errors**2))
+
+
+@pytest.mark.parametrize(("order", "offset"), [(1, 1e9), (2, 0.0), (3, 0.0)])
+def test_the_default_grid_reaches_fine_detail(order, offset):
+    t = np.arange(4000) / 4000
+    truth = 3 * np.sin(7 * t) + 0.5 * np.sin(900 * t)
+    y = truth + 0.1 * np.random.default_rng(0).normal(size=4000) + offset
+    fit = pz.Problem(None, y, pz.L2(), pz.L1().diff(order)).select("bic", n_lams=20).fit
+    assert np.std(fit.coef - offset - truth) < 0.1
+
+
+def test_the_dual_of_a_long_signal_is_twice_its_residuals():
+    y = np.random.default_rng(0).normal(size=20_000).cumsum()
+    fit = pz.Problem(None, y, pz.L2(), pz.L1().diff(3)).solve(1e9)
+    assert_allclose(fit.dual, 2 * fit.residuals, atol=1e-7)
 
 
 def test_a_signal_is_not_said_to_have_too_few_rows():

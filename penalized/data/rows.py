@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -124,6 +124,12 @@ class Data:
             return self.weight[rows]
         own = 1.0 if self.counts is None else np.where(self.counts[rows] > 0, self.counts[rows], 1.0)
         return self.weight[rows] / own * counts
+
+    def with_gaps(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Data:
+        """A signal in which only these rows, by position, have weight. ``counts`` is as in `take`."""
+        weight = np.bincount(rows, self.weight_of(rows, counts), self.n)
+        repeats = self.counts if counts is None else np.bincount(rows, counts, self.n)
+        return replace(self, weight=weight, norms=weight, counts=repeats)
 
     def take(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Data:
         """These rows (positions, repeats allowed, or a mask), shifted and standardised afresh.

@@ -66,7 +66,8 @@ class Faces:
             return [face for face in faces if isinstance(face.term.function, Box)]
         with np.errstate(over="ignore"):
             budget = GAP * (_cost(self.loss.terms, residuals) / lam + _cost(terms, coef))
-        return _faces(terms, coef, self._error(theta), np.inf if terms.auxiliaries else budget)
+        budget = np.inf if terms.auxiliaries else budget
+        return _faces(terms, coef, self._error(theta), budget, self.model.is_smoother)
 
     def of_constraints(self, theta: np.ndarray) -> list[Face]:
         """They are faces of the coefficients in the data's units."""
@@ -85,14 +86,20 @@ class Faces:
         return ON_KINK * np.abs(theta[: data.p]) + UNFELT * data.spread * give
 
 
-def _faces(terms: Terms, z: np.ndarray, error: np.ndarray, budget: float = np.inf) -> list[Face]:
+def _faces(
+    terms: Terms, z: np.ndarray, error: np.ndarray, budget: float = np.inf, differences: bool = False
+) -> list[Face]:
     """The faces at z, which may be off by ``error``, though at no more cost than ``budget``."""
     x, error = with_auxiliaries(terms, z), np.append(error, np.full(terms.auxiliaries, error.max()))
     faces = []
     for term in terms.terms:
         tol = _carried(term, error)
         # High differences are tiny beside the coefficients themselves, so only their cost tells them from 0.
-        if budget < np.inf and term.matrix is not None and not isinstance(term.function, Box):
+        if (
+            budget < np.inf
+            and (differences or term.matrix is not None)
+            and not isinstance(term.function, Box)
+        ):
             tol = _within_budget(term, x, tol, budget)
         faces.append(Face(term, face_near(term.function, term.argument(x), tol)))
     return faces

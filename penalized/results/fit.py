@@ -136,9 +136,15 @@ class Fit(Result):
     @cached_property
     def _duals(self) -> tuple[np.ndarray, list[np.ndarray]]:
         from ..engines.composite.duals import find_duals
+        from ..engines.composite.settings import DUAL_GAP
 
         if obstacle := native_obstacle(self.model):
             raise ValueError(f"Duals need the native engine, and {obstacle}. Solve to_cvxpy() to get them.")
+        if self.model.data.signal:
+            from ..engines.signal import SignalEngine, as_chain
+
+            if chain := as_chain(self.model):
+                return SignalEngine(chain, DUAL_GAP).dual(self.lam), []
         return find_duals(Ties(self.model).posed, self.lam, self.model.seen(self.theta))
 
     @property

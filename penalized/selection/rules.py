@@ -46,12 +46,6 @@ def read_rules(
         raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
     if rule not in ("min", "1se"):
         raise ValueError(f"rule must be 'min' or '1se', not {rule!r}.")
-    if method == "cv" and data.signal:
-        raise ValueError(
-            "A signal (X=None) cannot be cross-validated: a row that is held out takes with it all the data "
-            'on its own coefficient. Use select("bic") for few jumps or knots, or select("gcv") for the '
-            "least error."
-        )
     held_out = {"rule='1se'": rule == "1se", "score": score is not None, "groups": groups is not None}
     held_out["repeats"] = repeats not in (1, "auto")
     for option, given in held_out.items():
