@@ -54,7 +54,7 @@ class Ties:
         import cvxpy as cp
         from scipy import sparse
 
-        from .engines.conic.program import bound_constraints, user_constraints
+        from .engines.conic import bound_constraints, user_constraints
 
         model, unseen = self.model, self.model.unseen
         free, places = cp.Variable(len(unseen)), sparse.eye_array(model.data.p, format="csc")[:, unseen]

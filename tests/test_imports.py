@@ -17,6 +17,7 @@ LAYERS = [
     "selection bound resistance",
     "path",
     "results grid",
+    "duals",
     "ties",
     "summary plot",
     "diagnostics freedom least_squares",
@@ -62,6 +63,14 @@ def test_imports_run_downwards():
         and DEPTH[target] <= DEPTH[part_of(module)]
     ]
     assert not upwards
+
+
+def test_only_engines_import_the_insides_of_an_engine():
+    insides = tuple(
+        f"penalized.{name}." for name in MODULES if name.startswith("engines.") and name.count(".") > 1
+    )
+    outsiders = [module for module in MODULES if not module.startswith("engines.")]
+    assert not [name for module in outsiders for name in imports(module) if name.startswith(insides)]
 
 
 @pytest.mark.parametrize(

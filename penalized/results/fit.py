@@ -11,9 +11,7 @@ import numpy as np
 from .. import plot as figures
 from ..atoms import constraint_duals
 from ..diagnostics import JOINT_KINDS, KINDS, Noise, classify, find_high_leverage, measure_noise
-from ..engines.support import native_obstacle
 from ..summary import Summary, summarize
-from ..ties import Ties
 from .base import Result, read_only, to_user
 
 if TYPE_CHECKING:
@@ -135,17 +133,9 @@ class Fit(Result):
 
     @cached_property
     def _duals(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        from ..engines.composite.duals import find_duals
-        from ..engines.composite.settings import DUAL_GAP
+        from ..duals import duals_at
 
-        if obstacle := native_obstacle(self.model):
-            raise ValueError(f"Duals need the native engine, and {obstacle}. Solve to_cvxpy() to get them.")
-        if self.model.data.signal:
-            from ..engines.signal import SignalEngine, as_chain
-
-            if chain := as_chain(self.model):
-                return SignalEngine(chain, DUAL_GAP).dual(self.lam), []
-        return find_duals(Ties(self.model).posed, self.lam, self.model.seen(self.theta))
+        return duals_at(self.model, self.lam, self.theta)
 
     @property
     def dual(self) -> np.ndarray:

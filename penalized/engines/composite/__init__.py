@@ -13,6 +13,7 @@ from .. import Points
 from ..refusals import infeasible, unbounded
 from .certificate import Solution
 from .descent import Descent
+from .duals import find_duals
 from .feasible import is_feasible
 from .limit import find_limit, penalty_terms
 from .program import Program
@@ -20,6 +21,8 @@ from .rows import Rows
 from .settings import JUST_ABOVE, NUDGE
 from .stack import LOSS, PENALTY
 from .sweeper import Sweeper, Unbounded
+
+__all__ = ["CompositeEngine", "find_duals"]
 
 quietly = np.errstate(all="ignore")  # infinities stand for kinks and bounds throughout
 

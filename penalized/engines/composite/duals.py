@@ -1,4 +1,4 @@
-"""The dual solution that goes with a fit. Results keep no duals, which would take n numbers for each lam."""
+"""The forces at a solution, in the terms of the model."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from ...errors import CertificationError
 from ...model import Model
 from .program import Program
 from .rows import Rows
-from .settings import DUAL_GAP
 from .stack import CONSTRAINT, LOSS
 from .sweeper import Sweeper
 
@@ -21,14 +20,14 @@ class Duals(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def find_duals(model: Model, lam: float, theta: np.ndarray) -> Duals:
+def find_duals(model: Model, lam: float, theta: np.ndarray, tol: float) -> Duals:
     """Solve again from theta, on all the rows. An optimal dual point certifies every optimal fit."""
     program, n = Program(model, Rows.of(model)), model.data.n
-    sweeper = Sweeper(program, DUAL_GAP)
+    sweeper = Sweeper(program, tol)
     sweeper.start_from(lam, theta)
     solution = sweeper.solve(lam)
-    if not solution.gap <= DUAL_GAP:
-        raise CertificationError(f"No dual point with a gap of {DUAL_GAP:g} was found at lam={lam:.6g}.")
+    if not solution.gap <= tol:
+        raise CertificationError(f"No dual point with a gap of {tol:g} was found at lam={lam:.6g}.")
     pairs, u = (solution.point.rows, solution.point.columns), np.zeros(n)
     for term, (v, _) in zip(program.roles[LOSS], program.answers(LOSS, *pairs), strict=True):
         u += (v if term.matrix is None else v @ term.matrix)[:n]

@@ -7,7 +7,6 @@ FEASIBLE = 2e-11  # by which a constraint may be missed, which no gap could meas
 CANCELLATION = 1e-4  # the weight in ALLOWANCE of forces other than the loss's, whose sums only round
 GROWTH = 1e4  # coefficients that cancel may be this many times the size of y, and no more, in NOISE
 CONJUGATE = 1e13  # a step this many times the usual leaves v as it is, well within ALLOWANCE
-DUAL_GAP = 1e-8  # of the dual point that a fit reports: the default tolerance
 OUTLIER = 10.0  # a residual counts as at most this many spreads of y, so that it cannot hide an error
 
 # The start
