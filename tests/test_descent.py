@@ -95,3 +95,16 @@ def test_its_certificate_refuses_what_is_not_the_solution(name):
         assert not (gaps(lams * (1 + 1e-6), batch.thetas) <= 1e-8).any()
         assert not (gaps(lams, batch.thetas * (1 + 1e-7)) <= 1e-8).any()
         assert not (gaps(lams, batch.thetas + 1e-7 * (batch.thetas == 0) + 1e-9) <= 1e-8).any()
+
+
+def test_it_takes_a_kink_that_is_smoothed_by_a_variable_of_its_own(general_solves):
+    def smoothed(coef):
+        dense, gains = cp.Variable(coef.size - 1), np.linspace(-2, 1.5, coef.size - 1)
+        return cp.norm1(cp.diff(coef) - cp.multiply(gains, dense) + 0.1) + cp.sum_squares(dense - 0.3)
+
+    (X, y), coef, intercept = table(60, 12), cp.Variable(12), cp.Variable()
+    fit = pz.Problem(X, y, pz.L2(), pz.Custom(smoothed)).solve(20.0)
+    least = cp.Problem(cp.Minimize(cp.sum_squares(y - intercept - X @ coef) + 20 * smoothed(coef)))
+    assert fit.objective == pytest.approx(least.solve("CLARABEL"), rel=1e-7)
+    np.testing.assert_allclose(fit.coef, coef.value, atol=1e-5)
+    assert not general_solves

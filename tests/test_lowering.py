@@ -14,6 +14,7 @@ from test_atom_limits import under_a_memory_cap
 
 import penalized as pz
 from penalized.atoms import Unlowered
+from penalized.freedom.auxiliaries import with_auxiliaries
 from penalized.terms.box import Box
 from penalized.terms.rules import simplify
 
@@ -77,6 +78,8 @@ def test_a_published_estimator_lowers_to_few_terms_of_the_same_value(name):
         expected, x = by_cvxpy(estimator.function, point)
         solved = len(x) > P  # by a conic solver, to its accuracy
         x, accuracy = x[: P + terms.auxiliaries], 1e-6 if solved else 1e-12
+        if name == "lava":  # whose variables are renamed
+            x = with_auxiliaries(terms, point)
         assert estimator.options or costs.value(x) == pytest.approx(expected, rel=accuracy)
         assert costs.value(x) == pytest.approx(estimator.custom(point), rel=accuracy)
         for box in (term for term in terms.terms if isinstance(term.function, Box)):

@@ -10,7 +10,7 @@ import numpy as np
 from ..compiled.compile import kernel
 from .base import Function, Prox
 from .rewritable import Rewritable, common_size, end_to_end, repeats
-from .table import ABS, SQUARE, l1_weights, tabulate
+from .table import ABS, SQUARE, Table, l1_weights, tabulate
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +49,12 @@ class Groups(Rewritable):
             return None
         if (sizes := common_size(gain, self.labels)) is not None:
             return Groups(self.labels, self.weights * sizes, self.l1 * np.abs(gain))
+        return self.as_table(gain)
+
+    def as_table(self, gain: np.ndarray) -> Table | None:
+        """A lone 2-norm of ``gain * z`` is a sum of squares with a fitted scale, which takes any weights."""
         if len(self.weights) > 1 or self.l1.any():
             return None
-        # A weighted 2-norm is a sum of squares with a fitted scale, whose prox takes unequal weights.
         half = float(self.weights[0]) / 2
         return tabulate(SQUARE, half * gain**2).with_fitted_scale(half)
 

@@ -13,7 +13,7 @@ from .affine import Affine
 from .base import Terms
 from .parts import Part, assemble
 from .rescaled import Rescaled
-from .rewritable import Rewritable, common_size, repeats
+from .rewritable import SMOOTH, Rewritable, common_size, repeats
 from .table import Table, l1_weights, sole_table
 
 MOST_LAYERS = 4  # a term that reads an entry more often is better left whole than cut into plain ones
@@ -37,6 +37,7 @@ def rewrite(given: Iterable[Part], constant: float, size: int, auxiliaries: int)
     """`simplify`, for parts that are not yet terms."""
     width, constants = size + auxiliaries, [constant]
     parts = [kept for part in given for kept in _trim(part.unwrapped(), constants)]
+    parts = _rename_auxiliaries(parts, size, width) if auxiliaries else parts
     parts = _fuse(_add_equal_arguments(parts))
     parts = [_level(folded, constants) for part in _join(parts, width) for folded in _fold(part)]
     parts = _absorb_tables(_add_equal_arguments(parts))
@@ -44,6 +45,33 @@ def rewrite(given: Iterable[Part], constant: float, size: int, auxiliaries: int)
     if len(parts) == 1 and isinstance(parts[0].function, Table) and parts[0].plain:
         parts = [_widen(parts[0], np.arange(width)) or parts[0]]
     return assemble(sorted(parts, key=_precedence), sum(constants), size, auxiliaries)
+
+
+def _rename_auxiliaries(parts: list[Part], size: int, width: int) -> list[Part]:
+    """Make the argument of a kinked part the auxiliaries themselves, if only smooth parts share them.
+
+    So ``f(z - w) + g(w)`` becomes ``f(u) + g(z - u)``, and a solver holds f's zeros exactly.
+    """
+    rough = [
+        part for part in parts if part.function.precedence != SMOOTH and (part.argument.columns >= size).any()
+    ]
+    if len(rough) != 1 or rough[0].argument.entrywise:
+        return parts
+    argument = rough[0].argument
+    own = argument.columns >= size
+    names = argument.columns[own]
+    if not np.array_equal(argument.rows[own], np.arange(argument.size)) or repeats(names):
+        return parts
+    # Each row says u = gain * w + rest, and is solved for w.
+    gains = argument.values[own]
+    solved = replace(argument, values=np.where(own, 1.0, -argument.values), offset=-argument.offset)
+    sources = np.arange(width)
+    sources[names] = width + np.arange(len(names))
+    old = Affine.stack([Affine.picks(np.arange(width)), solved.times(1 / gains)]).take(sources)
+    return [
+        part._replace(argument=Affine.picks(names) if part is rough[0] else part.argument.after(old))
+        for part in parts
+    ]
 
 
 def _precedence(part: Part) -> int:

@@ -33,6 +33,14 @@ class Basis(NamedTuple):
         values, stiffness, usual = numbers[0, :count], numbers[1, :width], numbers[2, :width]
         return Basis(rows[:count], columns[:count], values, stiffness, usual, free, height)
 
+    @staticmethod
+    def picking(entries: np.ndarray, height: int) -> Basis:
+        """A column for each of these entries, with no stiffness."""
+        count = len(entries)
+        return Basis(
+            entries, np.arange(count), np.ones(count), np.zeros(count), np.zeros(count), count, height
+        )
+
     @property
     def width(self) -> int:
         return len(self.stiffness)

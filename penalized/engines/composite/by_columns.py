@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 
 from ...compiled.gram import Gram
 from .basis import Basis, add_projected
-from .dense import add_gram, as_array, solve_semidefinite, square
+from .dense import add_gram, solve_semidefinite, square
 from .faces import Faces
 from .matrix import Matrix
 from .points import Sides
@@ -25,7 +25,7 @@ class ByColumns:
 
     def solve(self, faces: Faces, errors: Sides) -> Sides:
         matrix, (rows, basis, apart, steps, rigid) = self.matrix, faces
-        border = self._border(basis, apart) if apart.size else None
+        border = basis.image(matrix.combinations(Basis.picking(apart, matrix.height))) if apart.size else None
         if border is not None:
             apart, border = apart[border.any(axis=1)], border[border.any(axis=1)]
         soft = rows.softened(rigid * steps)
@@ -41,13 +41,6 @@ class ByColumns:
         pull = soft.force(matrix.times(move) + errors.rows)
         pull[apart] = pulls
         return Sides(pull, move)
-
-    def _border(self, basis: Basis, apart: np.ndarray) -> np.ndarray:
-        parts = []
-        for band in self.matrix.bands:
-            if (own := apart[(band.rows.start <= apart) & (apart < band.rows.stop)]).size:
-                parts.append(band.sign * basis.image(as_array(band.matrix[own - band.rows.start])))
-        return np.vstack(parts)
 
     def hessian(self, rows: Springs, basis: Basis, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Its lower triangle, and its diagonal before the slides of the rows are minimised out."""

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from ...model import Model
 from ...terms import Term, Terms
+from ...terms.groups import Groups
 from ...terms.table import sole_table
 from ..idle import blank_idle_rows
 from ..triangle import triangular_factor
@@ -32,6 +33,9 @@ class Rows(NamedTuple):
     def compressed(self) -> Rows:
         """Fewer rows with the same loss, if that is a sum of squares or its root and the data are tall."""
         table = None if self.loss.auxiliaries else sole_table(self.loss)
+        match self.loss.terms:
+            case [Term(Groups() as norm, None, None)] if not self.loss.auxiliaries:
+                table = norm.as_table(np.ones(norm.size))
         if table is None or table.slopes.shape != (1, 1) or table.slopes.any() or table.constants.any():
             return self
         total = table.weights.sum()

@@ -11,11 +11,11 @@ from ....compiled import blas
 from ....compiled.blas import norm
 from ....compiled.compile import inner, kernel
 from ....terms.box import Box
-from ....terms.rewritable import FITTED, SMOOTH
+from ....terms.rewritable import FITTED, SMOOTH, Rewritable
 from ....terms.table import Table
 from ..basis import Basis
 from ..by_columns import ByColumns
-from ..dense import add_gram, square
+from ..dense import add_gram, mirror, square
 from ..program import Program
 from ..settings import LAG, MOST_EQUALITIES, SLACK, VANISHING, WIDEST
 from ..springs import Springs
@@ -69,11 +69,10 @@ class Curved:
 
     @cached_property
     def _everything(self) -> Basis:
-        zeros = np.zeros(self.program.width)
-        return Basis.of(Springs(zeros, zeros, zeros.astype(np.int64), zeros, zeros), self.program.column_step)
+        return Basis.picking(np.arange(self.program.width), self.program.width)
 
     def _ordered(self, lower: np.ndarray) -> np.ndarray:
-        _mirror(lower)
+        mirror(lower)
         return lower.take(self.order, 0).take(self.order, 1) if (np.diff(self.order) != 1).any() else lower
 
 
@@ -140,7 +139,12 @@ def smooth_kind(program: Program) -> type[Curved] | None:
         return None
     if all(isinstance(f, Table) and not (f.knots.size or f.fitted) for f in others):
         return Quadratic
-    return Curved if all(f.precedence in (FITTED, SMOOTH) for f in others) else None
+    return Curved if all(map(_is_smooth, others)) else None
+
+
+def _is_smooth(function: Rewritable) -> bool:
+    """Whether it is, except perhaps where a scale or a norm is 0."""
+    return function.precedence in (FITTED, SMOOTH) or function.square_weights() is not None
 
 
 @kernel
@@ -152,14 +156,6 @@ def _gradient(gram: np.ndarray, linear: np.ndarray, theta: np.ndarray, out: np.n
         value += theta[i] * (linear[i] + out[i] / 2)
         out[i] += linear[i]
     return value
-
-
-@kernel
-def _mirror(lower: np.ndarray) -> None:
-    for start in range(0, len(lower), 16):  # a few rows at a time, which the cache holds
-        for j in range(min(start + 16, len(lower))):
-            for i in range(max(start, j + 1), min(start + 16, len(lower))):
-                lower[j, i] = lower[i, j]
 
 
 @inner
