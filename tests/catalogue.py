@@ -126,6 +126,9 @@ def catalogue(p):
         ),
         "overlapping group lasso": penalty(lambda b: norms(b, windows), pz.GroupL2(windows), "Groups"),
         "latent group lasso": penalty(latent_groups(windows), None, "Groups Box"),
+        "exclusive lasso": penalty(
+            lambda b: sum(cp.square(cp.norm1(b[g])) for g in groups), None, "Exclusive"
+        ),
         "L1 and maximum": penalty(
             lambda b: cp.norm1(b) + 2 * cp.norm_inf(b), pz.L1() + 2 * pz.Norm(np.inf), "Ranked"
         ),

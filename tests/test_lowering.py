@@ -143,6 +143,15 @@ SPELLINGS = {
     "log-sum-exp": (lambda z: cp.sum(cp.log_sum_exp(cp.vstack([z, -z]), axis=0)), "Smooth"),
     "softplus": (lambda z: W @ cp.logistic(z), "Smooth"),
     "cosh": (lambda z: cp.sum(cp.exp(z) + cp.exp(-z)), "Smooth Rescaled"),
+    "squared 1-norm": (lambda z: cp.norm(z, 1) ** 2, "Exclusive"),
+    "squared sums": (lambda z: cp.sum(cp.abs(z[:4])) ** 2 + 3 * (W[4:] @ cp.abs(z[4:])) ** 2, "Exclusive"),
+    "stacked 1-norms": (
+        lambda z: cp.sum_squares(cp.hstack([cp.norm1(z[::2]), cp.norm1(z[1::2])])),
+        "Exclusive",
+    ),
+    "membership": (lambda z: W[:4] @ cp.square(np.eye(4)[np.arange(P) % 3].T @ cp.abs(2 * z)), "Exclusive"),
+    "mixed norm": (lambda z: cp.mixed_norm(cp.reshape(z, (2, 5), order="F"), 1, 2) ** 2, "Exclusive"),
+    "squared scalars": (lambda z: (cp.abs(z[7]) + 2 * cp.abs(z[1])) ** 2 / 2, "Exclusive"),
     "range": (cp.ptp, "Ranked"),
     "cvar": (lambda z: cp.cvar(z, 0.75), "Ranked"),
     "scalar steps": (lambda z: sum(W[i] * cp.abs(z[i] - z[i + 1]) for i in range(P - 1)), "Fused"),
@@ -235,7 +244,8 @@ def test_the_first_fitted_term_carries_the_scale(atom):
 @pytest.mark.parametrize(
     ("atom", "message"),
     [
-        (pz.Custom(lambda z: cp.norm1(z) + cp.norm1(W @ z + z) ** 2), "power(norm1(...), 2) has no"),
+        (pz.Custom(lambda z: cp.norm1(z) + cp.norm1(W @ z + z) ** 3), "power(norm1(...), 3) has no"),
+        (pz.Custom(lambda z: (cp.norm1(z) + 1) ** 2), "power(norm1(z), 2) has no"),
         (pz.L1() + pz.Custom(cp.log_sum_exp).diff(), "log_sum_exp(z) has no"),
         (pz.Custom(lambda z: cp.sum(cp.exp(cp.abs(z)))), "exp(abs(z)) has no"),
         (pz.Custom(lambda z: cp.sum(z**3)), "power(z, 3) has no"),  # which confines z to positive numbers

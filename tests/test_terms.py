@@ -7,6 +7,7 @@ import pytest
 import penalized as pz
 from penalized.terms import Prox
 from penalized.terms.box import Box
+from penalized.terms.exclusive import Exclusive
 from penalized.terms.fitted import Fitted, q_norm
 from penalized.terms.fused import Fused
 from penalized.terms.groups import Groups
@@ -56,6 +57,7 @@ CASES = {
     "box": (Box(LOWER, UPPER), lambda z: [z >= np.maximum(LOWER, -1e3), z <= UPPER]),
     "groups": (Groups(LABELS, COSTS, 0 * W), groups),
     "sparse groups": (Groups(LABELS, COSTS, W), lambda z: groups(z) + W @ cp.abs(z)),
+    "exclusive": (Exclusive(LABELS, W), lambda z: cp.sum_squares(np.eye(4)[LABELS].T * W @ cp.abs(z))),
     "slope": (Ranked(RANKS), lambda z: cp.dotsort(cp.abs(z), RANKS)),
     "ranks": (Ranked(RANKS - 1, absolute=False), lambda z: cp.dotsort(z, RANKS - 1)),
     "variation": (Fused(W[1:]), lambda z: W[1:] @ cp.abs(cp.diff(z))),

@@ -18,6 +18,7 @@ from cvxpy.atoms.pnorm import Pnorm, PnormApprox
 from cvxpy.atoms.quad_form import QuadForm
 
 from ...terms.affine import Affine
+from ...terms.exclusive import squared_sums
 from ...terms.fitted import q_norm
 from ...terms.groups import group_norms
 from ...terms.parts import Part
@@ -88,6 +89,8 @@ def _powers(space: Space, base: Affine, q: float, weights: np.ndarray, signed: b
     if q == 2 and signed:
         with suppress(NoRule):
             return [curve(space, base).inside(SQUARE).part(weights)]
+        with suppress(NoRule):
+            return _exclusive(space, base, weights)
     inner, entries = space.sole_source(base)
     if type(inner) in POWERS + NORMS and exponent(inner) > 1:
         require(not base.offset.any() and (signed or (base.values > 0).all()))
@@ -100,6 +103,20 @@ def _powers(space: Space, base: Affine, q: float, weights: np.ndarray, signed: b
     left, right, argument = wedge(space, base)
     require(signed or min(left.min(), right.min()) >= 0)
     return [Part(Power(q, weights * np.abs(left) ** q, weights * np.abs(right) ** q), argument)]
+
+
+def _exclusive(space: Space, base: Affine, weights: np.ndarray) -> Found:
+    """``weights @ base**2``, if each row of the base is a sum of absolute values with positive factors."""
+    require(base.values.size and base.values.min() > 0)
+    require(not (space.linear_part(base).values.size or base.offset.any()))
+    labels, gains, arguments = [], [], []
+    for node, rows, entries, factors in space.nonlinear_parts(base):
+        require(type(node) in (cp.abs, cp.norm1))
+        positions = lanes(node)[entries]
+        labels.append(np.repeat(rows, positions.shape[1]))
+        gains.append(np.repeat(factors * np.sqrt(weights[rows]), positions.shape[1]))
+        arguments.append(_magnitudes(wedge(space, space.affine(node.args[0]))).take(positions.ravel()))
+    return [Part(squared_sums(np.concatenate(labels), np.concatenate(gains)), Affine.stack(arguments))]
 
 
 def _quadratic_form(space: Space, node: Any, weights: np.ndarray) -> Found:
