@@ -97,11 +97,11 @@ def follow(factor: Factor, gram: np.ndarray, ridge: np.ndarray, status: np.ndarr
 
     A released column that depends on the others is put back to rest, unless it is the only one.
     """
-    changes = 0
+    missing = 0
     for j in range(len(status)):
-        changes += (status[j] != RESTING) != factor.member[j]
+        missing += status[j] != RESTING and not factor.member[j]
     size = factor.counts[SIZE]
-    if changes > 16 + size // 20 or factor.counts[WASTED] > 1 + size // 20:
+    if missing > 24 + size // 2 or factor.counts[WASTED] > 1 + size // 20:
         _rebuild(factor, gram, ridge, status)
     for position in range(factor.counts[SIZE] - 1, -1, -1):
         if status[factor.order[position]] == RESTING:
