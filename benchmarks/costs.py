@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -107,9 +109,7 @@ def ties(bench: Bench) -> None:
 
 def _tied(case: str) -> inputs.Input:
     if case in TABLES:
-        from tests.real_tables import read_table
-
-        return read_table(case)
+        return runpy.run_path(str(Path(__file__).parents[1] / "tests" / "real_tables.py"))["read_table"](case)
     if case == "integer-y":
         X, y = inputs.correlated(1_000_000, 10)
         return X, np.round(y / y.std())

@@ -177,7 +177,7 @@ def _cv_sides(bench: Bench, name: str) -> list[Side]:
         return gaps.elastic_net(case.X, case.y, 2 * len(case.y) * model.alpha_, model.coef_)
 
     return [
-        bench.ours(partial(case.cross_validate, folds), case.gap),
+        bench.ours(partial(case.cross_validate, list(folds.split())), case.gap),
         *case.external("cv", folds=labels),
         *(case.library(peer, function, folds, chosen_gap) for peer, function in peers.items()),
     ]

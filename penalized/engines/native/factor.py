@@ -101,7 +101,7 @@ def follow(factor: Factor, gram: np.ndarray, ridge: np.ndarray, status: np.ndarr
     for j in range(len(status)):
         missing += status[j] != RESTING and not factor.member[j]
     size = factor.counts[SIZE]
-    if missing > 24 + size // 2 or factor.counts[WASTED] > 1 + size // 20:
+    if missing > min(24 + size // 2, 160) or factor.counts[WASTED] > 1 + size // 20:
         _rebuild(factor, gram, ridge, status)
     for position in range(factor.counts[SIZE] - 1, -1, -1):
         if status[factor.order[position]] == RESTING:

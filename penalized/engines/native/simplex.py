@@ -11,7 +11,7 @@ from .setup import Point, Setup, Solutions, typical_force
 from .tolerances import ROW_SLACK, STATIONARY, TIE, WORK_PER_CALL, residual_noise
 
 # Past either of these the method of multipliers is the faster.
-MOST_EDGES = 4e6  # numbers that a step updates
+MOST_EDGES = 4e6  # numbers that a step updates; a sparse X makes only the other method cheaper
 TALLEST = 5000  # rows to a column: then a great many cross their kink in each step
 
 
@@ -35,7 +35,7 @@ class Simplex:
         return bool(
             _is_wedge(setup.rows, collapsed)
             and (_is_wedge(columns) or not columns.weights.any())
-            and min(n, width) * width <= MOST_EDGES
+            and min(n, width) * width <= MOST_EDGES / (5 if setup.sparse else 1)
             and n <= TALLEST * width
             and (columns.low <= 0).all()
             and np.isin([columns.lower, columns.upper], [-np.inf, 0.0, np.inf]).all()
