@@ -69,4 +69,8 @@ class Newton:
             done, spent = done + row - 2, spent + steps if row == 2 else 0
             self.stuck |= spent > 200 + 4 * width
             grid, theta = np.concatenate([[np.nan, np.nan], lams[done:]]), self.coefs.beta
+        sigma = self.tally.sums[SIGMA]
+        if not done and self.tally.sums[FLOOR] < sigma < 0.1 * start.sigma:
+            # The sums have lost their digits as sigma fell. A fresh start from here will finish.
+            solved[0], done, self.stuck = [*self.coefs.beta, sigma, self.coefs.graph.scale[0]], 1, False
         return Primals(lams[:done], solved[:done, :width].copy(), *solved[:done, width:].T.copy())
