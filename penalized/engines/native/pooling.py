@@ -22,11 +22,8 @@ class Pooling:
         self.pinning = np.zeros(len(setup.y), bool)  # the tied rows that it has taken to hold the fit to them
 
     def solve(self, lam: float, last: Point, before: Point | None) -> Point:
-        start, pools, size = (
-            last.extrapolated(before, lam)._replace(lam=lam),
-            self.pools,
-            min(self.setup.matrix.shape),
-        )
+        start = last.extrapolated(before, lam)._replace(lam=lam)
+        pools, size = self.pools, min(self.setup.matrix.shape)
         if pools is None or lam == 0:
             return self.whole.solve(lam, start)
         if isinstance(pools, RowPools) and pools.notice_ties(last):
