@@ -35,7 +35,7 @@ def fit(
     lower: Any = None,
     upper: Any = None,
     constraints: Callable[[Any], Any] | None = None,
-    method: str | None = None,
+    method: str = "cv",
     over: Mapping[str, Collection[Any]] | None = None,
     folds: Any = 5,
     repeats: int | str = "auto",
@@ -55,13 +55,13 @@ def fit(
         Whether to set aside the bad rows that drag the fit; see `Problem.resistant`.
     missing : "raise", "fill" or "drop"
         "fill" uses the median and an indicator, or a level of its own. "drop" leaves the rows out.
-    standardize, method : optional
-        By default True and "cv". A signal (X=None) allows neither, and gets False and "gcv".
+    standardize : bool, optional
+        By default True, except for a signal (X=None), which has no columns.
     over : dict of lists, optional
         What to tune besides lam. By default it is the ``scale_cost`` of a `Berhu` in the penalty, unless
         you have changed that from 1. ``{}`` tunes lam alone.
     sample_weight, counts, fit_intercept, lower, upper, constraints : see `Problem`
-    folds, repeats, groups, **options : see `Problem.select`
+    method, folds, repeats, groups, **options : see `Problem.select`
 
     Returns
     -------
@@ -112,7 +112,7 @@ def fit(
         constraints=constraints,
     )
     choice = (problem.resistant() if resistant else problem).select(
-        ("gcv" if signal else "cv") if method is None else method,
+        method,
         over=default_over(penalty) if over is None else over,
         folds=folds,
         repeats=repeats,

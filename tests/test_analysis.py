@@ -154,11 +154,11 @@ def test_neither_units_nor_order_change_a_prediction(shape):
     )
 
 
-def test_a_signal_is_neither_standardised_nor_cross_validated():
+def test_a_signal_is_tuned_as_it_is():
     levels = np.repeat([0.0, 5.0, 2.0], 40)
     y = levels + np.random.default_rng(0).normal(0, 0.5, 120)
     fit = pz.fit(None, y, pz.L2(), pz.L1().diff())
-    assert fit.selection.method == "gcv" and np.std(fit.predict() - levels) < 0.25
+    assert not fit.set_aside.any() and np.std(fit.predict() - levels) < 0.25
 
 
 def test_a_pickle_keeps_the_selection_and_the_rows():
