@@ -15,6 +15,7 @@ from ..model import Model
 from ..path import Tracer, read_lams
 from ..results import Fit, Path
 from .choice import Curve, Selection
+from .condensed import condense, training_model
 from .criteria import criterion_curve, require_noise_model
 from .folds import Fold, held_out_residuals
 from .losses import lam_share
@@ -98,7 +99,9 @@ def unpenalised_fit(tracer: Tracer) -> Fit | None:
 def _validate(tracer: Tracer, lams: np.ndarray, rules: Rules) -> tuple[Path, Curve]:
     """The path on all rows, which is one more task beside the folds, and its cross-validated scores."""
     model, n_jobs, trace = tracer.model, rules.n_jobs, fresh_tracers(tracer)
-    tasks: list[Any] = [partial(_fold_residuals, model, fold, lams, trace) for fold in rules.folds]
+    tasks: list[Any] = [
+        partial(_fold_residuals, model, fold, lams, trace) for fold in condense(model, rules.folds)
+    ]
     threads = tracer.releases_gil
     fit_all = partial(run, n_jobs=n_jobs, threads=threads, label="folds", progress=tracer.progress)
     if shares_memory(n_jobs, threads):
@@ -111,7 +114,7 @@ def _validate(tracer: Tracer, lams: np.ndarray, rules: Rules) -> tuple[Path, Cur
 def _fold_residuals(
     model: Model, fold: Fold, lams: np.ndarray, trace: Callable[[Model], Tracer]
 ) -> np.ndarray:
-    part = model.take(fold.train, fold.train_counts)
+    part = training_model(model, fold)
     path = trace(part).path(lams * lam_share(part, model))
     return held_out_residuals(model.data, fold.test, part.data, path.thetas)
 
