@@ -133,3 +133,11 @@ def test_the_figure_shows_the_data_and_the_fit_against_the_index():
     assert_array_equal(fitted.get_xydata(), np.c_[y.index, fit.coef])
     assert 3.5 in outliers.get_xdata() and ax.get_xlabel() == "hour"
     pyplot.close("all")
+
+
+def test_a_known_break_can_be_cross_validated_under_hubers_loss():
+    t, costs = np.linspace(0, 1, 200), np.ones(198)
+    truth, costs[118:120] = 3 * abs(t - 0.3) + (t > 0.6), 0
+    y = truth + 0.2 * np.random.default_rng(0).normal(size=200)
+    choice = pz.Problem(None, y, pz.Huber(), pz.L1(weights=costs).diff(2)).select("cv", n_lams=10)
+    assert np.abs(choice.fit.coef - truth).mean() < 0.06

@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from .points import Conditions, Point, Sides
-from .settings import BOUNDARY, CENTRING, INTERIOR_STEPS, LONG_CHAIN, NUDGE
+from .settings import BOUNDARY, CENTRING, INTERIOR_STEPS, LONG_CHAIN, NUDGE, RUNAWAY
 from .systems import System
 
 SIGNS = np.array([[1.0], [-1.0]])  # of the part above the knot and the part below it
@@ -42,6 +42,8 @@ def interior_point(conditions: Conditions, system: System, start: Point) -> Poin
         point = conditions.nearest(
             Sides(*np.split(z, [len(dz.rows)])), point.v.plus((length, length), dv), steps
         )
+        if not point.size < RUNAWAY * conditions.program.full_size:  # along a flat piece of some other term
+            return start
     return point
 
 
