@@ -89,9 +89,8 @@ class GarotteModel(Model):
         data, source = self.data.take(rows, counts), self.source
         if isinstance(source, Fit):
             # The initial fit has counts of its own, which change in proportion to these.
-            own = (
-                None if counts is None else source.model.data.repeats[rows] * counts / self.data.repeats[rows]
-            )
+            before = np.maximum(self.data.repeats[rows], 1)
+            own = None if counts is None else source.model.data.repeats[rows] * counts / before
             source = _refit(source, source.model.take(rows, own))
         return _build(data, self.loss.take(rows), source)
 

@@ -156,3 +156,13 @@ def test_folds_and_draws_may_have_too_few_rows_for_least_squares():
     problem = pz.garotte(*regression(8, 6))
     assert np.isfinite(problem.select("cv", n_lams=5).scores).all()
     assert np.isfinite(problem.bootstrap(1.0, draws=10).coefs).all()
+
+
+def test_rows_of_weight_0_do_not_stop_the_screening_of_a_garotte_with_an_initial_fit():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(80, 4)), np.r_[np.ones(75), np.zeros(5)]
+    y = X @ [2, 1, 0, -1] + 0.3 * rng.normal(size=80)
+    X[:6, 0] += 12
+    initial = pz.Problem(X, y, pz.L2(), pz.L2(), sample_weight=weights).solve(1.0)
+    screened = pz.garotte(X, y, initial=initial, sample_weight=weights).resistant()
+    assert np.flatnonzero(screened.set_aside).tolist() == list(range(6))

@@ -209,7 +209,7 @@ def test_every_entry_point_copes(pair, name):
     assert np.isfinite(problem.bootstrap(choice.lam, draws=10).stderr).all()
     for estimator in (
         PenalizedRegressor(*atoms, choice.lam, **options),
-        PenalizedRegressorCV(*atoms, n_lams=10, **options),
+        PenalizedRegressorCV(*atoms, n_lams=10, over={}, repeats=1, **options),
     ):
         estimator.fit(case.X, case.y)
         objective = case.objective(choice.lam, estimator.coef_, estimator.intercept_)

@@ -39,14 +39,14 @@ def make_folds(data: Data, folds: Any = 5, groups: Any = None, seed: Any = 0) ->
     if hasattr(folds, "split"):
         arguments = as_given(data), data.user_y(), groups
         if hasattr(folds, "get_n_splits"):
-            _require_few(data, folds.get_n_splits(*arguments) or 0)
+            require_few(data, folds.get_n_splits(*arguments) or 0)
         folds = folds.split(*arguments)
     elif isinstance(folds, Sized):
-        _require_few(data, len(folds))
+        require_few(data, len(folds))
     made = []
     for train, test in folds:
         made.append(Fold(_live_rows(data, train), _live_rows(data, test)))
-        _require_few(data, len(made))  # a generator may never end
+        require_few(data, len(made))  # a generator may never end
     if not all(fold.train.size for fold in made):
         raise ValueError("A split in folds has no training row of positive weight. Use larger folds.")
     if not any(fold.test.size for fold in made):
@@ -56,7 +56,7 @@ def make_folds(data: Data, folds: Any = 5, groups: Any = None, seed: Any = 0) ->
     return [fold for fold in made if fold.test.size]
 
 
-def _require_few(data: Data, count: int) -> None:
+def require_few(data: Data, count: int) -> None:
     require_at_most(MOST_FOLDS, count, "The number of folds")
     require_at_most(MOST_FOLD_ROWS, count * data.n, "The number of folds times the number of rows")
 
@@ -71,7 +71,7 @@ def _shuffled(data: Data, count: int, groups: Any, seed: Any) -> list[Fold]:
     if count > size:
         fix = f"Pass folds={size} or fewer." if size > 1 else "It takes more than one sample to split."
         raise ValueError(f"There are too few {what} for {count} folds: {size} of positive weight. {fix}")
-    _require_few(data, count)
+    require_few(data, count)
     rng = np.random.default_rng(seed)
     if units is None and size > len(live):
         return _part_copies(live, data.repeats[live], count, rng)

@@ -9,7 +9,7 @@ import numpy as np
 from ..atoms import L1, L2, Atom, Huber
 from ..data import Data, RowNames
 from .choice import METHODS
-from .folds import Fold, _require_few, make_folds, number_groups
+from .folds import Fold, make_folds, number_groups, require_few
 from .parallel import count_workers
 
 _NAMED = {"mse": L2(), "mae": L1()}
@@ -73,7 +73,7 @@ def _repeated_folds(data: Data, folds: Any, groups: Any, seed: Any, repeats: int
         return make_folds(data, folds, groups, seed)
     if not shuffled:
         raise ValueError("repeats shuffles the rows again, so folds must be a number. Drop one of them.")
-    _require_few(data, int(folds) * int(repeats))
+    require_few(data, int(folds) * int(repeats))
     rng = np.random.default_rng(seed)
     return [fold for _ in range(repeats) for fold in make_folds(data, folds, groups, rng)]
 
