@@ -40,7 +40,9 @@ def assert_confirmed(case, fits):
         assert case.judge(fit.lam, fit.coef, fit.intercept, fit.objective)
 
 
-@pytest.mark.parametrize("seed", [*range(1000, 1040), 700431, 900453])  # the last two have a hard lam_max
+@pytest.mark.parametrize(
+    "seed", [*range(1000, 1040), 700431, 900453, 6096, 30225]
+)  # hard lam_max; exact fits
 def test_random_compositions_pass_the_referee(seed):
     assert len(check_composition(seed)) == 3
 

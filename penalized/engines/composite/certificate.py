@@ -16,7 +16,7 @@ from ...terms.box import Box
 from .exact import Snap
 from .points import Conditions, Point, Sides
 from .program import Program
-from .settings import ALLOWANCE, CONJUGATE, FEASIBLE, GROWTH, NOISE, VANISHING
+from .settings import ALLOWANCE, CONJUGATE, FEASIBLE, GROWTH, NOISE
 from .stack import LOSS, PENALTY
 
 
@@ -101,7 +101,4 @@ def _witnesses(conditions: Conditions, point: Point, tol: float) -> Iterator[Poi
     usual, shrink = conditions.steps_at(point), 1 - tol / 4
     forces = Sides(point.rows.v, point.columns.v - point.imbalance).times(shrink)
     yield conditions.nearest(point.z, forces, usual.times(CONJUGATE))
-
-    steps = usual.times(1 / VANISHING)
-    rows, columns = (lowest._replace(v=0 * lowest.v) for lowest in conditions.split(point.z, steps))
-    yield conditions.measure(rows, columns, steps)
+    yield conditions.at_rest(point)

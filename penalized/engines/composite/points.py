@@ -14,7 +14,7 @@ import numpy as np
 from ...compiled.blas import norm
 from ...terms import Prox
 from .program import Program
-from .settings import BALANCE, CANCELLATION, SLACK
+from .settings import BALANCE, CANCELLATION, SLACK, VANISHING
 from .stack import LOSS, Prices
 
 
@@ -104,6 +104,12 @@ class Conditions:
 
     def steps_at(self, point: Point) -> Sides:
         return self.steps(point.size, point.force, point.rows.v)
+
+    def at_rest(self, point: Point) -> Point:
+        """The nearest point at which each term is least, and has no force."""
+        steps = self.steps_at(point).times(1 / VANISHING)
+        rows, columns = (lowest._replace(v=0 * lowest.v) for lowest in self.split(point.z, steps))
+        return self.measure(rows, columns, steps)
 
     def point_at(self, theta: np.ndarray) -> Point:
         """A point to start from when no forces are known."""

@@ -24,6 +24,7 @@ ACCURATE = 1e-11  # the error in the optimality conditions from which a point is
 NEWTON_STEPS = 25  # in a row; on the right face a few reach rounding
 PROGRESS = 0.5  # a step that leaves more of the error than this tries our patience
 PATIENCE = 2  # such steps that are allowed from a warm start; after a round it is one
+IDLE = 1e-8  # the work of the forces, as a share of their size times that of the fit, that counts as none
 BALANCE = 0.5  # of steps: the size of `step * v` beside that of z
 SLACK = 1e-9  # forces under this share of the usual count as 0, as they are in an exact fit
 

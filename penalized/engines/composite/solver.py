@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from .interior import has_chain, interior_point
 from .points import Conditions, Point
 from .rounds import rounds
-from .settings import NEWTON_STEPS, PATIENCE, PROGRESS
+from .settings import IDLE, NEWTON_STEPS, PATIENCE, PROGRESS
 from .systems import System
 
 
@@ -24,6 +24,12 @@ def iterates(conditions: Conditions, system: System, start: Point) -> Iterator[P
     for point in rounds(conditions, system, start):
         yield point
         yield from newton_steps(conditions, system, point, patience=1)
+        if (
+            abs(point.rows.v @ point.rows.z + point.columns.v @ point.theta)
+            <= IDLE * point.size * point.force
+        ):
+            # Forces that do no work mean an exact fit, where two terms that pull on each other let go slowly.
+            yield from newton_steps(conditions, system, conditions.at_rest(point), patience=1)
 
 
 def newton_steps(conditions: Conditions, system: System, point: Point, patience: int) -> Iterator[Point]:
