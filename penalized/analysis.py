@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,14 @@ def fit(
     """
     if data is not None and not (isinstance(X, str) and y is None):
         raise TypeError('data= goes with a formula alone: fit("y ~ a + b", data=frame), or fit(X, y).')
+    if isinstance(y, str):
+        raise TypeError(
+            'The formula comes first, as in fit("y ~ a + b", frame). Otherwise y must be numbers.'
+        )
+    if unknown := sorted(options.keys() - signature(Problem.select).parameters.keys()):
+        raise TypeError(
+            f"fit has no option {unknown[0]!r}. Row weights are sample_weight, and one lam is lams=[lam]."
+        )
     if not isinstance(resistant, bool | np.bool_):
         raise TypeError(f"resistant must be True or False, not {resistant!r}.")
     if signal := X is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from .data import Prepared, prepare
 from .data.arrays import is_frame
 from .problem import Problem, read_atom
 from .results import Fit
+from .summary import constant_caution
 
 __all__ = ["PenalizedRegressor", "PenalizedRegressorCV"]
 
@@ -258,4 +260,6 @@ class PenalizedRegressorCV(_Regressor):
         over = default_over(self._atom("penalty")) if self.over is None else self.over
         self.selection_ = problem.select(self.method, over=over, seed=self.random_state, **options)
         self.lam_ = self.selection_.lam
+        if caution := constant_caution(self.selection_.fit):
+            warnings.warn(caution, stacklevel=2)
         return self._keep(self.selection_.fit)

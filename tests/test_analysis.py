@@ -196,6 +196,8 @@ def test_a_fit_that_is_the_commonest_value_says_so():
     with pytest.warns(UserWarning, match=r"Most of y \(75.0%\) is the one value 0.*pz.L2\(\)"):
         fit = pz.fit(X, y)
     assert "Most of y" in text(fit) and not fit.set_aside.any() and not fit.coef.any()
+    with pytest.warns(UserWarning, match="Most of y"):
+        PenalizedRegressorCV(n_lams=5).fit(X, y)
     assert "Most of y" not in text(pz.fit(X, y, pz.L2()))
 
 
@@ -208,6 +210,8 @@ def test_a_fit_that_is_the_commonest_value_says_so():
         (sample(), {"repeats": 10**9}, "the limit is"),
         (sample(), {"repeats": 2, "method": "bic"}, "repeats needs held-out rows"),
         (sample(), {"repeats": 2, "folds": [([0, 1], [2])]}, "folds must be a number"),
+        (sample(), {"lam": 3}, "no option 'lam'"),
+        ((table(), "y ~ a"), {}, "formula comes first"),
         (("y ~ a",), {}, "needs a data frame"),
         (("y ~ a - 1", table()), {"fit_intercept": True}, "leaves the intercept out"),
         ((None, np.arange(9.0)), {"missing": "drop"}, "sample_weight of 0"),
