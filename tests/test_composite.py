@@ -256,3 +256,15 @@ def test_a_working_set_changes_no_fit(monkeypatch, name):
     expected = problem.path(lams)
     assert_allclose(found.objectives, expected.objectives, rtol=1e-10)
     assert_array_equal(found.thetas != 0, expected.thetas != 0)
+
+
+@pytest.mark.parametrize("loss", [pz.L2(), pz.Huber()], ids=["L2", "Huber"])
+@pytest.mark.parametrize("size", [1.0, 1e3, 1e6])
+def test_a_smooth_term_does_not_move_lam_max(loss, size):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 9))
+    y = size * (X[:, :3].sum(axis=1) + rng.normal(size=40))
+    pairs = (pz.GroupL2(np.arange(9) // 3), pz.L2()), (pz.SortedL1(), pz.L2()), (pz.L1(), pz.L2().diff())
+    for kinked, smooth in pairs:
+        alone, both = (pz.Problem(X, y, loss, penalty).lam_max for penalty in (kinked, kinked + smooth))
+        assert both == pytest.approx(alone, rel=1e-11 * size)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...compiled.blas import norm
 from .certificate import Solution, certify
-from .points import Sides
+from .points import Point, Sides
 from .settings import (
     ACCURATE,
     BRACKET,
@@ -61,7 +61,15 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
 
 def penalty_terms(sweeper: Sweeper, fit: Solution) -> float:
     """The penalty without its constant, which is exactly 0 if every term is at a kink at 0."""
-    return sweeper.program.values(fit.point.rows.z, fit.theta, only(PENALTY))[PENALTY]
+    return sweeper.program.values(*_arguments(sweeper, fit.point, fit.theta), only(PENALTY))[PENALTY]
+
+
+def _arguments(sweeper: Sweeper, point: Point, theta: np.ndarray) -> Sides:
+    """The point's z is exact on kinks. That of a smooth penalty holds rounding, where theta's has none."""
+    program = sweeper.program
+    return Sides(
+        np.where(program.smooth_rows & ~program.in_loss, program.arguments(theta), point.rows.z), theta
+    )
 
 
 def _no_dearer(sweeper: Sweeper, fit: Solution, least: float) -> bool:
@@ -119,15 +127,20 @@ def _ratio(sweeper: Sweeper, null: Solution, fit: Solution) -> float:
     if not length > NUDGE * start.size:
         return 0.0
     implied = program.matrix.times(move)
-    moved = np.where(program.in_loss, implied, end.rows.z - start.rows.z)  # which keeps their exact kinks
+    moved = np.where(
+        program.in_loss | program.smooth_rows, implied, end.rows.z - start.rows.z
+    )  # which keeps their exact kinks
     # A slope along the move is that of the subgradient just off the null fit, on that side.
-    nudge = NUDGE * start.size / length
-    a, steps = start.z.plus((nudge, nudge), Sides(moved, move)), start.steps.times(VANISHING)
-    saved, paid = (
-        sign * (rows.v @ moved + columns.v @ move)
-        for sign, role in ((-1, LOSS), (1, PENALTY))
-        for rows, columns in [sweeper.conditions(only(role)).split(a, steps)]
-    )
+    origin, steps, slopes = _arguments(sweeper, start, start.theta), start.steps.times(VANISHING), []
+    # Where the penalty reads only zeros, the nudge can be too small for a smooth term to bend in.
+    read = np.append(origin.rows[program.coupled.mask(PENALTY)], origin.columns[program.direct.mask(PENALTY)])
+    for role, share in (LOSS, NUDGE), (PENALTY, NUDGE if read.any() else NUDGE**2):
+        nudge = share * start.size / length
+        rows, columns = sweeper.conditions(only(role)).split(
+            origin.plus((nudge, nudge), Sides(moved, move)), steps
+        )
+        slopes.append(rows.v @ moved + columns.v @ move)
+    saved, paid = -slopes[0], slopes[1]
     # The move misses those kinks by rounding, and so saves a little that a true direction could not. The
     # null fit's forces put a price on that, as far as they are unique and in balance.
     missed = implied - moved

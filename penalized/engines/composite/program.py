@@ -14,6 +14,7 @@ from ...compiled.blas import norm
 from ...model import Model
 from ...terms import Prox, Term, Terms
 from ...terms.box import Box
+from ...terms.rewritable import SMOOTH
 from .matrix import Matrix
 from .rows import Rows
 from .stack import CONSTRAINT, LOSS, PENALTY, Part, Prices, Stack, only
@@ -94,6 +95,12 @@ class Program:
         """The entries of theta that have a kink or a bound of a direct term at 0."""
         at = self.direct.prox(np.zeros(self.width), self.column_step, (1.0, 1.0, 1.0))
         return np.isinf(at.stiffness) & (at.z == 0)
+
+    @cached_property
+    def smooth_rows(self) -> np.ndarray:
+        """The rows of K whose terms have no kink."""
+        smooth = [part.function.precedence == SMOOTH for part in self.coupled.parts]
+        return np.repeat(smooth, [len(part.entries) for part in self.coupled.parts])
 
     def arguments(self, theta: np.ndarray) -> np.ndarray:
         """Of the coupled terms."""

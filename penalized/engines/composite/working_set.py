@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...terms.rewritable import SMOOTH
 from .points import Conditions, Point, Sides
 from .program import Program
 from .settings import ACCURATE, EARLY, FEWEST_COLUMNS, MOST_COLUMNS, NEARLY
 from .solver import iterates
-from .stack import LOSS, Prices
+from .stack import Prices
 from .systems import System
 
 
@@ -22,10 +21,7 @@ class WorkingSet:
     def __init__(self, program: Program) -> None:
         self.whole, self.chosen = program, np.zeros(program.width, bool)
         self.stale = True  # whether `part` has yet to be made for the chosen columns
-        parts = [
-            part for part in program.coupled.parts if part.role == LOSS or part.function.precedence != SMOOTH
-        ]
-        self.height = sum(len(part.entries) for part in parts)  # a ridge's rows cost next to nothing
+        self.height = int((program.in_loss | ~program.smooth_rows).sum())  # a ridge's rows cost little
         wide = program.width > max(FEWEST_COLUMNS, 2 * self.height)
         self.pays = self.suits = wide and not program.forced_size  # or the set might miss the constraints
 
