@@ -187,3 +187,8 @@ def test_a_multiple_multiplies_the_value(name):
         z = function.split(a, step).z
         assert function.times(2.5).value(z) == pytest.approx(2.5 * function.value(z), rel=1e-12)
         assert function.times(0.0).value(z) == 0
+
+
+def test_an_entry_whose_square_underflows_does_not_collapse_a_fitted_scale():
+    z, table = np.array([0.0, 0.2, 0.2, 1.0, -1.7, -1.1, -0.4, 0.7, 0.3]), pz.Huber().table(M)
+    assert table.best_scale(z + 1e-205) == pytest.approx(table.best_scale(z)) and table.best_scale(z) > 0.1

@@ -82,7 +82,8 @@ class Table(Rewritable):
         square_steps = inward * halves[entry] * np.diff(self.curvatures)[row, knot]
         level = np.cumsum(np.append(self.weights @ (self.scale_cost + constant), level_steps))
         square = np.maximum(np.cumsum(np.append(halves @ curvature, square_steps)), 0.0)
-        k = np.argmax(np.append(level[:-1] * crossings**2 >= square[:-1], True))
+        rising = (level[:-1] >= 0) & (level[:-1] * crossings**2 >= square[:-1])  # both sides may underflow
+        k = np.argmax(np.append(rising, True))
         root = np.sqrt(square[k] / level[k]) if level[k] > 0 else 0.0
         return float(size * max(root, crossings[k - 1] if k else 0.0))
 
