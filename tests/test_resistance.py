@@ -254,3 +254,21 @@ def test_a_group_too_large_to_be_a_fault_stays():
     X[:56, :4] += 20
     assert aside(X, y) == []
     assert aside(X[16:], y[16:]) == list(range(40))
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_many_zeros_do_not_make_the_tail_of_y_bad(side):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((1000, 5))
+        y = (rng.random(1000) > 0.47) * np.exp(X[:, 0] / 2 + 1.5 * rng.standard_normal(1000))
+        assert aside(X, side * y, pz.L2()) == []
+
+
+def test_a_code_of_99_in_a_column_of_0_and_1_beside_a_skewed_one():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = np.c_[rng.random(200) < 0.25, rng.lognormal(size=200), rng.standard_normal(200)]
+        y = X @ [2.0, 1.0, 2.0] + rng.standard_normal(200)
+        X[:4, 0] = 99
+        assert aside(X, y) == [0, 1, 2, 3]

@@ -46,8 +46,8 @@ class Outlyingness:
     It is scaled so that a row is far out from 1 up.
     """
 
-    def __init__(self, sample: Sample) -> None:
-        self.numeric, wide = sample.numeric, is_wide(sample)
+    def __init__(self, sample: Sample, numeric: np.ndarray) -> None:
+        self.numeric, wide = numeric, is_wide(sample)
         X = sample.X[:, self.numeric]
         bounded = np.clip(X, -BOUND, BOUND)
         self.axes = principal_axes(bounded, sample.mass, WIDE_AXES if wide else TALL_AXES)

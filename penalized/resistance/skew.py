@@ -30,6 +30,11 @@ class Skew(NamedTuple):
         middle = median(Z, mass)
         below, above = (-quantile(side * (Z - middle), mass, TAIL) for side in (1, -1))
         short, long = np.minimum(below, above), np.maximum(below, above)
+        if short[-1] == 0 < long[-1]:
+            # The median of y is also its end, as with many zeros. No y is more skewed, so the short side
+            # is not taken for absent: it reaches to the nearest of the other values.
+            distance = np.abs(sample.y - middle[-1])
+            short[-1] = quantile(distance[distance > 0], mass[distance > 0], TAIL)
         return cls(middle, short, long, np.sign(above - below), mass.sum())
 
     def beyond(self, sds: float) -> np.ndarray:

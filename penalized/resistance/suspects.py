@@ -91,8 +91,8 @@ class Judge:
     edge : the score from which a row is suspect
     """
 
-    def __init__(self, sample: Sample) -> None:
-        self.outlyingness = Outlyingness(sample)
+    def __init__(self, sample: Sample, numeric: np.ndarray) -> None:
+        self.outlyingness = Outlyingness(sample, numeric)
         outlying = self.outlyingness(sample.X)
         usual = ~_isolated(outlying, quantile(outlying, sample.mass, KEPT))
         sample = self.sample = sample.take(usual)

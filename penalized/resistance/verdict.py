@@ -42,7 +42,7 @@ def resistant_rows(model: Model) -> np.ndarray:
         view = View(model)
         if not len(view.columns):
             return aside
-        judge = Judge(view.sample)
+        judge = Judge(view.sample, view.sample.numeric)
         bad = _bad_rows(view, judge)
         if not any(map(len, bad)):
             return aside
@@ -78,7 +78,8 @@ def _bad_rows(view: View, judge: Judge) -> Bad:
     if np.any(bad) and is_skewed(judge.sample.take(judge.bulk.rows), judge.core.fit.columns):
         # In skewed data the largest rows bend away from a line and scatter more, and are no worse for it.
         straighten = Straightener(judge.sample, judge.bulk.rows)
-        second = Judge(straighten(judge.sample))
+        # Without its isolated rows, a column of 0, 1 and a few 99s would pass for levels, with no far cell.
+        second = Judge(straighten(judge.sample), view.sample.numeric)
         marks = second.mark(map(straighten, view.blocks(rows)))
         confirmed = np.any(second.bad(marks), axis=0)
         bad = Bad(bad.wild & (marks.outlying > STILL_FAR), bad.far & confirmed, bad.near & confirmed)
