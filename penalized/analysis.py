@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .atoms import Atom, Berhu, Huber
+from .atoms.adaptive import Adaptive
 from .data import prepare
 from .problem import Problem
 from .results import Fit
@@ -120,23 +121,34 @@ def fit(
         upper=upper,
         constraints=constraints,
     )
-    choice = (problem.resistant() if resistant else problem).select(
+    problem = problem.resistant() if resistant else problem
+    choice = problem.select(
         method,
-        over=default_over(penalty) if over is None else over,
+        over=default_over(problem) if over is None else over,
         folds=folds,
         repeats=repeats,
         groups=groups,
         **options,
     )
-    chosen = replace(choice.fit, selection=choice)
+    return checked(replace(choice.fit, selection=choice))
+
+
+def checked(chosen: Fit) -> Fit:
+    """The fit, with a warning to the caller's caller if it is only the value that most of y has."""
     if caution := constant_caution(chosen):
-        warnings.warn(caution, stacklevel=2)
+        warnings.warn(caution, stacklevel=3)
     return chosen
 
 
-def default_over(penalty: Atom) -> dict[str, Collection[Any]]:
+def default_over(problem: Problem) -> dict[str, Collection[Any]]:
     """What is tuned besides lam: the price of the first fitted berhu scale that was left at its default."""
-    for name, part in {"": penalty, **penalty.get_params()}.items():
+    penalty = problem.model.atoms["penalty"]
+    parts = {"penalty": penalty} | {f"penalty__{name}": part for name, part in penalty.get_params().items()}
+    for name, part in parts.items():
         if isinstance(part, Berhu) and part.fitted and part.scale_cost == _BERHU.scale_cost:
-            return {"__".join(filter(None, ["penalty", name, "scale_cost"])): SCALE_COSTS}
+            # A pilot's weights carry the units of y into the price, so they are taken out of it here.
+            around = (atom for outer, atom in parts.items() if name.startswith(f"{outer}__"))
+            power = sum(atom.power for atom in around if isinstance(atom, Adaptive))
+            unit = problem.model.data.spread ** (2 * power)
+            return {f"{name}__scale_cost": [cost / unit for cost in SCALE_COSTS]}
     return {}

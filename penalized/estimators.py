@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +9,12 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from .analysis import default_over
+from .analysis import checked, default_over
 from .atoms import Atom, Berhu, Huber
 from .data import Prepared, prepare
 from .data.arrays import is_frame
 from .problem import Problem, read_atom
 from .results import Fit
-from .summary import constant_caution
 
 __all__ = ["PenalizedRegressor", "PenalizedRegressorCV"]
 
@@ -257,9 +255,7 @@ class PenalizedRegressorCV(_Regressor):
         ready = self._prepare(X, y, sample_weight=sample_weight, counts=counts, groups=groups, folds=folds)
         options |= {"folds": ready.folds, "groups": ready.groups, "score": self.scoring}
         problem = self._problem(ready)
-        over = default_over(self._atom("penalty")) if self.over is None else self.over
+        over = default_over(problem) if self.over is None else self.over
         self.selection_ = problem.select(self.method, over=over, seed=self.random_state, **options)
         self.lam_ = self.selection_.lam
-        if caution := constant_caution(self.selection_.fit):
-            warnings.warn(caution, stacklevel=2)
-        return self._keep(self.selection_.fit)
+        return self._keep(checked(self.selection_.fit))

@@ -72,6 +72,8 @@ def _preparation(data: Data) -> Iterator[list[str]]:
         yield ["dropped", f"{recipe.dropped:,} row{'s' * (recipe.dropped > 1)} with missing values"]
     if recipe.flagged:
         yield ["filled", f"{listing([recipe.inputs[j] for j in recipe.flagged])}, with the median"]
+    if factors := [each.name for each in recipe.variables if None in (each.levels or ())]:
+        yield ["filled", f"{listing(factors)}, with a level of its own"]
 
 
 def _set_aside(data: Data) -> str:
@@ -197,7 +199,7 @@ def _cautions(fit: Any, noise_estimable: bool) -> list[str]:
         notes.append(
             "A robust fit estimates the centre of y and not its mean, and here the two differ: on average y "
             f"is {abs(excess):.3g} {'above' if excess > 0 else 'below'} the fit. For means or totals, use "
-            "loss=pz.L2()."
+            "loss=pz.L2(), with resistant=False if the extreme values of y are real."
         )
     if fit.model.loss.fitted and fit.sigma == 0 and not constant:
         notes.append(

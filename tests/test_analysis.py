@@ -201,11 +201,37 @@ def test_a_fit_that_is_the_commonest_value_says_so():
     assert "Most of y" not in text(pz.fit(X, y, pz.L2()))
 
 
+@pytest.mark.parametrize("penalty", [pz.Berhu().adaptive(), 2 * pz.Berhu().adaptive(0.5)])
+def test_an_adaptive_berhu_is_tuned_alike_in_any_units_of_y(penalty):
+    X, y = sample(p=10)
+    small, large = (pz.fit(X, y * unit, penalty=penalty, n_lams=20).coef / unit for unit in (1e-3, 1e5))
+    np.testing.assert_allclose(small, large, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "terms", ["center(a) * center(b) + center(a) * kind", "bs(b, df=5, include_intercept=True)"]
+)
+def test_terms_that_depend_on_no_origin_or_direction(terms):
+    one = table()
+    other = one.assign(a=32 + 1.8 * one.a, b=2020 - one.b)
+    np.testing.assert_allclose(
+        *(pz.fit(f"y ~ {terms}", each).predict(each) for each in (one, other)), atol=1e-6
+    )
+
+
+def test_the_summary_names_factors_that_were_filled():
+    gappy = table()
+    gappy.loc["r5", "kind"] = None
+    assert "filled 'kind', with a level of its own" in text(pz.fit("y ~ .", gappy, missing="fill"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
         (sample(), {"data": table()}, "goes with a formula alone"),
         (sample(), {"resistant": "no"}, "True or False"),
+        (("y ~ a", table()), {"groups": "kind"}, "groups is the text 'kind'"),
+        (("y ~ bs(b,df=4)", table()), {"upper": {"bs(b,df=4)": 0}}, r"Did you mean 'bs\(b, df=4\)'"),
         (sample(), {"repeats": 0}, "at least 1"),
         (sample(), {"repeats": 10**9}, "the limit is"),
         (sample(), {"repeats": 2, "method": "bic"}, "repeats needs held-out rows"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -118,8 +119,10 @@ class Names(Sequence[str]):
 
     def _refuse_unknown(self, keys: list[str], owner: str) -> None:
         if unknown := [key for key in keys if key not in self._places]:
+            close = get_close_matches(unknown[0], self.factors, 1)  # the list of entries does not show these
+            hint = f" Did you mean {close[0]!r}?" if close else ""
             raise ValueError(
-                f"{owner} names {listing(unknown)}, but the {self.noun}s are {listing(self, 10)}."
+                f"{owner} names {listing(unknown)}, but the {self.noun}s are {listing(self, 10)}.{hint}"
             )
 
 

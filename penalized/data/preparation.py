@@ -78,6 +78,9 @@ def prepare(
     """
     if not isinstance(missing, str) or missing not in CHOICES:
         raise ValueError(f'missing must be "raise", "fill" or "drop", not {missing!r}.')
+    for name, value in {"sample_weight": sample_weight, "counts": counts, "groups": groups}.items():
+        if isinstance(value, str):
+            raise TypeError(f"{name} is the text {value!r:.60}. Pass the column itself, as in frame[name].")
     extras, intercept = (sample_weight, counts, groups), True
     if isinstance(X, str):
         coded, response, kept, intercept = _from_formula(X, y, missing, extras)
