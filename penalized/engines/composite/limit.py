@@ -16,11 +16,11 @@ from .settings import (
     ACCURATE,
     BRACKET,
     CLIMB,
-    DESCENTS,
     FORCED_CLIMB,
     NOISE,
     NUDGE,
     RATIOS,
+    RETREATS,
     VANISHING,
     VISIBLE,
 )
@@ -35,7 +35,7 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
         return None
     top, null = found
     lam, below = _where_forces_fail(sweeper, null, top), False
-    descents = iter(DESCENTS)
+    retreats = iter(RETREATS)
     for _ in range(RATIOS):
         fit = sweeper.solve(lam, goal=NOISE)  # the move from the null fit is tiny, so every digit counts
         ratio = max(_ratio(sweeper, null, fit), _secant(sweeper, null, fit))
@@ -44,7 +44,7 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
         elif below or lam == 0:
             break
         else:
-            lam *= next(descents, 0.0)
+            lam *= next(retreats, 0.0)
             if fit.gap <= sweeper.tol and _no_dearer(sweeper, fit, penalty_terms(sweeper, null)):
                 # The same fit, but more accurate: a large lam magnifies rounding in the constraints.
                 null = fit
@@ -91,7 +91,7 @@ def _null_fit(sweeper: Sweeper) -> tuple[float, Solution] | None:
         fit = sweeper.solve(factor * usual, goal=NOISE)
         if not fit.gap <= sweeper.tol:
             continue
-        if penalty_terms(sweeper, fit._replace(theta=fit.point.theta)) == 0 == least:  # with no dust removed
+        if least == 0 and _is_exactly_null(sweeper, factor * usual, fit):
             return factor * usual, fit
         if before and factor <= VISIBLE and _no_dearer(sweeper, fit, least):
             moved = norm(fit.theta - before[1].theta, conditions.column_weight)
@@ -99,6 +99,20 @@ def _null_fit(sweeper: Sweeper) -> tuple[float, Solution] | None:
                 return before
         before = factor * usual, fit
     return None
+
+
+def _is_exactly_null(sweeper: Sweeper, lam: float, fit: Solution) -> bool:
+    """Whether the penalty is 0 with no dust removed, and needs no force that rests on rounding in z."""
+    program, point, conditions = sweeper.program, fit.point, sweeper.conditions((1.0, lam, 1.0))
+    z = _arguments(sweeper, point, point.theta)
+    if program.values(*z, only(PENALTY))[PENALTY] != 0:
+        return False
+    if np.array_equal(z.rows, point.rows.z):
+        return True
+    slopes = program.coupled.prox(z.rows, VANISHING * program.row_step, conditions.prices).v
+    pulls = np.where(z.rows == point.rows.z, point.rows.v, slopes)
+    v = Sides(pulls, -program.matrix.transposed_times(pulls))
+    return bool(conditions.nearest(z, v, point.steps).error <= ACCURATE)
 
 
 def _where_forces_fail(sweeper: Sweeper, null: Solution, top: float) -> float:

@@ -12,7 +12,7 @@ from ..sweeper import Sweeper, strides_ahead
 from .certificate import Batch, certify
 from .equalities import Equalities
 from .newton import Newton
-from .smooth import Curved, smooth_kind
+from .smooth import Curved, Quadratic, smooth_kind
 
 History = list[tuple[float, np.ndarray]]  # lams, each with a *state*: theta, v and multipliers, end to end
 
@@ -32,7 +32,7 @@ class Descent:
     def of(sweeper: Sweeper) -> Descent | None:
         """None if the program is of another kind, or has equalities that `Snap` would make exact."""
         kind = smooth_kind(sweeper.program)
-        if kind is None or (kind is Curved and sweeper.working_set.suits):  # whose steps are cheaper by rows
+        if kind is None or (sweeper.working_set.suits and kind is not Quadratic):  # see `Curved.widest`
             return None
         descent = Descent(sweeper, kind)
         simple = np.isin(descent.equalities.rows, sweeper.snap.rows).any()
@@ -114,8 +114,9 @@ class Descent:
         found, force = [(lam, state[own]) for lam, state in history], self.force
         for lam in lams.tolist():
             state = _predict(found, lam)
-            if not (force := self.newton.solve(lam, state, force)):
+            if (reached := self.newton.solve(lam, state, force)) is None:
                 break
+            force = reached
             found.append((lam, state))
         if not (count := len(found) - len(history)):
             return None

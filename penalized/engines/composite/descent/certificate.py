@@ -72,7 +72,10 @@ def certify(
 def _direct_terms(
     program: Program, lams: np.ndarray, thetas: np.ndarray, v: np.ndarray, ratios: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The pairs on their graphs that are nearest to these, and their values before the price."""
+    """The pairs on their graphs that are nearest to these, and their values before the price.
+
+    All are priced by lam: the loss is never direct, and a bound is the same at any price.
+    """
     near, borne, values = thetas.copy(), np.zeros_like(thetas), np.zeros(len(lams))
     for function, entries, _ in program.direct.parts:
         own, steps = thetas.take(entries, 1), ratios * program.column_step[entries]

@@ -23,12 +23,12 @@ from ..settings import (
     SHORT_STEP,
     SHORTER,
     SHORTEST,
-    TRIALS,
+    STEPS,
 )
 from .equalities import Equalities
 from .face import Face
 from .smooth import Curved
-from .step import BASE, DIRECTION, IMBALANCE, PRICED, THETA, A, V, aim, measure, newton
+from .step import BASE, DIRECTION, IMBALANCE, PRICED, THETA, A, V, aim, find_ray, measure
 from .system import MULTIPLIERS, System
 
 
@@ -43,6 +43,9 @@ class Trial:
             out = Prox._make([*self.rows[:IMBALANCE, own], self.block[own], np.ones(1)])
             self.maps.append((function.prox, ray[A, own], ray[PRICED, own], out))
         self.free, self.free_a = self.theta[start:], ray[A, start:]
+        self.force = self.unbalanced = self.error = (
+            math.inf
+        )  # the norms of the loss's forces and the imbalance
 
     def split(self) -> None:
         for prox, a, steps, out in self.maps:
@@ -65,35 +68,54 @@ class Newton:
         self.ray = np.vstack([np.zeros((PRICED + 1, width)), program.column_step[order], give])
         self.trials = [Trial([part.function for part in parts], self.ray) for _ in range(2)]
 
-    def solve(self, lam: float, state: np.ndarray, force: float) -> float:
+    def solve(self, lam: float, state: np.ndarray, force: float) -> float | None:
         """Solve in place from a guess at theta, v and the multipliers, end to end.
 
-        Returns the size of the loss's forces, of which ``force`` is a guess, or 0 if it gets nowhere.
+        Returns the size of the loss's forces, of which ``force`` is a guess, or None if it gets nowhere.
         """
         smooth, ray, (point, trial), multipliers = self.smooth, self.ray, self.trials, self.equalities[-1]
         width, size = self.program.width, self.program.size
         theta, v, multipliers[:] = state[:width], state[width : 2 * width], state[2 * width :]
         aim(ray, lam, LONG_STEP * size / force, theta, v, 1.0)
-        length, damping, usual = 0.0, 0.0, smooth.first_force / size
-        for _ in range(TRIALS):
-            trial.split()
-            its_force = smooth.gradient(lam, trial.theta, trial.imbalance)
-            imbalance, mismatch, better = measure(trial.rows, point.rows, ray, lam, *self.equalities)
-            if better or length < SHORTEST:
-                point, trial, length = trial, point, min(LONGER * length or 1.0, 1.0)
-                force, error, unrest = its_force, imbalance / its_force + mismatch / size, imbalance / size
-                if error <= GOAL + ROUNDING * width**0.5 * smooth.first_force / force:
-                    theta[:], v[:], state[2 * width :] = point.theta, lam * point.rows[V], multipliers
-                    return force
-                if not error < math.inf or (hessian := smooth.hessian()) is None:
-                    break
-            elif damping:
-                length *= SHORTER
-                ray[A] = ray[BASE] + length * ray[DIRECTION]
-                continue
-            else:
-                damping = DAMPING
-            accuracy = force * max(ROUGHEST * min(error, 1.0) * error, GOAL / 4)
-            steps, spring = (SHORT_STEP / usual, LONG_STEP * size / force), damping * unrest + JITTER * usual
-            newton(self.system, hessian, point.rows, point.block, ray, lam, spring, accuracy, steps, length)
-        return 0.0
+        self._judge(lam, point, trial)
+        length, damped = 1.0, False
+        for _ in range(STEPS):
+            if point.error <= GOAL + ROUNDING * width**0.5 * smooth.first_force / point.force:
+                theta[:], v[:], state[2 * width :] = point.theta, lam * point.rows[V], multipliers
+                return point.force
+            if not point.error < math.inf or (hessian := smooth.hessian()) is None:
+                break
+            if not damped:  # most lams need only whole, undamped steps
+                self._step(lam, point, hessian, 0.0, 1.0)
+                damped = not self._judge(lam, trial, point)
+            if damped:
+                self._step(lam, point, hessian, DAMPING, length)
+                length = min(LONGER * self._search(lam, trial, point, length), 1.0)
+            point, trial = trial, point
+        return None
+
+    def _judge(self, lam: float, trial: Trial, point: Trial) -> bool:
+        """Put the trial where the ray stands, and say whether it is better than the point."""
+        trial.split()
+        trial.force = self.smooth.gradient(lam, trial.theta, trial.imbalance)
+        trial.unbalanced, mismatch, better = measure(trial.rows, point.rows, self.ray, lam, *self.equalities)
+        trial.error = trial.unbalanced / trial.force + mismatch / self.program.size
+        return bool(better)
+
+    def _step(self, lam: float, point: Trial, hessian: np.ndarray, damping: float, length: float) -> None:
+        """Lay the ray along the Newton step from the point, and stand at this length."""
+        size, error = self.program.size, point.error
+        usual = self.smooth.first_force / size  # a stiffness
+        spring = damping * point.unbalanced / size + JITTER * usual
+        accuracy = point.force * max(ROUGHEST * min(error, 1.0) * error, GOAL / 4)
+        steps = SHORT_STEP / usual, LONG_STEP * size / point.force
+        find_ray(
+            self.system, hessian, point.rows, point.block, self.ray, lam, spring, accuracy, steps, length
+        )
+
+    def _search(self, lam: float, trial: Trial, point: Trial, length: float) -> float:
+        """Come back along the ray until the trial is better, or the length is `SHORTEST`. Returns it."""
+        while not self._judge(lam, trial, point) and length >= SHORTEST:
+            length *= SHORTER
+            self.ray[A] = self.ray[BASE] + length * self.ray[DIRECTION]
+        return length

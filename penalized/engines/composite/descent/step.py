@@ -14,7 +14,7 @@ from .face import add_spring_forces, leave_face, read
 from .smooth import add_rows
 from .system import FORCE, MISSES, MOVE, MULTIPLIERS, System, solve
 
-# A point. Its v and its face are those at a price of 1.
+# A point, in the order of the fields of `Prox`. Its v and its face are those at a price of 1.
 THETA, V, STIFFNESS, SLIDE, PRESS, IMBALANCE = range(6)
 # A ray. Trials are the proximal maps at A = BASE + length * DIRECTION, with PRICED, a multiple of USUAL,
 # for their steps. GIVE is `Program.column_give`.
@@ -58,7 +58,7 @@ def measure(
 
 
 @kernel
-def newton(
+def find_ray(
     system: System,
     gram: np.ndarray,
     point: np.ndarray,
