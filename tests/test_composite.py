@@ -41,7 +41,7 @@ def assert_confirmed(case, fits):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(1000, 1040), 700431, 900453, 6096, 30225]
+    "seed", [*range(1000, 1040), 700431, 900453, 2201482, 6096, 30225]
 )  # hard lam_max; exact fits
 def test_random_compositions_pass_the_referee(seed):
     assert len(check_composition(seed)) == 3

@@ -47,7 +47,7 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
             lam *= next(retreats, 0.0)
             if fit.gap <= sweeper.tol and _no_dearer(sweeper, fit, penalty_terms(sweeper, null)):
                 # The same fit, but more accurate: a large lam magnifies rounding in the constraints.
-                null = fit
+                null = fit._replace(penalty=null.penalty)
     # The null fit is as good as this one but for the difference, and gains on it as lam grows.
     value, other = (end.loss + lam * end.penalty for end in (null, fit))
     gap = fit.gap + max(value - other, 0.0) / (abs(value) or 1.0) * (lam > 0)
