@@ -100,6 +100,15 @@ def add_gram(lower: np.ndarray, factor: float, rows: np.ndarray, count: int) -> 
 
 
 @kernel
+def mirror(lower: np.ndarray) -> None:
+    """Copy a lower triangle to the upper."""
+    for start in range(0, len(lower), 16):  # a few rows at a time, which the cache holds
+        for j in range(min(start + 16, len(lower))):
+            for i in range(max(start, j + 1), min(start + 16, len(lower))):
+                lower[j, i] = lower[i, j]
+
+
+@kernel
 def cholesky(lower: np.ndarray, size: int) -> bool:
     """Factor the leading block in place; false if it is not positive definite."""
     return _dpotrf((_U, size, lower, lower.shape[1], 0)) == 0

@@ -76,7 +76,6 @@ def _follow(
             rows[changed], amounts[changed] = i, wanted[i] / multiple - held[i]
             held[i], changed = wanted[i] / multiple, changed + 1
     add_outers(block, rows[:changed], amounts[:changed], gram)
-    for i in range(len(gram) if changed else 0):
-        for j in range(i):
-            gram[j, i] = gram[i, j]
+    if changed:
+        blas.mirror(gram)
     return multiple, wear

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+quietly = np.errstate(all="ignore")  # in the solvers, infinities stand for kinks and bounds
+
 
 class Points(NamedTuple):
     """Solutions at k values of lam, in the units of `Data`."""
@@ -20,6 +22,13 @@ class Points(NamedTuple):
 
     def take(self, which: np.ndarray | slice) -> Points:
         return Points(*(field[which] for field in self))
+
+    @staticmethod
+    def single(
+        lam: float, theta: np.ndarray, sigma: float, tau: float, objective: float, gap: float
+    ) -> Points:
+        numbers = np.array([[lam], [sigma], [tau], [objective], [gap]])
+        return Points(numbers[0], theta[None], *numbers[1:])
 
     @staticmethod
     def join(batches: Iterable[Points]) -> Points:

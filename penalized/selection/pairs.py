@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..atoms import L2, Atom, Table
+from ..atoms import L2, Atom
 from ..model import Model
 from .folds import Fold
 from .losses import Loss
@@ -27,22 +27,14 @@ def paired_errors(model: Model, rules: Rules, residuals: Sequence[np.ndarray], b
     table = Loss(score.take(rows), weight, data.spread).table if isinstance(score, Atom) else None
     if table is None:
         return _by_jackknife(model, rules, residuals, base)
-    costs = np.array([_row_costs(table, each) for each in np.hstack(residuals)]) / weight
+    costs = (
+        np.array([table.weights * table.costs(z, table.best_scale(z)) for z in np.hstack(residuals)]) / weight
+    )
     differences = costs - costs[base]
     # As squares, they get the standard error of a mean, with all that weights, counts and groups do to it.
     roots = np.sqrt(differences - differences.min(axis=1, keepdims=True))
     by_fold = np.split(roots, np.cumsum([len(fold.test) for fold in rules.folds])[:-1], axis=1)
     return np.asarray(held_out_curve(model, rules._replace(score=L2()), by_fold).stderr)
-
-
-def _row_costs(table: Table, z: np.ndarray) -> np.ndarray:
-    """The terms of ``table.value(z)``."""
-    scale = table.best_scale(z)
-    constant, slope, curvature = table.coefficients(table.pieces(z, scale))
-    bent = (
-        scale * (table.scale_cost * table.fitted + constant) + curvature * z**2 / 2 / scale if scale else 0.0
-    )
-    return table.weights * (slope * z + bent)
 
 
 def _by_jackknife(model: Model, rules: Rules, residuals: Sequence[np.ndarray], base: int) -> np.ndarray:

@@ -89,18 +89,18 @@ class Table(Rewritable):
 
     def value(self, z: np.ndarray) -> float:
         """The function at ``z``, with a fitted scale minimised out."""
-        scale = self.best_scale(z)
-        constant, slope, curvature = self.coefficients(self.pieces(z, scale))
-        if scale == 0:
-            return float(self.weights @ (slope * z))
-        cost = self.scale_cost if self.fitted else 0.0
-        return float(self.weights @ (scale * (cost + constant) + z * (slope + curvature * (z / scale) / 2)))
+        return float(self.weights @ self.costs(z, self.best_scale(z)))
 
     def values(self, rows: np.ndarray) -> np.ndarray:
-        if self.fitted:
-            return super().values(rows)
-        constant, slope, curvature = self.coefficients(self.pieces(rows))
-        return (constant + rows * (slope + curvature * rows / 2)) @ self.weights
+        return super().values(rows) if self.fitted else self.costs(rows, 1.0) @ self.weights
+
+    def costs(self, z: np.ndarray, scale: float) -> np.ndarray:
+        """What each entry (the last axis) costs at this scale, before its weight."""
+        constant, slope, curvature = self.coefficients(self.pieces(z, scale))
+        if scale == 0:
+            return slope * z
+        cost = self.scale_cost if self.fitted else 0.0
+        return scale * (cost + constant) + z * (slope + curvature * (z / scale) / 2)
 
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
         from .segments.face import prox_with_face

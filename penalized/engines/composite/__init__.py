@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import CertificationError
 from ...model import Model
-from .. import Points
+from .. import Points, quietly
 from ..refusals import infeasible, unbounded
 from .certificate import Solution
 from .descent import Descent
@@ -23,8 +23,6 @@ from .stack import LOSS, PENALTY
 from .sweeper import Sweeper, Unbounded
 
 __all__ = ["CompositeEngine", "find_duals"]
-
-quietly = np.errstate(all="ignore")  # infinities stand for kinks and bounds throughout
 
 
 class CompositeEngine:
@@ -87,8 +85,8 @@ class CompositeEngine:
         sigma, tau = self._scale(fit, LOSS), self._scale(fit, PENALTY)
         if lam == 0 and penalty.fitted:
             tau = penalty.best_scale(fit.theta[: data.p])
-        numbers = np.array([[lam], [sigma], [tau], [fit.loss + lam * fit.penalty], [fit.gap]])
-        return Points(numbers[0], fit.theta[None, : len(data.norms)], *numbers[1:])
+        theta, objective = fit.theta[: len(data.norms)], fit.loss + lam * fit.penalty
+        return Points.single(lam, theta, sigma, tau, objective, fit.gap)
 
     def _is_known_null(self, lam: float) -> bool:
         limit = vars(self).get("_limit")

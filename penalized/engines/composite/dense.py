@@ -55,12 +55,3 @@ def _solve(lower: np.ndarray, sizes: np.ndarray, factor: np.ndarray, x: np.ndarr
                 blas.solve_factored(factor, len(lower), row)
             return
         jitter *= 100
-
-
-@kernel
-def mirror(lower: np.ndarray) -> None:
-    """Copy a lower triangle to the upper."""
-    for start in range(0, len(lower), 16):  # a few rows at a time, which the cache holds
-        for j in range(min(start + 16, len(lower))):
-            for i in range(max(start, j + 1), min(start + 16, len(lower))):
-                lower[j, i] = lower[i, j]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import CertificationError
 from ...model import Model
+from .. import quietly
 from .program import Program
 from .rows import Rows
 from .stack import CONSTRAINT, LOSS
@@ -19,7 +20,7 @@ class Duals(NamedTuple):
     multipliers: list[np.ndarray]  # one of each term of the constraints
 
 
-@np.errstate(all="ignore")
+@quietly
 def find_duals(model: Model, lam: float, theta: np.ndarray, tol: float) -> Duals:
     """Solve again from theta, on all the rows. An optimal dual point certifies every optimal fit."""
     program, n = Program(model, Rows.of(model)), model.data.n

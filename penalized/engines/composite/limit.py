@@ -141,9 +141,8 @@ def _ratio(sweeper: Sweeper, null: Solution, fit: Solution) -> float:
     if not length > NUDGE * start.size:
         return 0.0
     implied = program.matrix.times(move)
-    moved = np.where(
-        program.in_loss | program.smooth_rows, implied, end.rows.z - start.rows.z
-    )  # which keeps their exact kinks
+    # The other rows move as their own z does, which keeps their exact kinks.
+    moved = np.where(program.in_loss | program.smooth_rows, implied, end.rows.z - start.rows.z)
     # A slope along the move is that of the subgradient just off the null fit, on that side.
     origin, steps, slopes = _arguments(sweeper, start, start.theta), start.steps.times(VANISHING), []
     # Where the penalty reads only zeros, the nudge can be too small for a smooth term to bend in.

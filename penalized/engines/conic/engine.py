@@ -62,8 +62,7 @@ class ConicEngine(Engine):
             loss, objective = fit.loss, self.objective
             if objective.far.any():
                 loss = objective.loss(objective.true_y - self.model.data.design @ fit.theta, None)
-            fields = (lam, fit.theta, fit.sigma, fit.tau, loss + lam * fit.penalty, fit.gap)
-            yield Points(*(np.array([value]) for value in fields))
+            yield Points.single(lam, fit.theta, fit.sigma, fit.tau, loss + lam * fit.penalty, fit.gap)
 
     def _solve(self, lam: float) -> Solution:
         limit = vars(self).get("_limit")

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ...errors import CertificationError
-from .. import Engine, Points
+from .. import Engine, Points, quietly
 from .active_set import active_set
 from .certificate import Solution, certify, differences, onto_knots
 from .chain import Chain, Point, as_chain
@@ -18,8 +18,6 @@ from .runs import by_runs
 from .settings import LIMP, NUDGE, RATIOS, REFINEMENTS, ROUNDING
 
 __all__ = ["SignalEngine", "as_chain"]
-
-quietly = np.errstate(all="ignore")  # infinities stand for kinks and for missing bounds
 
 
 class SignalEngine(Engine):
@@ -62,8 +60,7 @@ class SignalEngine(Engine):
 
     def _points(self, lam: float) -> Points:
         fit = self.solve(lam)
-        numbers = np.array([[lam], [fit.point.sigma], [1.0], [fit.loss + lam * fit.penalty], [fit.gap]])
-        return Points(numbers[0], fit.coef[0][None], *numbers[1:])
+        return Points.single(lam, fit.coef[0], fit.point.sigma, 1.0, fit.loss + lam * fit.penalty, fit.gap)
 
     @quietly
     def solve(self, lam: float) -> Solution:

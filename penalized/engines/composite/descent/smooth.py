@@ -15,7 +15,7 @@ from ....terms.rewritable import FITTED, SMOOTH, Rewritable
 from ....terms.table import Table
 from ..basis import Basis
 from ..by_columns import ByColumns
-from ..dense import add_gram, mirror, square
+from ..dense import add_gram, square
 from ..program import Program
 from ..settings import LAG, MOST_EQUALITIES, SLACK, VANISHING, WIDEST
 from ..springs import Springs
@@ -72,7 +72,7 @@ class Curved:
         return Basis.picking(np.arange(self.program.width), self.program.width)
 
     def _ordered(self, lower: np.ndarray) -> np.ndarray:
-        mirror(lower)
+        blas.mirror(lower)
         return lower.take(self.order, 0).take(self.order, 1) if (np.diff(self.order) != 1).any() else lower
 
 
