@@ -102,12 +102,9 @@ def fit(
             )
     else:
         rows = {"sample_weight": sample_weight, "counts": counts, "groups": groups, "folds": folds}
-        ready = prepare(X, y if data is None else data, missing=missing, **rows)
-        if fit_intercept and ready.fit_intercept is False:
-            raise ValueError("The formula leaves the intercept out, and fit_intercept asks for it. Drop one.")
+        ready = prepare(X, y if data is None else data, missing=missing, fit_intercept=fit_intercept, **rows)
         X, y, sample_weight, counts = ready.X, ready.y, ready.sample_weight, ready.counts
-        groups, folds = ready.groups, ready.folds
-        fit_intercept = ready.fit_intercept if fit_intercept is None else fit_intercept
+        fit_intercept, groups, folds = ready.fit_intercept, ready.groups, ready.folds
     problem = Problem(
         X,
         y,

@@ -208,17 +208,6 @@ def test_an_adaptive_berhu_is_tuned_alike_in_any_units_of_y(penalty):
     np.testing.assert_allclose(small, large, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "terms", ["center(a) * center(b) + center(a) * kind", "bs(b, df=5, include_intercept=True)"]
-)
-def test_terms_that_depend_on_no_origin_or_direction(terms):
-    one = table()
-    other = one.assign(a=32 + 1.8 * one.a, b=2020 - one.b)
-    np.testing.assert_allclose(
-        *(pz.fit(f"y ~ {terms}", each).predict(each) for each in (one, other)), atol=1e-6
-    )
-
-
 def test_the_summary_names_factors_that_were_filled():
     gappy = table()
     gappy.loc["r5", "kind"] = None

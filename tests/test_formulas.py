@@ -48,19 +48,20 @@ def fitted(formula, data=DATA, penalty=None, lam=0.1, **options):
 @pytest.mark.parametrize(
     "term",
     [
-        "bs(area, df=6)",
+        "bs(area, df=6, include_intercept=False)",
         "bs(area, knots=[50, 90], degree=2, include_intercept=True)",
-        "bs(area, 4, lower_bound=0, upper_bound=300)",
-        "bs(area, df=5, upper_bound=150, extrapolation='clip')",
-        "bs(area, knots=[70], upper_bound=150, extrapolation='extend')",
+        "bs(area, 4, lower_bound=0, upper_bound=300, include_intercept=False)",
+        "bs(area, df=5, upper_bound=150, extrapolation='clip', include_intercept=False)",
+        "bs(area, knots=[70], upper_bound=150, extrapolation='extend', include_intercept=True)",
         "cr(area, df=4)",
         "poly(area, 3)",
         "poly(area, 2, raw=True)",
         "scale(area):age",
         "np.sqrt(area) + exp(-age / 10) + {area ** 2} + I(np.maximum(age - 30, 0) * np.pi)",
         "np.where((age > 10) & ~(town == 'west'), area, 0) + np.clip(age, 5, 20)",
-        "(area + age + rooms) ** 2",
-        "town:area + bs(area, df=4):kind + town:kind + C(rooms) + poly(age, 2):poly(area, 2)",
+        "(area + age + rooms) ** 2 - area - age - rooms",
+        "cr(area, df=4):kind + town:kind + C(rooms) + poly(age, 2):poly(area, 2)",
+        "town:area",
     ],
 )
 def test_columns_are_those_of_formulaic_with_every_level(term):
@@ -99,6 +100,12 @@ def test_a_spline_goes_on_along_its_tangent(term):
         assert_allclose(beyond, at + (at - inside) / 1e-5 * np.array([10, 1000]), rtol=1e-4)
 
 
+def test_a_spline_keeps_the_column_that_formulaic_leaves_out():
+    theirs = formulaic.model_matrix("0 + bs(area, df=6)", DATA, context={}).to_numpy()
+    ours = matrix("price ~ bs(area, df=6)")
+    assert_allclose(ours, np.column_stack([1 - theirs.sum(axis=1), theirs]), atol=1e-12)
+
+
 def test_tied_quantiles_leave_a_spline_continuous():
     data = DATA.assign(area=DATA.area.clip(100, 150))
     low, high = fitted("price ~ bs(area, df=9)", data).predict({"area": [150 - 1e-9, 150]})
@@ -114,7 +121,7 @@ def test_knots_come_from_the_rows_as_counted():
 def test_a_term_is_one_group_and_answers_to_its_name():
     formula = "log(price) ~ bs(area, df=4) + age + town + kind:C(rooms)"
     ready = prepare(formula, DATA)
-    groups = np.repeat([0, 1, 2, 3], [4, 1, 3, 8])
+    groups = np.repeat([0, 1, 2, 3], [5, 1, 3, 8])
     by_hand = pz.Problem(ready.X.matrix, ready.y, pz.L2(), pz.GroupL2(groups)).solve(5.0)
     assert_allclose(fitted(formula, penalty=pz.GroupL2(), lam=5.0).coef, by_hand.coef, atol=1e-7)
     upper = pz.Problem(ready.X, ready.y, upper={"bs(area, df=4)": 1, "kind:C(rooms)": 2}).model.upper
@@ -230,7 +237,7 @@ def test_a_splitter_is_shown_the_variables(library):
     class Watcher(KFold):
         def split(self, X, y=None, groups=None):
             assert list(X["town"]) == [None, *DATA.town[1:]] or list(X["town"].isna())[:2] == [True, False]
-            assert list(X["age"]) == list(DATA.age) and X.shape == (N, 5)
+            assert list(X["age"]) == list(DATA.age) and X.shape == (N, 6)
             return super().split(X)
 
     data = library.DataFrame(DATA.to_dict("list") | {"town": [None, *DATA.town[1:]]})

@@ -10,12 +10,14 @@ import numpy as np
 
 from ..limits import MOST_COLUMNS, require_at_most
 from .arrays import refuse_duplicates
+from .centring import centre_terms
 from .columns import Columns
 from .expressions import Scope
-from .formulas import Expression, column_of, columns_in
+from .formulas import Expression, column_of, columns_in, substitute
 from .missing import Kept
+from .quantiles import weighted_median
 from .recipe import Recipe, Variable, compute, filled, level_names
-from .rows import weighted_median, written_out
+from .rows import written_out
 from .series import Column, Factor, as_array, gaps
 from .tables import Table
 
@@ -34,16 +36,28 @@ def learn(
     missing: str,
     formula: str | None = None,
     response: str | None = None,
+    intercept: bool = True,
 ) -> tuple[Any, Columns]:
     """The matrix of these terms on a table of the kept rows, and its columns, which hold the recipe."""
     columns, weight = table.columns, kept.weight if kept.counts is None else kept.weight * kept.counts
     fills = tuple(
-        _median(as_array(column), weight) if missing == "fill" and kind == "numbers" else None
+        _median(column, weight) if missing == "fill" and kind == "numbers" else None
         for column, kind in zip(columns, table.kinds, strict=True)
     )
     scope = make_scope(filled(columns, fills), table.names, kept)
-    place = {expression: v for v, expression in enumerate(dict.fromkeys(e for term in terms for e in term))}
-    variables, values = zip(*(_variable(e, columns, scope, weight) for e in place), strict=True)
+    expressions = dict.fromkeys(expression for term in terms for expression in term)
+    learnt = {expression: _variable(expression, columns, scope, weight) for expression in expressions}
+    values = dict(learnt.values())
+    products = [[learnt[expression][0] for expression in term] for term in terms]
+    total = sum(math.prod(len(variable.names) for variable in term) for term in products)
+    require_at_most(MOST_COLUMNS, total, "The number of columns, with a column for each level,")
+    centres: dict[str, float] = {}
+    if formula is not None:
+        products, centres = centre_terms(
+            products, intercept, lambda code: _median(scope.evaluate(code, code), weight)
+        )
+    variables = tuple(dict.fromkeys(variable for term in products for variable in term))
+    place = {variable: v for v, variable in enumerate(variables)}
     # A factor shows its gaps as a level. Every other use of a column needs an indicator.
     hidden = {
         j for v in variables if v.levels is None or column_of(v.code) is None for j in columns_in(v.code)
@@ -57,15 +71,16 @@ def learn(
         kinds=tuple(table.kinds),
         fills=fills,
         variables=variables,
-        terms=tuple(tuple(place[e] for e in term) for term in terms),
+        terms=tuple(tuple(place[variable] for variable in term) for term in products),
         flagged=tuple(j for j in sorted(hidden) if missing == "fill" and gaps(columns[j]).size),
         state=scope.state,
+        centres=tuple((substitute(code, table.names), centre) for code, centre in centres.items()),
     )
-    widths = [len(variable.names) for variable in variables]
-    total = sum(math.prod(widths[v] for v in term) for term in recipe.terms)
-    require_at_most(MOST_COLUMNS, total, "The number of columns, with a column for each level,")
     described = describe(recipe)
-    return recipe.matrix(values, columns, table.n), described
+    found = [
+        values[v] if v in values else compute(v.name, v.code, False, columns, scope)[0] for v in variables
+    ]
+    return recipe.matrix(found, columns, table.n), described
 
 
 def describe(recipe: Recipe) -> Columns:
@@ -102,13 +117,8 @@ def _variable(
     return Variable(name, code, value.levels, tuple(shares.tolist())), value
 
 
-def _median(values: np.ndarray, weight: np.ndarray) -> float:
-    """The weighted median of the values that are present, midway if there are two; 0 if there are none."""
+def _median(column: Any, weight: np.ndarray) -> float:
+    """The weighted median of the values that are present, or 0 if there are none."""
+    values = as_array(column).astype(float, copy=False)
     present = ~np.isnan(values) & (weight > 0)
-    values, weight = values[present].astype(float, copy=False), weight[present]
-    if not values.size:
-        return 0.0
-    low = weighted_median(values, weight)
-    above = values > low
-    tied = above.any() and weight @ above >= weight.sum() / 2 * (1 - 1e-13)
-    return float(low + values[above].min()) / 2 if tied else low
+    return float(weighted_median(values[present], weight[present])) if present.any() else 0.0

@@ -29,7 +29,7 @@ class Prepared:
     Attributes
     ----------
     X, y, sample_weight, counts : for `Problem`. X carries the columns' recipe and the rows' labels.
-    fit_intercept : False if the formula has ``- 1`` or ``+ 0``, and otherwise None, the default of `Problem`
+    fit_intercept : False if the formula has ``- 1`` or ``+ 0``, and otherwise as it was given
     groups, folds : for `Problem.select`
     rows : the position in the user's data of each row that is left
     """
@@ -51,6 +51,7 @@ def prepare(
     missing: str = "raise",
     sample_weight: Any = None,
     counts: Any = None,
+    fit_intercept: bool | None = None,
     groups: Any = None,
     folds: Any = 5,
 ) -> Prepared:
@@ -64,6 +65,9 @@ def prepare(
         "fill" uses the median and an indicator, or a level of its own. "drop" leaves the rows out.
     sample_weight, counts, groups, folds
         Those of `Problem` and `Problem.select`, for all of the rows. They follow the rows that are left.
+    fit_intercept : bool, optional
+        That of `Problem`. False acts as ``- 1`` in a formula, whose products are centred only where that
+        brings in no term that the model lacks.
 
     Examples
     --------
@@ -71,7 +75,7 @@ def prepare(
     >>> X, y = pz.load_diabetes()
     >>> ready = prepare("log(y) ~ bs(bmi, df=4) + C(sex)", X.assign(y=y))
     >>> fit = pz.Problem(ready.X, ready.y, standardize=True).solve(1.0)
-    >>> fit.names[3:]
+    >>> fit.names[4:]
     ['bs(bmi, df=4)[4]', 'C(sex)[1]', 'C(sex)[2]']
     >>> fit.predict({"bmi": 25.0, "sex": 2}).round(1)
     array([4.8])
@@ -81,14 +85,13 @@ def prepare(
     for name, value in {"sample_weight": sample_weight, "counts": counts, "groups": groups}.items():
         if isinstance(value, str):
             raise TypeError(f"{name} is the text {value!r:.60}. Pass the column itself, as in frame[name].")
-    extras, intercept = (sample_weight, counts, groups), True
+    extras = sample_weight, counts, groups
     if isinstance(X, str):
-        coded, response, kept, intercept = _from_formula(X, y, missing, extras)
+        coded, response, kept, fit_intercept = _from_formula(X, y, missing, extras, fit_intercept)
     elif _is_coded(X, missing):
         coded, response, kept = _from_matrix(X, y, missing, extras)
     else:
         coded, response, kept = _from_frame(X, y, missing, extras)
-    fit_intercept = None if intercept else False
     return Prepared(
         coded, response, kept.weight, kept.counts, fit_intercept, kept.groups, kept.splits(folds), kept.rows
     )
@@ -147,13 +150,17 @@ def _from_frame(X: Any, y: Any, missing: str, extras: tuple[Any, Any, Any]) -> t
 
 
 def _from_formula(
-    text: str, data: Any, missing: str, extras: tuple[Any, Any, Any]
-) -> tuple[Coded, np.ndarray, Kept, bool]:
+    text: str, data: Any, missing: str, extras: tuple[Any, Any, Any], fit_intercept: bool | None
+) -> tuple[Coded, np.ndarray, Kept, bool | None]:
     if not (is_frame(data) or isinstance(data, Mapping)):
         raise TypeError(f"A formula needs a data frame or a dict of columns, not a {type(data).__name__}.")
     frame, names = open_frame(data := as_frame(data))
     require_cells(len(frame), len(names))
     formula = parse(text, names)
+    if fit_intercept and not formula.intercept:
+        raise ValueError("The formula leaves the intercept out, and fit_intercept asks for it. Drop one.")
+    if fit_intercept is None and not formula.intercept:
+        fit_intercept = False
     response, terms = formula.response, formula.terms
     table = Table.read(named_columns(frame, formula.columns), formula.columns, _kinds(formula))
     in_X, left = table.gaps(), {table.names[j] for j in columns_in(response.code)}
@@ -164,9 +171,10 @@ def _from_formula(
     y = make_scope(table.columns, table.names, kept).evaluate(response.code, response.name)
     if response.declared or isinstance(y, dict | Factor) or as_array(y).dtype.kind not in "biuf":
         raise ValueError(f"The response, {response.name!r}, must be one column of numbers. Convert it.")
-    matrix, columns = learn(terms, table.first(formula.inputs), kept, missing, text, response.name)
+    intercept = fit_intercept is None or bool(fit_intercept)
+    matrix, columns = learn(terms, table.first(formula.inputs), kept, missing, text, response.name, intercept)
     coded = Coded(matrix, columns, kept.index, _frame_of(data, columns))
-    return coded, as_array(y).astype(float), kept, formula.intercept
+    return coded, as_array(y).astype(float), kept, fit_intercept
 
 
 def _kinds(formula: Formula) -> list[str | None]:

@@ -26,7 +26,8 @@ class Variable:
 
     Attributes
     ----------
-    name, code : as the user wrote it, and with ``_j`` for the recipe's input j
+    name, code : as the user wrote it, and with ``_j`` for the recipe's input j. In a product or power
+        that is centred, the code subtracts the centres and the name does not show it.
     levels : those of a factor, with None for missing values; otherwise None
     shares : each level's share of the weight of the fitted rows
     suffixes : what tells apart the columns of a spline or polynomial
@@ -66,6 +67,7 @@ class Recipe:
     terms : the positions of the variables that each term multiplies
     flagged : the inputs that have an indicator of their gaps. These come last among the fitted columns.
     state : knots, centres and the like; see `Scope`
+    centres : the name and the centre of each variable that products or powers are taken about, for reports
     """
 
     formula: str | None
@@ -79,6 +81,7 @@ class Recipe:
     terms: tuple[tuple[int, ...], ...]
     flagged: tuple[int, ...]
     state: dict[str, dict[str, Any]]
+    centres: tuple[tuple[str, float], ...] = ()
 
     def names(self, term: Sequence[int]) -> list[str]:
         """The names of a term's columns."""
