@@ -11,6 +11,7 @@ from .losses import Loss, lam_share
 from .pairs import paired_errors
 from .parallel import run
 from .pilot import adapt
+from .prediction import hold_out
 from .resampling import Bootstrap, bootstrap
 from .rules import COMMON_SCORE, read_rules
 from .search import select
@@ -28,6 +29,7 @@ __all__ = [
     "criterion_curve",
     "held_out_curve",
     "held_out_residuals",
+    "hold_out",
     "lam_share",
     "make_folds",
     "paired_errors",

@@ -13,6 +13,7 @@ from ..summary import Summary
 
 if TYPE_CHECKING:
     from ..results import Fit
+    from .folds import Splits
 
 METHODS = {
     "cv": "cross-validation",
@@ -92,6 +93,7 @@ class Selection:
     setting: tuple[tuple[str, Any], ...] = ()
     candidates: tuple[Selection, ...] = ()
     common_score: str | None = None  # what stood in for losses that differ
+    splits: Splits | None = None
 
     @property
     def params(self) -> dict[str, Any]:

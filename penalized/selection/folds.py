@@ -28,6 +28,13 @@ class Fold(NamedTuple):
     condensed: Data | None = None  # a few rows that stand for the training rows: see `condensed.condense`
 
 
+class Splits(NamedTuple):
+    """How a selection parted the rows. Its fit keeps this, for prediction intervals."""
+
+    folds: list[Fold]  # empty if no fit was made without some rows
+    groups: np.ndarray | None  # as from `number_groups`
+
+
 def make_folds(data: Data, folds: Any = 5, groups: Any = None, seed: Any = 0) -> list[Fold]:
     """Folds from their number, a scikit-learn splitter, or (train, test) pairs of row positions."""
     if isinstance(folds, int | np.integer):

@@ -17,7 +17,7 @@ from ..results import Fit, Path
 from .choice import Curve, Selection
 from .condensed import condense, training_model
 from .criteria import criterion_curve, require_noise_model
-from .folds import Fold, held_out_residuals
+from .folds import Fold, Splits, held_out_residuals
 from .losses import lam_share
 from .parallel import fresh_tracers, run, shares_memory
 from .rules import Rules
@@ -68,7 +68,8 @@ class Search:
 
     def selection(self) -> Selection:
         rules, path, curve = self.rules, self.path, self.curve
-        return Selection(rules.method, rules.rule, path, path.lams, curve, curve.pick(rules.rule, -path.lams))
+        index, splits = curve.pick(rules.rule, -path.lams), Splits(rules.folds, rules.groups)
+        return Selection(rules.method, rules.rule, path, path.lams, curve, index, splits=splits)
 
     def _weigh(self, path: Path) -> None:
         """Score a whole path by a criterion, whose noise sd may depend on any of its fits."""
