@@ -11,7 +11,6 @@ from .losses import Loss, lam_share
 from .pairs import paired_errors
 from .parallel import run
 from .pilot import adapt
-from .prediction import hold_out
 from .resampling import Bootstrap, bootstrap
 from .rules import COMMON_SCORE, read_rules
 from .search import select
@@ -29,7 +28,6 @@ __all__ = [
     "criterion_curve",
     "held_out_curve",
     "held_out_residuals",
-    "hold_out",
     "lam_share",
     "make_folds",
     "paired_errors",

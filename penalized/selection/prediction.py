@@ -27,7 +27,7 @@ FOLDS = 5  # for a fit that no cross-validation chose
 
 
 def read_level(level: Any) -> float:
-    if not (isinstance(level, numbers.Real) and 0 < level < 1):
+    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return float(level)
 
