@@ -6,15 +6,18 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from html import escape
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .data import Data, listing, weighted_median
+from .data.outline import Outline
 from .diagnostics import JOINT_KINDS, KINDS, constant_share, mean_excess
 
 if TYPE_CHECKING:
     from .freedom.pattern import Pattern
+
+LARGEST_FIRST = ", largest first"
 
 
 class Summary(str):
@@ -29,9 +32,24 @@ class Summary(str):
         return self._html
 
 
-def summarize(
-    fit: Any, pattern: Pattern | None, df: float | None, noise_estimable: bool, max_rows: int
-) -> Summary:
+class Report(NamedTuple):
+    """What a summary says besides its title and its table.
+
+    A fact is a label, its text and, only as a third entry, any rows that it names. A saved model keeps all
+    but those entries, so no other text may hold a row's label or values.
+    """
+
+    facts: list[list[str]]
+    notes: list[str]
+
+    def anonymous(self) -> Report:
+        """The report with no row named."""
+        return Report(
+            [[label, text.removesuffix(LARGEST_FIRST)] for label, text, *_ in self.facts], self.notes
+        )
+
+
+def summarize(fit: Any, report: Report, pattern: Pattern | None, max_rows: int) -> Summary:
     """Describe a `Fit`, listing at most ``max_rows`` coefficients."""
     if not isinstance(max_rows, Integral) or max_rows < 0:
         raise ValueError(f"max_rows must be a whole number, 0 or more, not {max_rows!r}.")
@@ -41,25 +59,53 @@ def summarize(
         title = f"{model.loss!r} + {fit.lam:.4g} * ({model.penalty!r})"
     if fit.engine == "subset":
         title = f"Best subset of size {np.count_nonzero(fit.coef)}, by least squares"
-    caveat = "not counting the search" if fit.engine == "subset" else model.df_caveat
-    counts = ((np.count_nonzero(fit.kinds == kind), kind) for kind in KINDS + JOINT_KINDS)
-    scales = [("sigma", fit.sigma, model.loss), ("tau", fit.tau, model.penalty)]
+    facts = [[label, ": ".join(texts)] for label, *texts in report.facts]
+    table, notes = _signal(fit, pattern, max_rows) if data.signal else _coefficients(fit, max_rows)
+    return _lay_out(title, facts, table, "<" + ">" * (len(table[0]) - 2) + "<", notes + report.notes)
+
+
+def full_report(fit: Any, pattern: Pattern | None, df: float | None, noise_estimable: bool) -> Report:
+    """The report on a fit that has its rows."""
+    data = fit.model.data
+    caveat = "not counting the search" if fit.engine == "subset" else fit.model.df_caveat
     facts = [
         *_preparation(data),
         ["rows", _sample(data)],
-        *([] if data.aside is None else [["set aside", _set_aside(data)]]),
+        *([] if data.aside is None else [["set aside", *_set_aside(data)]]),
+        *_solution(fit, pattern),
+        ["df", "not available" if df is None else f"{df:.4g}" + (f", {caveat}" if caveat else "")],
+        *_noise(fit, df, noise_estimable),
+        *([] if data.signal else [["high leverage", *_rows(data, fit.high_leverage)]]),
+        _certificate(fit),
+    ]
+    return Report(facts, _cautions(fit, noise_estimable or df is None))
+
+
+def brief_report(fit: Any) -> Report:
+    """The part of a report that needs no rows."""
+    data = fit.model.data
+    facts = [*_preparation(data), ["rows", f"{data.n:,}"], *_solution(fit, None), _certificate(fit)]
+    return Report(
+        facts, ["The df, the noise sd and the outliers need the rows, which this fit does not hold."]
+    )
+
+
+def _solution(fit: Any, pattern: Pattern | None) -> list[list[str]]:
+    """How lam was chosen, and what the fit is like there."""
+    model, data = fit.model, fit.model.data
+    counts = ((np.count_nonzero(fit.kinds == kind), kind) for kind in KINDS + JOINT_KINDS)
+    scales = [("sigma", fit.sigma, model.loss), ("tau", fit.tau, model.penalty)]
+    return [
         *([] if fit.selection is None else _choice(fit.selection)),
         ["coefficients", ", ".join(f"{count:,} {kind}" for count, kind in counts if count)],
         *(_structure(data, pattern) if pattern else ()),
         ["lam", f"{fit.lam:.6g}" + ", on standardised columns" * data.standardize],
         *([name, f"{value:.4g}"] for name, value, atom in scales if atom.fitted),
-        ["df", "not available" if df is None else f"{df:.4g}" + (f", {caveat}" if caveat else "")],
-        *_noise(fit, df, noise_estimable),
-        *([] if data.signal else [["high leverage", _rows(data, fit.high_leverage)]]),
-        ["objective", f"{fit.objective:.8g}, gap {fit.gap:.1e}, {fit.engine} engine"],
     ]
-    table, notes = _signal(fit, pattern, max_rows) if data.signal else _coefficients(fit, max_rows)
-    return _lay_out(title, facts, table, "<>><", notes + _cautions(fit, noise_estimable or df is None))
+
+
+def _certificate(fit: Any) -> list[str]:
+    return ["objective", f"{fit.objective:.8g}, gap {fit.gap:.1e}, {fit.engine} engine"]
 
 
 def _preparation(data: Data) -> Iterator[list[str]]:
@@ -76,11 +122,11 @@ def _preparation(data: Data) -> Iterator[list[str]]:
         yield ["filled", f"{listing(factors)}, with a level of its own"]
 
 
-def _set_aside(data: Data) -> str:
+def _set_aside(data: Data) -> list[str]:
     rows = np.flatnonzero(data.set_aside)
     if not rows.size:
-        return "none"
-    return f"{len(rows):,} badly fitted: row{'s' * (len(rows) > 1)} {listing(_labels(data, rows), 15)}"
+        return ["none"]
+    return [f"{len(rows):,} badly fitted", f"row{'s' * (len(rows) > 1)} {listing(_labels(data, rows), 15)}"]
 
 
 def _choice(selection: Any) -> Iterator[list[str]]:
@@ -129,6 +175,9 @@ def _signal(fit: Any, pattern: Pattern | None, max_rows: int) -> tuple[list[list
             among = np.diff(pattern.cluster, prepend=-2) != 0
         shown = np.sort(_largest(size, among, max_rows))
         notes = [f"Shown: the {what}, {len(shown):,} of {data.n:,} rows. to_frame() has them all."]
+    if isinstance(data, Outline):
+        table = [[str(i), f"{fit.coef[i]:.5g}", str(fit.kinds[i])] for i in shown]
+        return [["position", "fitted", "kind"], *table], notes
     rows = zip(_labels(data, shown), data.y[shown], fit.coef[shown], fit.kinds[shown], strict=True)
     table = [[str(label), f"{y:.5g}", f"{level:.5g}", str(kind)] for label, y, level, kind in rows]
     return [["row", "y", "fitted", "kind"], *table], notes
@@ -150,7 +199,7 @@ def _structure(data: Data, pattern: Pattern) -> Iterator[list[str]]:
     if pattern.knots is not None:
         places = np.flatnonzero(pattern.knots)
         labels = [data.columns[j] for j in places] if not data.signal else _labels(data, places)
-        yield ["knots", f"{len(places):,}: at {listing(labels, 8)}" if places.size else "none"]
+        yield ["knots", f"{len(places):,}", f"at {listing(labels, 8)}"] if places.size else ["knots", "none"]
 
 
 def _labels(data: Data, rows: np.ndarray) -> Any:
@@ -163,7 +212,10 @@ def _noise(fit: Any, df: float | None, estimable: bool) -> list[list[str]]:
         return [["noise sd", "not available: the loss is one-sided"], ["outliers", "not available"]]
     sd = "not available without df" if df is None else "at most " * (not estimable) + f"{fit.noise_sd:.4g}"
     outliers = _rows(fit.model.data, fit.outliers, np.abs(fit.residuals))
-    return [["noise sd", sd], ["outliers", "not available" if df is None and not estimable else outliers]]
+    return [
+        ["noise sd", sd],
+        ["outliers", *(["not available"] if df is None and not estimable else outliers)],
+    ]
 
 
 def _sample(data: Data) -> str:
@@ -172,18 +224,18 @@ def _sample(data: Data) -> str:
     return f"{data.n:,}{weight}{size}"
 
 
-def _rows(data: Data, flags: np.ndarray, size: np.ndarray | None = None) -> str:
+def _rows(data: Data, flags: np.ndarray, size: np.ndarray | None = None) -> list[str]:
     """How many rows are flagged, and the first few or, if there are many, those of the largest size."""
     rows, limit = np.flatnonzero(flags), 15
     if not rows.size:
-        return "none"
+        return ["none"]
     number = data.repeats[rows].sum()
     count = f"{number:,.0f} ({number / data.observations:.1%})"
     if len(rows) > limit:
         limit = 8
         if size is not None:
-            rows, count = rows[np.argsort(-size[rows], kind="stable")], count + ", largest first"
-    return f"{count}: row{'s' * (len(rows) > 1)} {listing(_labels(data, rows), limit)}"
+            rows, count = rows[np.argsort(-size[rows], kind="stable")], count + LARGEST_FIRST
+    return [count, f"row{'s' * (len(rows) > 1)} {listing(_labels(data, rows), limit)}"]
 
 
 def _cautions(fit: Any, noise_estimable: bool) -> list[str]:

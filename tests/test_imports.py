@@ -17,7 +17,7 @@ LAYERS = [
     "selection bound resistance",
     "path",
     "results grid",
-    "duals",
+    "duals storage",
     "ties",
     "summary plot",
     "diagnostics freedom least_squares",
@@ -28,7 +28,7 @@ LAYERS = [
     "spelling",
     "atoms data datasets",
     "terms",
-    "compiled errors limits migration progress threads",
+    "compiled errors limits migration portable progress threads",
 ]
 DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
 MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}

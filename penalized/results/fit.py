@@ -11,7 +11,7 @@ import numpy as np
 from .. import plot as figures
 from ..atoms import constraint_duals
 from ..diagnostics import JOINT_KINDS, KINDS, Noise, classify, find_high_leverage, measure_noise
-from ..summary import Summary, summarize
+from ..summary import Report, Summary, full_report, summarize
 from .base import Result, read_only, to_user
 
 if TYPE_CHECKING:
@@ -191,9 +191,13 @@ class Fit(Result):
         """(n,) whether each row of X is far from the bulk. Robust losses do not resist such rows."""
         return read_only(find_high_leverage(self.model.data, self.theta))
 
+    @property
+    def _report(self) -> Report:
+        return full_report(self, self._pattern, self._known_df, self._noise.estimable)
+
     def summary(self, max_rows: int = 30) -> Summary:
         """A report, as text or notebook HTML, listing up to ``max_rows`` of the largest coefficients."""
-        return summarize(self, self._pattern, self._known_df, self._noise.estimable, max_rows)
+        return summarize(self, self._report, self._pattern, max_rows)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each coefficient, by name: ``coef``, ``standardized`` (coef times sd) and ``kind``.
