@@ -30,6 +30,8 @@ LAYERS = [
     "terms",
     "compiled errors limits migration portable progress threads",
 ]
+# What a fit offers by fitting its model again, and so imports from above when it is called.
+REFITTING = {"results.fit": ("penalized.selection.prediction.",)}
 DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
 MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
 
@@ -61,6 +63,7 @@ def test_imports_run_downwards():
         if name.split(".")[0] == "penalized"
         and (target := part_of(name.removeprefix("penalized."))) != part_of(module)
         and DEPTH[target] <= DEPTH[part_of(module)]
+        and not name.startswith(REFITTING.get(module, ()))
     ]
     assert not upwards
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ..freedom.pattern import Pattern
+    from ..selection.prediction import HeldOut
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +39,8 @@ class Fit(Result):
     engine : str
     selection : Selection or None
         How `penalized.fit` chose it.
+    splits : tuple or None
+        The ``folds`` and ``groups`` of the selection that chose it.
     model, theta
         The problem as the engines see it, and the solution in the units of ``model.data``.
 
@@ -60,6 +63,7 @@ class Fit(Result):
     gap: float
     engine: str
     selection: Any = None
+    splits: Any = None
 
     def __post_init__(self) -> None:
         vars(self)["theta"] = read_only(np.array(self.theta, dtype=float))
@@ -92,6 +96,31 @@ class Fit(Result):
         For a signal, give no X: the result is the fitted signal.
         """
         return self._times(X, self.coef) + self.intercept
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """(m, 2) limits that hold the y of a share ``level`` of new rows, which are read as in `predict`.
+
+        This is CV+ (Barber, Candès, Ramdas and Tibshirani, 2021). It assumes nothing about the noise or the
+        model, only that the new rows, or their groups, are drawn as the fitted ones were. The first call
+        refits in the folds that chose the fit, or else in 5 new ones. Every observation counts once,
+        whatever its weight, and so do those that were set aside. A level needs ``level / (1 - level)``
+        held-out rows or groups, and is refused with fewer.
+
+        Examples
+        --------
+        >>> import penalized as pz
+        >>> X, y = pz.load_diabetes()
+        >>> low, high = pz.fit(X[:300], y[:300]).predict_interval(X[300:], level=0.9).T
+        >>> round(float(y[300:].between(low, high).mean()), 1)
+        0.9
+        """
+        return self._held_out.interval(X, level)
+
+    @cached_property
+    def _held_out(self) -> HeldOut:
+        from ..selection.prediction import hold_out
+
+        return hold_out(self)
 
     @cached_property
     def residuals(self) -> np.ndarray:
