@@ -192,3 +192,12 @@ def test_a_multiple_multiplies_the_value(name):
 def test_an_entry_whose_square_underflows_does_not_collapse_a_fitted_scale():
     z, table = np.array([0.0, 0.2, 0.2, 1.0, -1.7, -1.1, -0.4, 0.7, 0.3]), pz.Huber().table(M)
     assert table.best_scale(z + 1e-205) == pytest.approx(table.best_scale(z)) and table.best_scale(z) > 0.1
+
+
+@contract
+def test_the_tangent_lies_under_the_function_and_has_its_slopes_at_zero(name):
+    function = CASES[name][0]
+    tangent = function.tangent()
+    for z, _ in draws(function):
+        assert tangent.value(z) <= function.value(z) + 1e-12
+        assert 1e30 * tangent.value(1e-30 * z) == pytest.approx(1e30 * function.value(1e-30 * z), abs=1e-5)

@@ -38,6 +38,9 @@ class Exclusive(Rewritable):
     def stretched(self, gain: np.ndarray, shift: np.ndarray) -> Exclusive | None:
         return None if shift.any() else Exclusive(self.labels, self.weights * np.abs(gain))
 
+    def tangent(self) -> Exclusive:
+        return self.times(0.0)
+
     def idle(self, zero: np.ndarray) -> np.ndarray:
         return zero | (self.weights == 0)
 

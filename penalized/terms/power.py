@@ -9,7 +9,7 @@ import numpy as np
 
 from ..compiled.compile import kernel
 from .base import Prox
-from .rewritable import Weighted
+from .rewritable import Rewritable, Weighted
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,9 @@ class Power(Weighted):
             return None
         left, right = np.where(gain > 0, (self.left, self.right), (self.right, self.left))
         return Power(self.q, factors * left, factors * right)
+
+    def tangent(self) -> Rewritable:
+        return self.times(0.0)
 
     def square_weights(self) -> np.ndarray | None:
         return self.left if self.q == 2 and np.array_equal(self.left, self.right) else None

@@ -53,5 +53,9 @@ class Rescaled(Rewritable):
     def times(self, factor: float) -> Rescaled:
         return Rescaled(self.function.times(factor), self.gain, self.shift)
 
+    def tangent(self) -> Rescaled:
+        inner = self.function if self.shift.any() else self.function.tangent()
+        return self if inner is self.function else Rescaled(inner, self.gain, self.shift)
+
     def drift(self, move: np.ndarray) -> float | None:
         return self.function.drift(self.gain * move)

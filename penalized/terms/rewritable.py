@@ -46,6 +46,10 @@ class Rewritable(Function):
         """``f(x[positions])`` as a function of an x of this size, if there is one. Positions may repeat."""
         return None
 
+    def tangent(self) -> Rewritable:
+        """The limit of ``f(t * z) / t`` as t falls to 0, where f(0) is 0. It may always return f itself."""
+        return self
+
     def square_weights(self) -> np.ndarray | None:
         """A w for which it is an increasing function of ``w @ z**2``, if there is one."""
         return None

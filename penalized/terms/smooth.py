@@ -9,9 +9,10 @@ import numpy as np
 
 from ..compiled.compile import inner, kernel
 from .base import Prox
-from .rewritable import Weighted
+from .rewritable import Rewritable, Weighted
 
 SOFTPLUS, LOG_COSH, PSEUDO_HUBER, EXP = range(4)
+EVEN = LOG_COSH, PSEUDO_HUBER
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +41,10 @@ class Smooth(Weighted):
         return _totals(self.shape, self.weights, at.z)[1]
 
     def stretched(self, gain: np.ndarray, shift: np.ndarray) -> Smooth | None:
-        even = self.shape in (LOG_COSH, PSEUDO_HUBER)
-        return self if even and (np.abs(gain) == 1).all() and not shift.any() else None
+        return self if self.shape in EVEN and (np.abs(gain) == 1).all() and not shift.any() else None
+
+    def tangent(self) -> Rewritable:
+        return self.times(0.0) if self.shape in EVEN else self
 
     @property
     def kind(self) -> Hashable:

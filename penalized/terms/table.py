@@ -180,6 +180,13 @@ class Table(Rewritable):
             np.add.at(rows.swapaxes(0, 1), positions, (self.rows * shares[:, None]).swapaxes(0, 1))
         return self._with(rows, weights)
 
+    def tangent(self) -> Table:
+        beside = [np.searchsorted(self.knots, 0.0, side) for side in ("left", "right")]
+        if self.fitted or not self.curvatures.any() or self.constants[:, beside].any():
+            return self
+        slopes = self.slopes[:, beside]
+        return Table(np.zeros(1), 0 * slopes, slopes, 0 * slopes, self.weights)
+
     def square_weights(self) -> np.ndarray | None:
         if self.slopes.any() or np.ptp(self.curvatures, axis=1).any() or not self.curvatures.any():
             return None

@@ -12,6 +12,7 @@ import numpy as np
 from ...compiled.blas import norm
 from .certificate import Solution, certify
 from .points import Point, Sides
+from .program import Program
 from .settings import (
     ACCURATE,
     BRACKET,
@@ -30,10 +31,23 @@ from .sweeper import Sweeper
 
 def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
     """lam_max, and the fit from there on with its gap there; None if the fit never stops changing."""
+    if program := sweeper.program.tangent():
+        # A ridge has no say in lam_max, but it holds the fits just below too near the null fit to be seen.
+        flat = Sweeper(program, sweeper.tol)
+        if (found := _null_fit(flat)) and _costs_nothing(sweeper.program, found[1]):
+            limit, sweeper.history = _least_lam(flat, *found), flat.history
+            return limit
     found = _null_fit(sweeper)
-    if found is None:
-        return None
-    top, null = found
+    return found and _least_lam(sweeper, *found)
+
+
+def _costs_nothing(program: Program, fit: Solution) -> bool:
+    """Whether the penalty's terms are 0, once arguments that are within the fit's error of 0 are too."""
+    z, dust = program.arguments(fit.theta), ACCURATE * fit.point.size * program.leverage
+    return not program.values(np.where(np.abs(z) > dust, z, 0.0), fit.theta, only(PENALTY))[PENALTY]
+
+
+def _least_lam(sweeper: Sweeper, top: float, null: Solution) -> tuple[float, Solution]:
     lam, below = _where_forces_fail(sweeper, null, top), False
     retreats = iter(RETREATS)
     for _ in range(RATIOS):
@@ -145,10 +159,8 @@ def _ratio(sweeper: Sweeper, null: Solution, fit: Solution) -> float:
     moved = np.where(program.in_loss | program.smooth_rows, implied, end.rows.z - start.rows.z)
     # A slope along the move is that of the subgradient just off the null fit, on that side.
     origin, steps, slopes = _arguments(sweeper, start, start.theta), start.steps.times(VANISHING), []
-    # Where the penalty reads only zeros, the nudge can be too small for a smooth term to bend in.
-    read = np.append(origin.rows[program.coupled.mask(PENALTY)], origin.columns[program.direct.mask(PENALTY)])
-    for role, share in (LOSS, NUDGE), (PENALTY, NUDGE if read.any() else NUDGE**2):
-        nudge = share * start.size / length
+    nudge = NUDGE * start.size / length
+    for role in LOSS, PENALTY:
         rows, columns = sweeper.conditions(only(role)).split(
             origin.plus((nudge, nudge), Sides(moved, move)), steps
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -118,6 +119,20 @@ class Program:
         part.matrix = Matrix(bands, part.width, losses)
         part.column_give, part.column_step = self.column_give[chosen], self.column_step[chosen]
         return part
+
+    def tangent(self) -> Program | None:
+        """The program with each penalty term's `tangent`; None if that changes none, or leaves no kink."""
+        stacks = self.coupled, self.direct
+        old = [part.function for stack in stacks for part in stack.parts if part.role == PENALTY]
+        new = [function.tangent() for function in old]
+        if all(map(operator.is_, old, new)) or all(function.precedence == SMOOTH for function in new):
+            return None
+        flat, functions = copy.copy(self), iter(new)
+        flat.coupled, flat.direct = (
+            Stack([p._replace(function=next(functions)) if p.role == PENALTY else p for p in s.parts], s.size)
+            for s in stacks
+        )
+        return flat
 
     def answers(self, role: int, rows: Prox, columns: Prox) -> list[tuple[np.ndarray, float]]:
         """The subgradient and the scale of each of a role's terms, in their own order."""
