@@ -258,13 +258,18 @@ def test_a_working_set_changes_no_fit(monkeypatch, name):
     assert_array_equal(found.thetas != 0, expected.thetas != 0)
 
 
+@pytest.mark.parametrize("seed", [2201866, 2202046])
+def test_the_objective_is_that_of_the_coefficients_where_lam_magnifies_their_error(seed):
+    check_composition(seed)
+
+
 @pytest.mark.parametrize("loss", [pz.L2(), pz.Huber()], ids=["L2", "Huber"])
-@pytest.mark.parametrize("size", [1.0, 1e3, 1e6])
+@pytest.mark.parametrize("size", [1.0, 1e6, 1e12])
 def test_a_smooth_term_does_not_move_lam_max(loss, size):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40, 9))
     y = size * (X[:, :3].sum(axis=1) + rng.normal(size=40))
-    pairs = (pz.GroupL2(np.arange(9) // 3), pz.L2()), (pz.SortedL1(), pz.L2()), (pz.L1(), pz.L2().diff())
-    for kinked, smooth in pairs:
+    kinks = pz.GroupL2(np.arange(9) // 3), pz.SortedL1(), pz.L1().of(rng.normal(size=(15, 9))), pz.L1()
+    for kinked, smooth in zip(kinks, [pz.L2(), pz.Huber(scale=1), pz.L2(), pz.L2().diff()], strict=True):
         alone, both = (pz.Problem(X, y, loss, penalty).lam_max for penalty in (kinked, kinked + smooth))
-        assert both == pytest.approx(alone, rel=1e-11 * size)
+        assert both == pytest.approx(alone, rel=1e-10)

@@ -26,6 +26,7 @@ class Solution(NamedTuple):
     loss: float
     penalty: float
     gap: float
+    forgiven: float  # how much of the objective the allowance for rounding took off, as a share like the gap
 
 
 def certify(
@@ -36,15 +37,17 @@ def certify(
     size = min(point.size, GROWTH * program.full_size)
     theta = snap(point, size) if theta is None else theta
     arguments, noise = Sides(program.arguments(theta), theta), _rounding(program, point, theta, size)
-    found = []
+    found, priced = [], (conditions.prices[LOSS], conditions.prices[PENALTY], 0.0)
+    literal = program.values(*arguments, priced) @ priced + program.constants @ priced
     for witness in _witnesses(conditions, point, tol):
         values, excess = _heights(conditions, witness, arguments, noise)
         imbalance = (np.abs(witness.imbalance) * program.column_unit).max()
         loss, penalty, _ = values * conditions.prices
-        gap = excess / (pulled_in(program, loss, *point.rows[:2], size) + abs(penalty)) if excess else 0.0
+        objective = pulled_in(program, loss, *point.rows[:2], size) + abs(penalty)
+        gap, forgiven = (part / objective if part else 0.0 for part in (excess, literal - loss - penalty))
         if not (imbalance <= ALLOWANCE * (witness.force - conditions.slack) and gap < np.inf):
             gap = np.inf
-        found.append(Solution(point, theta, values[LOSS], values[PENALTY], float(gap)))
+        found.append(Solution(point, theta, values[LOSS], values[PENALTY], float(gap), forgiven))
         if gap <= tol:
             break
     return min(found, key=lambda solution: solution.gap)

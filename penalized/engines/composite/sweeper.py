@@ -9,8 +9,8 @@ from .certificate import Solution, certify
 from .exact import Snap
 from .points import Conditions, Point, Sides
 from .program import Program
-from .settings import ACCURATE, FURTHEST_AHEAD, LEAP, PROGRESS, RUNAWAY, VANISHING
-from .solver import iterates
+from .settings import ACCURATE, FURTHEST_AHEAD, LEAP, PATIENCE, PROGRESS, RUNAWAY, VANISHING
+from .solver import iterates, newton_steps
 from .stack import LOSS, PENALTY, Prices, only
 from .systems import System
 from .working_set import WorkingSet
@@ -61,13 +61,22 @@ class Sweeper:
             if point.error <= goal or (near and (point.errors >= PROGRESS * least).all()):
                 solution = certify(conditions, self.snap, point, self.tol)
                 if solution.gap <= self.tol:
-                    return solution
+                    return self._polished(conditions, solution)
             if point.size > RUNAWAY * self.program.full_size and _plunges(conditions, point):
                 raise Unbounded
             if near:
                 least = np.minimum(least, point.errors)
             best = point if point.error < best.error else best
         return certify(conditions, self.snap, best, self.tol)
+
+    def _polished(self, conditions: Conditions, solution: Solution) -> Solution:
+        """A large lam magnifies the error on a kink, so take more steps while the objective shows it."""
+        steps = newton_steps(conditions, self.system, solution.point, PATIENCE)
+        while solution.forgiven > self.tol and (point := next(steps, None)):
+            closer = certify(conditions, self.snap, point, self.tol)
+            if closer.gap <= self.tol and closer.forgiven < solution.forgiven:
+                solution = closer
+        return solution
 
     def _predict(self, conditions: Conditions, lam: float) -> Point:
         """The line through the last two solutions, at lam; or the last, if that is too far ahead."""
