@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,15 @@ SETTLED = 0.01  # a stride that moves the fit by less than this share of it may 
 STILL = 1e-6  # and by less than this, it has not moved
 
 
+class _Stop(NamedTuple):
+    """A pilot fit. ``effects`` is each coefficient times the size of its column."""
+
+    lam: float
+    effects: np.ndarray
+    norm: float  # the effects' L1 norm over the root of their number: their length, if all are of one size
+    residuals: np.ndarray
+
+
 class _Pilot:
     """Fits as points in a space where distance is change in the fitted values, column by column."""
 
@@ -24,20 +34,30 @@ class _Pilot:
         data = model.data
         sizes = data.sd / data.unit if data.fit_intercept else np.sqrt(data.norms / data.weight.sum())
         self.sizes = sizes * ~model.penalty.dropped(data.p)
+        self.roots = np.sqrt(data.weight[data.weight > 0] / data.weight.sum())
 
     def at(self, lam: float) -> np.ndarray:
         return next(self.engine.sweep(np.array([lam]))).thetas[0, : len(self.sizes)] * self.sizes
 
-    def walk(self, lams: np.ndarray) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
-        """Each lam with its fit and residuals. Small, tall problems are solved ahead, to save calls."""
+    def walk(self, lams: np.ndarray) -> Iterator[_Stop]:
+        """The fit at each lam. Small, tall problems are solved ahead, to save calls."""
         data, rows = self.model.data, self.model.data.weight > 0
         ahead = 5 if data.n > 4 * data.p and data.n * data.p < 50_000 and is_separable(self.model) else 1
         for start in range(0, len(lams), ahead):
             for points in self.engine.sweep(lams[start : start + ahead]):
                 residuals = (data.y - (data.design @ points.thetas.T).T)[:, rows]
-                yield from zip(
-                    points.lams.tolist(), points.thetas[:, : data.p] * self.sizes, residuals, strict=True
-                )
+                effects = points.thetas[:, : data.p] * self.sizes
+                norms = np.abs(effects).sum(axis=1) / math.sqrt(np.count_nonzero(self.sizes) or 1)
+                yield from map(_Stop, points.lams.tolist(), effects, norms.tolist(), residuals)
+
+    def apart(self, a: _Stop, b: _Stop) -> tuple[float, float]:
+        """How far the fitted values move between two fits, without and with the change in their norm.
+
+        Correlated columns trade coefficients while the fitted values hardly move, and the norm shows it.
+        Unlike the coefficients, it is the same however a solver shares an effect among equal columns.
+        """
+        step = _distance(a.residuals, b.residuals, self.roots)
+        return step, math.hypot(step, a.norm - b.norm)
 
     def saturated(self, fit: np.ndarray) -> bool:
         """Whether a large, wide fit is closing in on interpolation, where each lam costs ever more."""
@@ -110,33 +130,31 @@ def _survey(pilot: _Pilot, top: float) -> tuple[np.ndarray, np.ndarray]:
     strides = min(math.ceil(math.log(top / (1e-4 * all_in), STRIDE)), 60)
     if pilot.model.is_smoother:  # its fit may rest for decades of lam, until finer detail comes in
         strides, all_in = 60, 0.0
-    walk, roots = pilot.walk(top / STRIDE ** np.arange(strides + 1)), np.sqrt(data.weight[data.weight > 0])
-    _, null, first = next(walk)
-    lams, fits, moves, previous = [top], [null], [], first
+    walk = pilot.walk(top / STRIDE ** np.arange(strides + 1))
+    null = next(walk)
+    stops, moves, first = [null], [], null.residuals
     spread = np.abs(first).mean() if pilot.model.is_smoother and first.any() else data.spread
-    for lam, fit, residuals in walk:
+    for stop in walk:
         # Nearly dependent columns go on trading coefficients long after the fitted values have stopped.
-        step, travelled = _distance(residuals, previous, roots), _distance(residuals, first, roots)
-        moves.append(_distance(fits[-1], fit) * (step > STILL * travelled))
-        lams.append(lam)
-        fits.append(fit)
-        leftover = np.abs(residuals).max() / spread
-        if leftover < 1e-9 or pilot.saturated(fit):
+        (step, move), (travelled, moved) = pilot.apart(stops[-1], stop), pilot.apart(null, stop)
+        moves.append(move * (step > STILL * travelled))
+        stops.append(stop)
+        leftover = np.abs(stop.residuals).max() / spread
+        if leftover < 1e-9 or pilot.saturated(stop.effects):
             break
-        if (lam < all_in or leftover < 0.02) and (
-            moves[-1] < SETTLED * _distance(null, fit) or step < SETTLED / 10 * travelled
+        if (stop.lam < all_in or leftover < 0.02) and (
+            move < SETTLED * moved or step < SETTLED / 10 * travelled
         ):
             break
-        previous = residuals
-    still = STILL * sum(moves)
+    lams, still = [top, *(stop.lam for stop in stops[1:])], STILL * sum(moves)
     if still and (moves[-1] <= still or leftover < 1e-9):  # the path stopped dead: find where
         while moves[-1] <= still:
-            del lams[-1], fits[-1], moves[-1]
+            del lams[-1], stops[-1], moves[-1]
         moving = lams[-2]
         for _ in range(4):
-            middle = float(np.sqrt(moving * lams[-1]))
-            if _distance(pilot.at(middle), fits[-1]) <= still:
-                lams[-1] = middle
+            middle = next(pilot.walk(np.sqrt([moving * lams[-1]])))
+            if pilot.apart(middle, stops[-1])[1] <= still:
+                lams[-1] = middle.lam
             else:
-                moving = middle
+                moving = middle.lam
     return np.array(lams), np.array(moves)
