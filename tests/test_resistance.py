@@ -8,8 +8,9 @@ from scipy import sparse
 from shared_data import read_arrays
 
 import penalized as pz
+from penalized.data.quantiles import weighted_median, weighted_quantile
 from penalized.resistance import resistant_rows
-from penalized.resistance.spread import centre_and_scale, quantile
+from penalized.resistance.spread import centre_and_scale
 
 
 def aside(X, y, *atoms, **options):
@@ -217,8 +218,10 @@ def test_weighted_quantiles_are_those_of_repeated_values():
     repeated = values.repeat(counts, axis=0)
     for share in 0.1, 0.5, 0.7:
         expected = np.quantile(repeated, share, axis=0, method="inverted_cdf")
-        assert (quantile(values, counts, share) == expected).all()
-        assert (quantile(repeated, np.ones(len(repeated)), share) == expected).all()
+        assert (weighted_quantile(values, counts, share) == expected).all()
+        assert (weighted_quantile(repeated, np.ones(len(repeated)), share) == expected).all()
+    assert (weighted_median(values, counts / 7) == np.median(repeated, axis=0)).all()
+    assert weighted_median(np.array([4.0, 1.0, 2.0]), np.array([0.3, 0.1, 0.2])) == 3
 
 
 def test_centre_and_scale_are_those_of_the_gaussian_core():

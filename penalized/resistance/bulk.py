@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
+from ..data.quantiles import weighted_quantile
 from .fits import LeastSquares, chosen_columns, is_wide, lasso, least_squares
 from .outlying import principal_axes
 from .sample import Sample
-from .spread import centre_and_scale, quantile
+from .spread import centre_and_scale
 
 KEPT = 0.7  # the share of the rows that is fitted in the search
 KEPT_SD = 0.5566  # the sd of that share of a standard Gaussian
@@ -71,7 +72,7 @@ def _all_columns(sample: Sample) -> np.ndarray:
 
 def _least(values: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """The share `KEPT` of the rows with the least values, and those that tie with them."""
-    return values <= quantile(values, mass, KEPT) + EXACT
+    return values <= weighted_quantile(values, mass, KEPT) + EXACT
 
 
 def _starts(sample: Sample, outlyingness: np.ndarray) -> list[np.ndarray]:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.quantiles import weighted_median, weighted_quantile
 from .sample import Sample
-from .spread import CORE, centre_and_scale, median, quantile
+from .spread import CORE, centre_and_scale
 
 TAIL = 0.1  # skew is the ratio of the distances from the median to the quantiles that cut this off
 LEAST_RATIO = 1.3
@@ -27,14 +28,14 @@ class Skew(NamedTuple):
     @classmethod
     def of(cls, sample: Sample) -> Skew:
         Z, mass = np.column_stack([sample.X, sample.y]), sample.mass
-        middle = median(Z, mass)
-        below, above = (-quantile(side * (Z - middle), mass, TAIL) for side in (1, -1))
+        middle = weighted_median(Z, mass)
+        below, above = (-weighted_quantile(side * (Z - middle), mass, TAIL) for side in (1, -1))
         short, long = np.minimum(below, above), np.maximum(below, above)
         if short[-1] == 0 < long[-1]:
             # The median of y is also its end, as with many zeros. No y is more skewed, so the short side
             # is not taken for absent: it reaches to the nearest of the other values.
             distance = np.abs(sample.y - middle[-1])
-            short[-1] = quantile(distance[distance > 0], mass[distance > 0], TAIL)
+            short[-1] = weighted_quantile(distance[distance > 0], mass[distance > 0], TAIL)
         return cls(middle, short, long, np.sign(above - below), mass.sum())
 
     def beyond(self, sds: float) -> np.ndarray:

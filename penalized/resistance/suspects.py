@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
+from ..data.quantiles import weighted_quantile
 from .bends import Ranks, on_a_bend
 from .bulk import CUTOFF, KEPT, find_bulk
 from .outlying import Outlyingness
 from .sample import Sample
-from .spread import centre_and_scale, quantile
+from .spread import centre_and_scale
 
 SUSPECT = 3.5  # in standard errors of prediction
 DOUBTFUL = 2.0  # the same, for a row that lies as far out as rows known to be bad
@@ -38,7 +39,7 @@ class Tail(NamedTuple):
     def of(cls, scores: np.ndarray, mass: np.ndarray) -> Tail:
         """The index is the mean logarithm of the tail's scores over the score at which it starts."""
         scores, total = np.maximum(scores, NEGLIGIBLE), TAIL * mass.sum()
-        excess = np.maximum(np.log(scores / quantile(scores, mass, 1 - TAIL)), 0.0)
+        excess = np.maximum(np.log(scores / weighted_quantile(scores, mass, 1 - TAIL)), 0.0)
         return cls(max(mass @ excess / total, LIGHTEST), total)
 
     def lighter_than(self, excess: np.ndarray, mass: np.ndarray) -> bool:
@@ -94,7 +95,7 @@ class Judge:
     def __init__(self, sample: Sample, numeric: np.ndarray) -> None:
         self.outlyingness = Outlyingness(sample, numeric)
         outlying = self.outlyingness(sample.X)
-        usual = ~_isolated(outlying, quantile(outlying, sample.mass, KEPT))
+        usual = ~_isolated(outlying, weighted_quantile(outlying, sample.mass, KEPT))
         sample = self.sample = sample.take(usual)
         self.farthest = outlying[usual].max()
         self.core, self.bulk = find_bulk(sample, outlying[usual])
@@ -157,7 +158,9 @@ class Judge:
             return suspect
         if self.good_tail.lighter_than(excess[suspect], marks.mass[suspect]):
             # Then some that joined the bulk were only lucky, and have bent its fit towards themselves.
-            among_them = marks.distance > AMONG * quantile(marks.distance[suspect], marks.mass[suspect], 0.5)
+            among_them = marks.distance > AMONG * weighted_quantile(
+                marks.distance[suspect], marks.mass[suspect], 0.5
+            )
             doubted = suspect | (far & (marks.strict > np.where(among_them, DOUBTFUL, CUTOFF)))
             return doubted if marks.mass @ doubted <= MOST_DOUBTED * (marks.mass @ suspect) else suspect
         return suspect & (excess >= self.good_tail.gap(excess[suspect], marks.mass[suspect]))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..data import Data, weighted_median
+from ..data import Data
+from ..data.quantiles import weighted_median
 from ..diagnostics import is_symmetric
 from ..model import Model
 from ..threads import one_thread
@@ -63,7 +64,7 @@ def _has_a_bulk(data: Data) -> bool:
     if data.signal or data.observations < FEWEST:
         return False
     commonest = data.y == weighted_median(data.y, data.weight)
-    return bool(data.weight @ commonest < data.weight.sum() / 2)
+    return bool(data.weight @ commonest <= data.weight.sum() / 2)
 
 
 def _bad_rows(view: View, judge: Judge) -> Bad:
