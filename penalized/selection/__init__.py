@@ -14,6 +14,7 @@ from .pilot import adapt
 from .resampling import Bootstrap, bootstrap
 from .rules import COMMON_SCORE, read_rules
 from .search import select
+from .stability import Stability, stability
 from .tuning import tune
 from .validation import held_out_curve
 
@@ -23,6 +24,7 @@ __all__ = [
     "Fold",
     "Loss",
     "Selection",
+    "Stability",
     "adapt",
     "bootstrap",
     "criterion_curve",
@@ -34,5 +36,6 @@ __all__ = [
     "read_rules",
     "run",
     "select",
+    "stability",
     "tune",
 ]

@@ -27,7 +27,7 @@ class Candidate(NamedTuple):
     penalty: Atom
 
     def posed(self, model: Model) -> Model:
-        if _owns_penalty(model):
+        if owns_penalty(model):
             return replace(model, loss=self.loss).snapshot()
         return adapt(model.with_atoms(self.loss, self.penalty).snapshot())
 
@@ -43,7 +43,7 @@ def read_over(model: Model, over: Any) -> list[Candidate]:
         role = str(name).partition("__")[0]
         if role not in model.atoms:
             raise ValueError(f"over names {name!r}, which is no parameter. {_choices(model, name)}")
-        if role == "penalty" and _owns_penalty(model):
+        if role == "penalty" and owns_penalty(model):
             raise ValueError(f"{name!r} cannot be tuned: the garotte's penalty comes from its initial fit.")
         if not isinstance(values, Collection) or isinstance(values, str | Mapping) or _is_empty(values):
             raise ValueError(f"over[{name!r}] must be a list of one or more values, not {values!r:.60}.")
@@ -58,7 +58,7 @@ def _is_empty(values: Collection[Any]) -> bool:
     return (isinstance(values, np.ndarray) and not values.ndim) or not len(values)
 
 
-def _owns_penalty(model: Model) -> bool:
+def owns_penalty(model: Model) -> bool:
     """Whether the model makes its own penalty and bounds from the rows, as the garotte does."""
     return model.written is None and type(model) is not Model
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -99,9 +100,10 @@ class Selection:
     def params(self) -> dict[str, Any]:
         return dict(self.setting)
 
-    @property
+    @cached_property
     def fit(self) -> Fit:
-        return self.path[self.index]
+        chosen = self.path[self.index]
+        return chosen if self.splits is None else replace(chosen, splits=self.splits)
 
     @property
     def lam(self) -> float:
@@ -139,6 +141,10 @@ class Selection:
     def predict(self, X: Any = None) -> np.ndarray:
         """The chosen fit's predictions, as in `Fit.predict`."""
         return self.fit.predict(X)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """The chosen fit's prediction intervals, as in `Fit.predict_interval`."""
+        return self.fit.predict_interval(X, level)
 
     def summary(self, max_rows: int = 30) -> Summary:
         """What was chosen and how, and then the chosen fit's `Fit.summary`."""
