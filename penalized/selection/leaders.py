@@ -1,19 +1,18 @@
 """The few terms that lead a fit to half of the rows: the vote that stability selection counts.
 
 Its bound takes every term of noise to be as likely a leader as any other. So the columns are standardised,
-and a factor pays for the chances that its many levels give it.
+and a factor or a group pays for the chances that its many columns give it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from ..atoms import L1
+from ..atoms import L1, GroupL2
 from ..model import Model
 from ..path import Tracer
 from ..terms.groups import Groups
@@ -31,27 +30,28 @@ class Field(NamedTuple):
     term: np.ndarray  # (p,) the term of each column
     forced: np.ndarray  # by term: in the model at any lam
     running: np.ndarray  # by term: free to enter
+    grouped: bool  # whether the penalty has groups
 
     @classmethod
     def of(cls, model: Model, trace: Callable[[Model], Tracer]) -> Field:
-        data, table, term = model.data, model.penalty_table, _terms(model)
+        data, table, (term, grouped) = model.data, model.penalty_table, _terms(model)
         tracer = trace(model)
         kinked = table is None or kinks(table)[table.knots == 0].any()
         with tracer.threads:
             top = tracer.engine.lam_max() if kinked else None
         null = np.ones(data.p) if top is None else model.seen(tracer.solve(2 * top or 1.0).theta)[: data.p]
         forced = np.bincount(term, null != 0) > 0
-        if forced.all():
+        if forced.all() or (grouped and len(forced) == 1):
             raise ValueError(
                 f"Stability selection needs a penalty that sets coefficients to 0, and {model.penalty!r} "
-                "leaves every term in at any lam. Use one such as L1(), Berhu() or GroupL2()."
+                "keeps all the columns in together. Use one such as L1(), Berhu() or GroupL2()."
             )
         lower, upper = (bound[: data.p] for bound in model.box)
-        return cls(term, forced, ~forced & (np.bincount(term, (lower < upper) & (data.sd > 0)) > 0))
+        return cls(term, forced, ~forced & (np.bincount(term, (lower < upper) & (data.sd > 0)) > 0), grouped)
 
 
-def _terms(model: Model) -> np.ndarray:
-    """A number from 0 for each column, shared within a factor or a group. Where groups overlap, one wins."""
+def _terms(model: Model) -> tuple[np.ndarray, bool]:
+    """Each column's term, from 0, and whether the penalty has groups. Where groups overlap, the last wins."""
     factor, terms = model.data.columns.groups, model.lowered_penalty.explicit
     label = factor.copy()
     for function, argument in (Part.of(term).unwrapped() for term in (terms.terms if terms else ())):
@@ -59,7 +59,7 @@ def _terms(model: Model) -> np.ndarray:
             grouped = function.weights[function.labels] > 0
             label[argument.columns[grouped]] = label.max() + 1 + function.labels[grouped]
     first = np.unique(factor, return_index=True)[1]
-    return np.unique(label[first][factor], return_inverse=True)[1]
+    return np.unique(label[first][factor], return_inverse=True)[1], bool((label != factor).any())
 
 
 def leaders(
@@ -85,15 +85,23 @@ def leaders(
 
 
 def _fair(model: Model, field: Field, size: int) -> Model:
-    """The model with a separable penalty made fit to tell terms apart."""
-    if (table := model.penalty_table) is None:
-        return model
-    penalty = model.penalty
-    if table.fitted:
-        # Berhu's scale lets columns in by the hundred, and its squares keep the neighbours of a true one in.
-        penalty = L1(weights=np.where(penalty.dropped(table.size), np.inf, table.weights))
-    # The best of k columns of noise must get in no more often than a single one. Two levels are one chance.
-    widths, which = np.unique(np.bincount(field.term), return_inverse=True)
-    chances = 1 - (1 - size / field.running.sum()) ** (1 / np.append(1, np.where(widths > 2, widths, 1)))
-    hurdles = np.array([-NormalDist().inv_cdf(chance / 2) for chance in chances])
-    return replace(model, penalty=penalty.weighted((hurdles[1:] / hurdles[0])[which][field.term]))
+    """The model with a penalty that tells terms apart, and lets noise in equally often at any width."""
+    from scipy.special import chdtri
+
+    penalty, table, p = model.penalty, model.penalty_table, model.data.p
+    chance, widths, factor = size / field.running.sum(), np.bincount(field.term), model.data.columns.groups
+    in_factor = np.bincount(field.term, np.bincount(factor)[factor] > 1) > 0
+    dimensions = widths - in_factor  # a factor's columns add up to 1
+    if table is not None:
+        if table.fitted:  # it lets columns in by the hundred, and keeps the neighbours of a true one in
+            penalty = L1(weights=np.where(penalty.dropped(p), np.inf, table.weights))
+        # A term enters with the best of its columns.
+        hurdles = np.sqrt(chdtri(1, 1 - (1 - chance) ** (1 / dimensions)) / chdtri(1, chance))
+        penalty = penalty.weighted(hurdles[field.term] if widths.max() > 1 else np.ones(p))
+    elif field.grouped and np.ptp(widths[field.running]):
+        # A term enters with its sum of squares, which for noise is nearly a multiple of a chi-square.
+        hurdles = np.sqrt(chdtri(dimensions, chance) * widths / dimensions) * ~field.forced
+        penalty = GroupL2(field.term, weights=hurdles) + 0 * L1(
+            weights=np.where(penalty.dropped(p), np.inf, 0)
+        )
+    return replace(model, penalty=penalty)
