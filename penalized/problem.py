@@ -18,7 +18,7 @@ from .threads import threads_for
 
 if TYPE_CHECKING:
     from .engines.conic import Program
-    from .selection import Bootstrap, Selection
+    from .selection import Bootstrap, Selection, Stability
 
 _HUBER, _BERHU = Huber(), Berhu()
 
@@ -367,6 +367,50 @@ class Problem:
         tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
         with tracer.threads:
             return bootstrap(tracer, lam, draws, seed, n_jobs)
+
+    def stability(
+        self,
+        *,
+        false_positives: float = 1,
+        size: int | None = None,
+        pairs: int = 50,
+        groups: Any = None,
+        seed: Any = 0,
+        n_jobs: int | None = None,
+        engine: str = "auto",
+        solver: str | None = None,
+        tol: float = 1e-8,
+        progress: bool | None = None,
+    ) -> Stability:
+        """Select the terms that lead the fits to most halves of the rows (Shah and Samworth, 2013).
+
+        Each half is standardised, and votes for the ``size`` terms of largest effect at the first lam that
+        lets so many in. A `Berhu` with a fitted scale votes by its lasso part alone.
+
+        Parameters
+        ----------
+        false_positives : float
+            The most terms of noise that may be selected, on average. It sets the threshold.
+        size : int, optional
+            By default about ``sqrt(false_positives * terms)``. Raise it if more terms than that may matter.
+        pairs : int
+            How often the rows are shuffled, by ``seed``, and cut in two.
+        groups : (n,) labels, optional
+            Rows that share a label stay in one half.
+        n_jobs, engine, solver, tol, progress : see `select`
+
+        Examples
+        --------
+        >>> import penalized as pz
+        >>> table = pz.Problem(*pz.load_diabetes()).stability().to_frame()
+        >>> table.index[table["selected"]].tolist()
+        ['bmi', 'map', 'ltg']
+        """
+        from .selection import stability
+
+        tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
+        with tracer.threads:
+            return stability(tracer, false_positives, size, pairs, groups, seed, n_jobs)
 
     def to_cvxpy(self) -> Program:
         """A new cvxpy program for this problem, in the data's units, in which your Parameters stay live."""
