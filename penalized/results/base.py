@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,6 +40,16 @@ class Result:
     def set_aside(self) -> np.ndarray:
         """(n,) whether `Problem.resistant` set each row aside. Such rows have residuals, and no weight."""
         return self.model.data.set_aside
+
+    def without_rows(self) -> Self:
+        """A small copy that holds no training row, no row label and no code.
+
+        It predicts exactly as this does, and has its coefficients and the figures of its summary. What
+        needs the rows, such as ``residuals``, raises a ValueError.
+        """
+        from .rowless import strip
+
+        return strip(self)
 
     def _times(self, X: Any, coefs: np.ndarray) -> np.ndarray:
         """A new array, ``X @ coefs``. For a signal X is the identity, and must not be given."""

@@ -142,17 +142,11 @@ class Path(Result):
                 raise ValueError("A signal is drawn against its rows, with a curve for each lam. Drop x.")
             return figures.signals(*self._observed, path.lams, path.coefs, label=label, ax=ax)
         values = path.coefs * self.model.data.sd
-        points = zip(path.thetas, path.lams, path.taus, strict=True)
-        # At lam = 0 the curves go on as they came, so the kinds are those of a vanishing penalty.
-        kinds = np.array([classify(self.model, theta, 1.0, tau) for theta, _, tau in points])
-        ridge, lasso = (kinds == KINDS.index(kind) for kind in ("ridge-like", "lasso-like"))
-        table = self.model.penalty_table
-        mixed = table is not None and table.curvatures.any() and (lasso.any() or not table.curvatures.all())
         return figures.trace(
             path.lams if x == "lam" else np.abs(values).sum(axis=1),
             values,
             self.names,
-            ridge if mixed else None,
+            path._ridge_like(),
             xlabel="lam" if x == "lam" else "sum of |standardised coefficients|",
             log=x == "lam",
             max_labels=max_labels,
@@ -168,6 +162,16 @@ class Path(Result):
         if not curves:
             raise ValueError('Neither atom has a fitted scale to draw. Give one of them scale="fit".')
         return figures.scales(path.lams, curves, label=label, ax=ax)
+
+    def _ridge_like(self) -> np.ndarray | None:
+        """(k, p) where the penalty is quadratic, if it has a linear part too."""
+        points = zip(self.thetas, self.taus, strict=True)
+        # At lam = 0 the curves go on as they came, so the kinds are those of a vanishing penalty.
+        kinds = np.array([classify(self.model, theta, 1.0, tau) for theta, tau in points])
+        ridge, lasso = (kinds == KINDS.index(kind) for kind in ("ridge-like", "lasso-like"))
+        table = self.model.penalty_table
+        mixed = table is not None and table.curvatures.any() and (lasso.any() or not table.curvatures.all())
+        return ridge if mixed else None
 
     def _falling(self) -> Path:
         if not len(self):

@@ -1,0 +1,193 @@
+"""Fits and paths that do not hold their rows: those that were saved, deployed, or fitted in chunks."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ..atoms import Atom
+from ..data.outline import Outline
+from ..diagnostics import JOINT_KINDS, KINDS, classify
+from ..model import Model
+from ..summary import Report, brief_report
+from .base import read_only
+from .fit import Fit
+from .path import Path
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..freedom.pattern import Pattern
+
+ALL_KINDS = KINDS + JOINT_KINDS
+_BY_ROW = re.compile(r"\b(weights|groups)=[\[{].*?[\]}](?=[,)])")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Described(Atom):
+    """An atom without its code and its arrays: its text, and those of its parameters that are numbers."""
+
+    text: str
+    parameters: dict[str, float]
+
+    @classmethod
+    def of(cls, atom: Atom, by_row: bool = False) -> Described:
+        """``by_row`` says that the atom is a loss, whose text may show the first rows' weights or groups."""
+        text = _BY_ROW.sub(r"\1=[...]", repr(atom)) if by_row else repr(atom)
+        numbers = {name: float(value) for name, value in atom.get_params().items() if isinstance(value, Real)}
+        return cls(text, numbers, scale="fit" if atom.fitted else 1.0)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return dict(self.parameters)
+
+    def expression(self, z: Any) -> NoReturn:
+        raise ValueError(
+            f"A saved model only describes its atom, {self.text}. Write the atom again to use it."
+        )
+
+    def _repr_latex_(self) -> Any:
+        return None
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class Findings(NamedTuple):
+    """What was learnt of a fit while its rows were there. None is for what was not."""
+
+    kinds: np.ndarray  # positions in ALL_KINDS
+    df: float | None = None
+    noise_sd: float | None = None
+    report: Report | None = None
+
+
+def described_model(outline: Outline, loss: Described, penalty: Described) -> Model:
+    """The model of a result whose solution is in the data's units already, so that bounds have no part."""
+    return Model(outline, loss, penalty, np.full(outline.p, -np.inf), np.full(outline.p, np.inf))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RowlessFit(Fit):
+    """A `Fit` whose ``model.data`` is an `Outline`. It answers from its ``findings`` where it can."""
+
+    findings: Findings | None = None
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        assert isinstance(self.model.data, Outline)
+        self.model.data.refuse()
+
+    def _found(self, name: str) -> Any:
+        value = getattr(self.findings, name, None)
+        return self._refuse() if value is None else value
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        found = self.findings.kinds if self.findings else classify(self.model, self.theta, self.lam, self.tau)
+        return read_only(np.array(ALL_KINDS)[found])
+
+    @cached_property
+    def df(self) -> float:
+        return self._found("df")
+
+    @property
+    def noise_sd(self) -> float:
+        return self._found("noise_sd")
+
+    @property
+    def constraint_duals(self) -> NoReturn:
+        self._refuse()
+
+    @cached_property
+    def _duals(self) -> NoReturn:
+        self._refuse()
+
+    def to_frame(self) -> pd.DataFrame:
+        if not self.model.data.signal:
+            return super().to_frame()
+        import pandas as pd
+
+        return pd.DataFrame({"coef": self.coef, "kind": self.kinds})
+
+    @property
+    def _report(self) -> Report:
+        return (self.findings and self.findings.report) or brief_report(self)
+
+    @cached_property
+    def _pattern(self) -> Pattern | None:
+        """The knots and runs of a signal, by which its summary chooses rows."""
+        if not self.model.data.signal:
+            return None
+        from ..freedom.pattern import Pattern
+
+        knots, tied = self.kinds == "knot", (self.kinds == "clustered").any()
+        runs = np.cumsum(np.diff(self.coef, prepend=np.nan) != 0) if tied else np.full(len(knots), -1)
+        return Pattern((0, 0), np.zeros_like(knots), runs, knots if knots.any() else None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RowlessPath(Path):
+    """A `Path` whose ``model.data`` is an `Outline`. ``findings`` has an entry for each lam."""
+
+    findings: tuple[Findings, ...] | None = None
+
+    def __getitem__(self, which: Any) -> Any:
+        part = vars(super().__getitem__(which))
+        places = np.arange(len(self))[which]
+        if places.ndim:
+            return RowlessPath(**part, findings=self.findings and tuple(self.findings[i] for i in places))
+        return RowlessFit(**part, findings=self.findings[places] if self.findings else None)
+
+    def _ridge_like(self) -> np.ndarray | None:
+        if not isinstance(self.model.penalty, Described):
+            return super()._ridge_like()
+        kinds = np.array([fit.kinds for fit in self])
+        ridge = kinds == "ridge-like"
+        # At lam = 0 the curves go on as they came.
+        ridge[self.lams == 0] = ridge[self.lams > 0][-1:].any(axis=0)
+        return ridge if ridge.any() and (kinds == "lasso-like").any() else None
+
+
+def strip(result: Any) -> Any:
+    """`Result.without_rows`."""
+    return _strip_fit(result) if isinstance(result, Fit) else _strip_path(result)
+
+
+def _strip_fit(fit: Fit) -> RowlessFit:
+    try:
+        noise_sd = fit.noise_sd
+    except ValueError:  # it has lost its rows already
+        noise_sd = None
+    findings = Findings(_kinds(fit), fit._known_df, noise_sd, fit._report.anonymous())
+    model, theta = _strip_model(fit.model, fit.coef, np.array(fit.intercept))
+    return RowlessFit(
+        model, theta, fit.lam, fit.sigma, fit.tau, fit.objective, fit.gap, fit.engine, findings=findings
+    )
+
+
+def _strip_path(path: Path) -> RowlessPath:
+    model, thetas = _strip_model(path.model, path.coefs, path.intercepts)
+    arrays = path.lams, path.sigmas, path.taus, path.objectives, path.gaps
+    return RowlessPath(model, thetas, *arrays, path.engine, tuple(Findings(_kinds(fit)) for fit in path))
+
+
+def _kinds(fit: Fit) -> np.ndarray:
+    return np.select(
+        [fit.kinds == kind for kind in ALL_KINDS], list(np.arange(len(ALL_KINDS), dtype=np.int8))
+    )
+
+
+def _strip_model(model: Model, coefs: np.ndarray, intercepts: np.ndarray) -> tuple[Model, np.ndarray]:
+    """Shifts are values of X and y, so the solutions are put in the data's units, where they need none."""
+    data = model.data
+    frame = data.frame and data.frame._replace(dtypes=None)
+    sd = np.zeros(data.p) if data.signal else data.sd  # a signal's would show the rows' weights
+    outline = Outline(data.columns, data.n, sd, data.fit_intercept, data.standardize, frame=frame)
+    thetas = np.concatenate([coefs, intercepts[..., None]], axis=-1) if data.fit_intercept else coefs
+    return described_model(
+        outline, Described.of(model.loss, by_row=True), Described.of(model.penalty)
+    ), thetas
