@@ -13,6 +13,7 @@ import numpy as np
 
 from .atoms import Atom, Lowered, Table, lower_constraints, snapshot_constraints
 from .data import Data
+from .portable import Portable
 from .spelling import simplify
 from .terms import Terms
 
@@ -179,12 +180,10 @@ class Model:
         return replace(model, data=kept)
 
     def __getstate__(self) -> tuple[dict[str, Any], bytes]:
-        import cloudpickle  # the standard pickler cannot send a user's function that is written as a lambda
-
         plain = {field.name: getattr(self, field.name) for field in fields(self)}
         names = [name for name, value in plain.items() if callable(value) and not isinstance(value, Atom)]
-        functions = {name: plain.pop(name) for name in names}
-        return plain, cloudpickle.dumps(functions)
+        functions = {name: Portable(plain.pop(name)) for name in names}
+        return plain, pickle.dumps(functions)
 
     def __setstate__(self, state: tuple[dict[str, Any], bytes]) -> None:
         plain, functions = state
