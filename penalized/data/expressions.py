@@ -7,6 +7,7 @@ or remembers what it learnt in fitting, so a row's value never depends on the ro
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 
 from ..limits import MOST_BASIS, require_at_most
 from .arrays import LARGEST, in_rows
-from .formulas import column_of, substitute
+from .formulas import column_of, columns_in, substitute
 from .series import Column, as_array
 from .splines import b_spline
 
@@ -43,7 +44,12 @@ COMPARISONS: dict[type, Callable[..., Any]] = {
     ast.In: np.isin,
     ast.NotIn: lambda x, among: ~np.isin(x, among),
 }
-# The others are NumPy's ufuncs. These wrappers keep out the argument that would write over the user's column.
+UFUNCS = {
+    name: function
+    for name, function in vars(np).items()
+    if isinstance(function, np.ufunc) and not function.signature and function.nout == 1
+}
+# These wrappers keep out the argument that would write over the user's column.
 ROW_BY_ROW: dict[str, Callable[..., Any]] = {
     "I": lambda x: x,
     "exp10": lambda x: np.power(10.0, x),
@@ -54,6 +60,69 @@ ROW_BY_ROW: dict[str, Callable[..., Any]] = {
 BASES = "bs", "cr", "cs", "cc", "poly"
 LEARNING = *BASES, "center", "scale", "standardize"
 Basis = dict[Any, np.ndarray]  # several columns, by the suffixes of their names
+_CALL = re.compile(
+    r""" `[^`]*` | "[^"]*" | '[^']*' | (?<![\w.]) (?:np\.)? ([^\W\d][\w.]*+) \s*\( """, re.VERBOSE
+)
+
+
+def parse_allowed(code: str, names: Sequence[str]) -> ast.expr:
+    """The tree of an expression in these columns, if all that it uses is allowed. Nothing is computed."""
+    try:
+        if any(j >= len(names) for j in columns_in(code)):
+            raise SyntaxError
+        pending = [tree := ast.parse(code, mode="eval").body]
+        while pending:
+            pending += _operands(pending.pop(), names)
+        ast.unparse(tree)  # it recurses as deeply as computing does
+    except (SyntaxError, RecursionError, MemoryError):  # the last two are for nesting
+        raise ValueError(f"{code!r:.80} is not an expression in the formula's columns.") from None
+    return tree
+
+
+def _operands(node: ast.expr, names: Sequence[str]) -> list[ast.expr]:
+    match node:
+        case ast.Name(name) if column_of(name) is not None:
+            return []
+        case ast.Constant() | ast.Attribute(ast.Name("np"), "pi" | "e"):
+            return []
+        case ast.List(items) | ast.Tuple(items):
+            return items
+        case ast.BinOp(left, op, right) if type(op) in ARITHMETIC:
+            return [left, right]
+        case ast.UnaryOp(op, operand) if type(op) in ARITHMETIC:
+            return [operand]
+        case ast.Compare(left, [op], [right]) if type(op) in COMPARISONS:
+            return [left, right]
+        case ast.Call(_, arguments, keywords) if name := called(node):
+            _require_function(name)
+            return arguments + [keyword.value for keyword in keywords]
+    raise ValueError(
+        f"{substitute(ast.unparse(node), names):.200} is not allowed. Write ** for a power, and & and | to "
+        "join comparisons, or add the result to the data as a column."
+    )
+
+
+def called(node: ast.AST) -> str:
+    """The name of the function that a node calls, with or without ``np.``; empty for any other node."""
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name)):
+            return name
+    return ""
+
+
+def require_allowed_calls(formula: str) -> None:
+    """Refuse the text of a formula if it calls a function that is not allowed."""
+    for name in _CALL.findall(formula):
+        if name not in ("", "C", "Q", "in"):
+            _require_function(name)
+
+
+def _require_function(name: str) -> None:
+    if name not in LEARNING and name not in ROW_BY_ROW and name not in UFUNCS:
+        raise ValueError(
+            f"{name:.80}() is not available in a formula. Use {', '.join(LEARNING)}, or a NumPy function "
+            "that works row by row, or add the result to the data as a column."
+        )
 
 
 @dataclass(frozen=True)
@@ -80,7 +149,7 @@ class Scope:
             return self.columns[j]
         try:
             with np.errstate(all="ignore"):
-                value = self._value(ast.parse(code, mode="eval").body)
+                value = self._value(parse_allowed(code, self.names))
             for column in value.values() if isinstance(value, dict) else [value]:
                 self._check(column)
         except (TypeError, ValueError, ArithmeticError) as error:
@@ -104,18 +173,14 @@ class Scope:
                 return getattr(np, name)
             case ast.List(items) | ast.Tuple(items):
                 return [self._single(item) for item in items]
-            case ast.BinOp(left, op, right) if type(op) in ARITHMETIC:
+            case ast.BinOp(left, op, right):
                 return ARITHMETIC[type(op)](self._numbers(left), self._numbers(right))
-            case ast.UnaryOp(op, operand) if type(op) in ARITHMETIC:
+            case ast.UnaryOp(op, operand):
                 return ARITHMETIC[type(op)](self._numbers(operand))
-            case ast.Compare(left, [op], [right]) if type(op) in COMPARISONS:
+            case ast.Compare(left, [op], [right]):
                 return _compare(COMPARISONS[type(op)], self._single(left), self._single(right))
-            case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name)):
-                return self._call(name, node)
-        raise ValueError(
-            f"{self._shown(node)} is not allowed. Write ** for a power, and & and | to join comparisons, or "
-            "add the result to the data as a column."
-        )
+        assert isinstance(node, ast.Call)
+        return self._call(called(node), node)
 
     def _shown(self, node: ast.expr) -> str:
         return substitute(ast.unparse(node), self.names)
@@ -132,17 +197,14 @@ class Scope:
 
     def _call(self, name: str, node: ast.Call) -> Any:
         options: dict[Any, Any] = {keyword.arg: self._single(keyword.value) for keyword in node.keywords}
-        if name in LEARNING and node.args:
+        if name in LEARNING:
+            if not node.args:
+                raise TypeError(f"{name}() takes a column as its first argument.")
             rest = [self._single(argument) for argument in node.args[1:]]
             return self._learnt(name, ast.unparse(node), self._numbers(node.args[0]), rest, options)
         if name in ROW_BY_ROW:
             return ROW_BY_ROW[name](*map(self._single, node.args), **options)
-        function = vars(np).get(name)
-        if not isinstance(function, np.ufunc) or function.signature or function.nout != 1:
-            raise ValueError(
-                f"{name}() is not available here. Use {', '.join(LEARNING)}, or a NumPy function that works "
-                "row by row, or add the result to the data as a column."
-            )
+        function = UFUNCS[name]
         if options or len(node.args) != function.nin:
             raise TypeError(f"{name}() takes {function.nin} argument{'s' * (function.nin > 1)}.")
         return function(*map(self._numbers, node.args))
