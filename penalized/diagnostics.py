@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .atoms import Table
-from .data import Data, dense_columns, weighted_median
+from .data import Data, dense_columns, weighted_median, weighted_quantile
 from .model import Model
 from .response import FAR, two_sided
 from .spelling import square_weights
@@ -67,7 +67,7 @@ def measure_noise(model: Model, theta: np.ndarray, residuals: np.ndarray, sigma:
     level = abs(data.y_shift) + data.spread + np.abs(theta[: data.p] / data.unit) @ np.abs(data.shift)
     rounding = 32 * np.finfo(float).eps * level
     estimable = spare >= 0.5
-    centre = weighted_median(r, weight) if spare >= 5 else 0.0
+    centre = weighted_quantile(r, weight, 0.5) if spare >= 5 else 0.0
     sd = _robust_sd(r - centre, weight, df) if estimable else np.inf
     cutoff = float(stdtrit(max(spare, 5), _GAUSS.cdf(CUTOFF)))
     if spare < 5:

@@ -177,7 +177,7 @@ class Model:
             model = self.take(np.arange(data.n), counts)
         aside = np.union1d(rows, np.flatnonzero(data.set_aside))
         kept = replace(model.data, index=data.index, counts=data.counts, frame=data.frame, aside=aside)
-        return replace(model, data=kept)
+        return replace(model, data=replace(kept, dropped=data.dropped))
 
     def __getstate__(self) -> tuple[dict[str, Any], bytes]:
         plain = {field.name: getattr(self, field.name) for field in fields(self)}

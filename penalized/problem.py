@@ -174,8 +174,8 @@ class Problem:
 
     @property
     def set_aside(self) -> np.ndarray:
-        """(n,) whether `resistant` has set each row aside."""
-        return self.model.data.set_aside
+        """Whether `resistant` has set aside each row of the table, which includes any that were dropped."""
+        return self.model.data.in_table(self.model.data.set_aside)
 
     def resistant(self) -> Problem:
         """The same problem with a weight of 0 on the badly fitted rows that drag its fit.

@@ -70,6 +70,7 @@ def full_report(fit: Any, pattern: Pattern | None, df: float | None, noise_estim
     caveat = "not counting the search" if fit.engine == "subset" else fit.model.df_caveat
     facts = [
         *_preparation(data),
+        *_dropped(data),
         ["rows", _sample(data)],
         *([] if data.aside is None else [["set aside", *_set_aside(data)]]),
         *_solution(fit, pattern),
@@ -109,17 +110,24 @@ def _certificate(fit: Any) -> list[str]:
 
 
 def _preparation(data: Data) -> Iterator[list[str]]:
-    """The formula, and what was done about missing values."""
+    """The formula, its centres, and the gaps that were filled."""
     if (recipe := data.columns.recipe) is None:
         return
     if recipe.formula:
         yield ["formula", recipe.formula]
-    if recipe.dropped:
-        yield ["dropped", f"{recipe.dropped:,} row{'s' * (recipe.dropped > 1)} with missing values"]
+    if recipe.centres:
+        centres = listing([f"{name} = {centre:.6g}" for name, centre in recipe.centres], 10)
+        yield ["centred", f"products and powers, at the medians {centres}"]
     if recipe.flagged:
         yield ["filled", f"{listing([recipe.inputs[j] for j in recipe.flagged])}, with the median"]
     if factors := [each.name for each in recipe.variables if None in (each.levels or ())]:
         yield ["filled", f"{listing(factors)}, with a level of its own"]
+
+
+def _dropped(data: Data) -> Iterator[list[str]]:
+    if data.dropped is not None:
+        count = int(data.dropped.sum())
+        yield ["dropped", f"{count:,} row{'s' * (count > 1)} with missing values"]
 
 
 def _set_aside(data: Data) -> list[str]:
@@ -240,6 +248,11 @@ def _rows(data: Data, flags: np.ndarray, size: np.ndarray | None = None) -> list
 
 def _cautions(fit: Any, noise_estimable: bool) -> list[str]:
     notes, data = [], fit.model.data
+    if data.columns.recipe and data.columns.recipe.centres:
+        notes.append(
+            "Products and powers are centred, as in (a - median) * (b - median). A main effect is therefore "
+            "the slope, or a level's effect, at the medians listed above, and not at 0."
+        )
     if data.set_aside.any():
         notes.append(
             "The rows that were set aside disagree with the rest, and would have dragged the fit. They count "

@@ -41,7 +41,7 @@ class Ties:
                 theta[model.unseen] = self._nearest_feasible(theta)
         for theta in thetas if self._is_free else ():
             residuals = data.y - data.design @ theta
-            median = (weighted_median(residuals, data.weight) - weighted_median(-residuals, data.weight)) / 2
+            median = weighted_median(residuals, data.weight)
             if self._is_free(residuals, median):
                 theta[data.p] += median
 

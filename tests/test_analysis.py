@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 
@@ -138,6 +139,25 @@ def test_weights_and_groups_follow_the_rows_that_are_left():
     clean = pz.fit("y ~ .", frame[kept], sample_weight=weight[kept], groups=groups[kept], resistant=False)
     np.testing.assert_allclose(fit.coef, clean.coef, atol=1e-6)
     assert "dropped 2 rows with missing values" in text(fit) and "rows 'r3', 'r17', 'r40', 'r41'" in text(fit)
+
+
+@pytest.mark.parametrize("form", ["formula", "polars", "frame", "array"])
+def test_masks_cover_the_table_when_rows_are_dropped(form):
+    frame = table().drop(columns="kind")
+    frame.loc["r1", "b"] = frame.loc["r9", "y"] = np.nan
+    X, y = frame.drop(columns="y"), frame.y
+    given = {"formula": ("y ~ .", frame), "polars": ("y ~ .", pl.from_pandas(frame)), "frame": (X, y)}
+    fit = pz.fit(*given.get(form, (X.to_numpy(), y.to_numpy())), missing="drop", n_lams=5)
+    assert list(frame[fit.set_aside].index) == [f"r{i}" for i in BAD]
+    assert list(frame[fit.dropped].index) == ["r1", "r9"] and "dropped 2 rows" in text(fit)
+    np.testing.assert_allclose(fit.residuals, y[~fit.dropped] - fit.predict(X[~fit.dropped]))
+
+
+def test_the_summary_gives_the_centres_of_products():
+    frame = table()
+    said = text(pz.fit("y ~ b * c", frame, n_lams=5))
+    assert f"b = {frame.b.median():.6g}" in said and "at the medians listed above" in said
+    assert "median" not in text(pz.fit("y ~ b:c", frame, n_lams=5))
 
 
 @pytest.mark.parametrize("shape", [(80, 5), (50, 120)])

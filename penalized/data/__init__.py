@@ -4,7 +4,8 @@ from .arrays import dense_columns, listing
 from .columns import Coded, Columns, per_column
 from .names import RowNames
 from .preparation import Prepared, prepare
-from .rows import Data, Rows, read_data, read_rows, read_signal, shared_index, weighted_median, written_out
+from .quantiles import weighted_median, weighted_quantile
+from .rows import Data, Rows, read_data, read_rows, read_signal, shared_index, written_out
 
 __all__ = [
     "Coded",
@@ -22,5 +23,6 @@ __all__ = [
     "read_signal",
     "shared_index",
     "weighted_median",
+    "weighted_quantile",
     "written_out",
 ]

@@ -164,6 +164,7 @@ class Coded:
     columns: Columns
     index: Any = None
     frame: Frame | None = None
+    dropped: np.ndarray | None = None  # as in `Data`
 
 
 def frame_of(X: Any) -> Frame | None:

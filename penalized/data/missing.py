@@ -54,6 +54,11 @@ class Kept:
     def dropped(self) -> int:
         return self.n - len(self.rows)
 
+    @property
+    def left_out(self) -> np.ndarray | None:
+        """Which of the user's rows were dropped, or None if none was."""
+        return np.isin(np.arange(self.n), self.rows, invert=True) if self.dropped else None
+
     def splits(self, folds: Any) -> Any:
         """(train, test) pairs of the user's rows, as pairs of these. Other ``folds`` name no rows."""
         if not self.dropped or hasattr(folds, "split") or not isinstance(folds, Iterable):

@@ -57,7 +57,7 @@ class Outline(Data):
     def refuse(self) -> NoReturn:
         raise ValueError(f"This needs the rows that the model was fitted to, and {self.reason}")
 
-    design = y = weight = index = counts = aside = property(refuse)  # type: ignore[assignment]
+    design = y = weight = index = counts = aside = dropped = property(refuse)  # type: ignore[assignment]
 
     @property
     def n(self) -> int:

@@ -119,7 +119,7 @@ def _from_matrix(
     kept = keep_rows(X, y, n, [*in_X.values(), *in_y.values()], *extras)
     if kept.dropped:
         matrix = (matrix.tocsr() if is_sparse(matrix) else matrix)[kept.rows]
-    return Coded(matrix, columns, kept.index, frame_of(X)), response[kept.rows], kept
+    return Coded(matrix, columns, kept.index, frame_of(X), kept.left_out), response[kept.rows], kept
 
 
 def _gaps_of_matrix(matrix: Any, columns: Columns) -> dict[str, np.ndarray]:
@@ -146,7 +146,7 @@ def _from_frame(X: Any, y: Any, missing: str, extras: tuple[Any, Any, Any]) -> t
     kept = _screen(table, table.gaps(), in_y, set(), missing, (X, y), extras)
     terms = [[Expression(name, f"_{j}")] for j, name in enumerate(names)]
     matrix, columns = learn(terms, table.take(kept.rows), kept, missing)
-    return Coded(matrix, columns, kept.index, _frame_of(X, columns)), response[kept.rows], kept
+    return Coded(matrix, columns, kept.index, _frame_of(X, columns), kept.left_out), response[kept.rows], kept
 
 
 def _from_formula(
@@ -173,7 +173,7 @@ def _from_formula(
         raise ValueError(f"The response, {response.name!r}, must be one column of numbers. Convert it.")
     intercept = fit_intercept is None or bool(fit_intercept)
     matrix, columns = learn(terms, table.first(formula.inputs), kept, missing, text, response.name, intercept)
-    coded = Coded(matrix, columns, kept.index, _frame_of(data, columns))
+    coded = Coded(matrix, columns, kept.index, _frame_of(data, columns), kept.left_out)
     return coded, as_array(y).astype(float), kept, fit_intercept
 
 

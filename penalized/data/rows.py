@@ -13,6 +13,7 @@ from ..migration import upgrade_data
 from .arrays import LARGEST, as_vector, in_rows, is_pandas, listing, refuse_bad_values
 from .columns import Coded, Columns, Frame, frame_of, read_columns
 from .design import copy_dense, copy_sparse, scale_columns, standard_deviations
+from .quantiles import weighted_quantile
 
 NEARLY_CONSTANT = 1e-10  # an sd, relative to the column's values, that no penalty notices
 MOST_COPIED = 10**8  # numbers, when repeated rows are written out for a user's function
@@ -29,7 +30,7 @@ class Data:
     ----------
     design : (n, p + fit_intercept) C-ordered array or canonical ``csc_array``
         ``(X - shift) / unit``, then the ones. The shift is a typical value of the column, not its mean.
-    y : (n,) the response minus ``y_shift``, its weighted median (0 without an intercept)
+    y : (n,) the response minus ``y_shift``, its lower weighted median (0 without an intercept)
     weight : (n,) what multiplies each row's loss, its count included
     shift, unit : (p,) ``shift`` is 0 without an intercept; ``unit`` is 1 unless standardising
     sd : (p,) weighted 1/n standard deviations in the data's units; exactly 0 for a constant column
@@ -39,6 +40,7 @@ class Data:
     counts : (n,) how many times each row occurs, or None for once each
     frame : what kind of frame X was, or None
     aside : the positions of the rows that screening gave a weight of 0, or None if there was no screening
+    dropped : a mask over the user's table of the rows that `prepare` left out, or None if it left out none
     """
 
     design: Any
@@ -56,6 +58,7 @@ class Data:
     counts: np.ndarray | None = None
     frame: Frame | None = None
     aside: np.ndarray | None = None
+    dropped: np.ndarray | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(upgrade_data(state))
@@ -87,6 +90,14 @@ class Data:
         """(n,) a new mask of the rows in ``aside``."""
         return np.isin(np.arange(self.n), () if self.aside is None else self.aside)
 
+    def in_table(self, flags: np.ndarray) -> np.ndarray:
+        """A mask over these rows as one over the user's table, in which the dropped rows are False."""
+        if self.dropped is None:
+            return flags
+        whole = ~self.dropped
+        whole[~self.dropped] = flags
+        return whole
+
     @cached_property
     def observations(self) -> float:
         """The sample size in statistical formulas."""
@@ -96,7 +107,7 @@ class Data:
     def spread(self) -> float:
         """A positive, outlier-proof size of ``y``: the weighted median of its non-zero magnitudes."""
         rows = (self.y != 0) & (self.weight > 0)
-        return weighted_median(np.abs(self.y[rows]), self.weight[rows]) if rows.any() else 1.0
+        return float(weighted_quantile(np.abs(self.y[rows]), self.weight[rows], 0.5)) if rows.any() else 1.0
 
     def to_user(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients and intercepts, in the data's units, of the rows of ``theta``."""
@@ -161,17 +172,6 @@ def written_out(weight: np.ndarray, counts: np.ndarray | None, width: int) -> tu
     return rows, weight[rows] / counts[rows]
 
 
-def weighted_median(values: np.ndarray, weight: np.ndarray) -> float:
-    """The least value with half of the weight at or below it, as if rows were repeated by weight."""
-    if (weight == weight[0]).all():
-        middle = (len(values) - 1) // 2
-        return float(np.partition(values, middle)[middle])
-    order = np.argsort(values)
-    below = np.cumsum(weight[order])
-    # Rounding must not decide a tie at exactly one half.
-    return float(values[order[np.searchsorted(below, below[-1] / 2 * (1 - 1e-13))]])
-
-
 class Rows(NamedTuple):
     """Users' input once it is validated, and before it is copied. ``weight`` leaves out the counts."""
 
@@ -182,6 +182,7 @@ class Rows(NamedTuple):
     columns: Columns
     labels: Any
     frame: Frame | None
+    dropped: np.ndarray | None = None
 
     def to_data(self, fit_intercept: bool, standardize: bool, loss_weight: np.ndarray | None = None) -> Data:
         """The problem's copy, which takes ``y`` over. ``loss_weight`` is the weights of the loss."""
@@ -203,7 +204,7 @@ class Rows(NamedTuple):
         data = _build(self.matrix, self.y, weight, self.counts, *options, index=self.labels, frame=self.frame)
         if standardize and not data.sd.all():
             _refuse_unscalable(data)
-        return data
+        return data if self.dropped is None else replace(data, dropped=self.dropped)
 
 
 def read_rows(X: Any, y: Any, sample_weight: Any, counts: Any) -> Rows:
@@ -213,7 +214,8 @@ def read_rows(X: Any, y: Any, sample_weight: Any, counts: Any) -> Rows:
     response = as_vector(y, "y", n)
     weight, repeats = read_weights(sample_weight, counts, n)
     index = shared_index(X=X, y=y, sample_weight=sample_weight, counts=counts)
-    return Rows(matrix, response, weight, repeats, columns, index, frame_of(X))
+    dropped = X.dropped if isinstance(X, Coded) else None
+    return Rows(matrix, response, weight, repeats, columns, index, frame_of(X), dropped)
 
 
 def require_cells(n: int, p: int) -> int:
@@ -314,7 +316,7 @@ def _build(
         if not np.isfinite(squares).all():
             raise ValueError("Weighted sums of squares of X overflow. Divide sample_weight by its mean.")
     sd = standard_deviations(design, weight, sums, squares)
-    y_shift = weighted_median(y, weight) if fit_intercept else 0.0
+    y_shift = float(weighted_quantile(y, weight, 0.5)) if fit_intercept else 0.0
     y -= y_shift
     if parent is not None:
         shift, sd, y_shift = parent.shift + shift * parent.unit, sd * parent.unit, parent.y_shift + y_shift

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from ..data.quantiles import weighted_quantile
+from ..data import weighted_quantile
 from .fits import LeastSquares, chosen_columns, is_wide, lasso, least_squares
 from .outlying import principal_axes
 from .sample import Sample

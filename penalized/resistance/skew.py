@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.quantiles import weighted_median, weighted_quantile
+from ..data import weighted_median, weighted_quantile
 from .sample import Sample
 from .spread import CORE, centre_and_scale
 

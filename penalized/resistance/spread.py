@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..data.quantiles import weighted_median, weighted_quantile
+from ..data import weighted_median, weighted_quantile
 
 MAD_TO_SD = 1.4826
 CORE = 2.5  # in sds: the values from which a centre and scale are estimated again

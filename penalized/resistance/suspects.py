@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from ..data.quantiles import weighted_quantile
+from ..data import weighted_quantile
 from .bends import Ranks, on_a_bend
 from .bulk import CUTOFF, KEPT, find_bulk
 from .outlying import Outlyingness

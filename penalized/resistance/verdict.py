@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..data import Data
-from ..data.quantiles import weighted_median
+from ..data import Data, weighted_median
 from ..diagnostics import is_symmetric
 from ..model import Model
 from ..threads import one_thread

@@ -38,8 +38,16 @@ class Result:
 
     @property
     def set_aside(self) -> np.ndarray:
-        """(n,) whether `Problem.resistant` set each row aside. Such rows have residuals, and no weight."""
-        return self.model.data.set_aside
+        """Whether `Problem.resistant` set aside each row of the table, which includes any `dropped` rows.
+
+        Rows that are set aside have residuals, and no weight.
+        """
+        return self.model.data.in_table(self.model.data.set_aside)
+
+    @property
+    def dropped(self) -> np.ndarray:
+        """Whether ``missing="drop"`` left out each row of the table. Only the others have residuals."""
+        return ~self.model.data.in_table(np.ones(self.model.data.n, bool))
 
     def without_rows(self) -> Self:
         """A small copy that holds no training row, no row label and no code.
