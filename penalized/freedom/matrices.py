@@ -77,7 +77,7 @@ def inverse_roots(values: np.ndarray) -> np.ndarray:
     return 1 / np.sqrt(np.where(values > 0, values, np.inf))
 
 
-def _factor(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def independent(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A largest independent set of columns of a unit-diagonal semidefinite matrix, and their upper factor."""
     from scipy.linalg.lapack import dpstrf
 
@@ -108,7 +108,7 @@ def rank(matrix: Any) -> int:
     else:
         square = gram(matrix, np.ones(rows))
     unit = inverse_roots(square.diagonal())
-    return len(_factor(square * unit * unit[:, None])[0])
+    return len(independent(square * unit * unit[:, None])[0])
 
 
 def share(first: np.ndarray, second: np.ndarray, diagonal: np.ndarray | None = None) -> float:
@@ -118,7 +118,7 @@ def share(first: np.ndarray, second: np.ndarray, diagonal: np.ndarray | None = N
     total = first + second
     unit = inverse_roots(total.diagonal() if diagonal is None else diagonal)
     units = unit * unit[:, None]
-    kept, factor = _factor(total * units)
+    kept, factor = independent(total * units)
     return float(dpotrs(factor, (first * units)[kept][:, kept])[0].trace()) if kept.size else 0.0
 
 

@@ -1,0 +1,27 @@
+"""Labels that say which rows belong together."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .rows import Data, shared_index
+
+
+def number_groups(data: Data, groups: Any) -> np.ndarray:
+    """The group of each row of positive weight as a number from 0, and -1 for the other rows."""
+    if np.shape(groups) != (data.n,):
+        raise ValueError(f"groups has shape {np.shape(groups)}. Pass one label for each of {data.n:,} rows.")
+    shared_index(data.index, groups=groups)
+    live, numbers = data.weight > 0, np.full(data.n, -1)
+    labels = np.asarray(groups)[live]
+    try:
+        if (labels == labels).all():
+            numbers[live] = np.unique(labels, return_inverse=True)[1]
+            return numbers
+    except TypeError:
+        pass
+    raise ValueError(
+        "groups has missing labels, or labels of mixed types. Give every row a label of one type."
+    )

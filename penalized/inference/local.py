@@ -1,0 +1,118 @@
+"""The fit with the penalty lifted from some columns, and the weighted least squares that it is nearby."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from ..atoms import L1
+from ..data import Columns, Data
+from ..freedom.matrices import gram, independent, inverse_roots
+from ..model import Model
+from ..path import Tracer
+from ..spelling import square_weights
+from .scores import Scores, find_scores
+
+ROUNDING = 1e-12  # of y's size: residuals that are all this small are those of an exact fit
+LEAK = 1e-5  # a target that an unseen move changes by this share of what a seen one does is not identified
+
+
+class Local(NamedTuple):
+    """Near this fit, the k unknowns err by ``inverse @ design.T @ scores.slope``."""
+
+    data: Data
+    moves: Any  # (len(theta), k), sparse: from the unknowns to theta
+    design: Any  # (n, k), of full rank
+    theta: np.ndarray
+    residuals: np.ndarray
+    weight: np.ndarray  # (n,) of each row in the loss
+    scores: Scores
+    inverse: np.ndarray  # (k, k), of the Hessian
+
+    @property
+    def k(self) -> int:
+        return len(self.inverse)
+
+    def misses(self, matrix: Any, moves: Any) -> np.ndarray:
+        """Whether each row of ``matrix @ theta`` changes along ``moves`` by more than its estimate does."""
+        if not moves.shape[1]:
+            return np.zeros(matrix.shape[0], bool)
+        other, norms = times(self.data.design, moves), self.data.norms
+        seen = self.inverse @ (self.design.T @ (other * self.scores.curvature[:, None]))
+        leak = abs(matrix @ moves - matrix @ self.moves @ seen) * inverse_roots(abs(moves).T @ norms)
+        return leak.max(axis=1) > LEAK * (abs(matrix) @ inverse_roots(norms))
+
+
+def times(design: Any, moves: Any) -> Any:
+    """``design @ moves``, with no arithmetic where the moves only pick columns."""
+    if moves.nnz != moves.shape[1] or (moves.data != 1).any():
+        return design @ moves if isinstance(design, np.ndarray) else type(design)(design @ moves)
+    if np.array_equal(moves.indices, np.arange(design.shape[1])):
+        return design
+    return design.take(moves.indices, axis=1) if isinstance(design, np.ndarray) else design[:, moves.indices]
+
+
+def lift(model: Model, moves: Any, origin: np.ndarray) -> tuple[Local, Any]:
+    """Minimise the loss over ``origin + moves @ x``. Also return the moves that others can stand in for."""
+    data, squared = model.data, square_weights(model.lowered_loss)
+    weight = data.weight if squared is None else squared
+    design = times(data.design, moves)
+    square = gram(design, weight)
+    kept = _independent(square)
+    spare = moves[:, np.setdiff1d(np.arange(len(square)), kept)]
+    if spare.shape[1]:
+        moves, square = moves[:, kept], square[np.ix_(kept, kept)]
+        design = times(data.design, moves)
+    if len(kept) >= np.count_nonzero(weight):
+        raise _interpolates()
+    y = data.y - data.design @ origin if origin.any() else data.y
+    if squared is None:
+        x = _minimise(model, design, y, square.diagonal())
+    else:
+        inverse, x = _inverse(square), np.zeros(len(kept))
+        for _ in range(2):  # the second step wins back the digits that the Gram matrix loses
+            x += inverse @ (design.T @ (weight * (y - design @ x if x.any() else y)))
+    residuals = y - design @ x
+    if np.abs(residuals[weight > 0]).max() <= ROUNDING * (abs(data.y_shift) + np.abs(y[weight > 0]).max()):
+        raise _interpolates()
+    if squared is None:
+        leverage = (design * design) @ (1 / square.diagonal()) * weight / np.maximum(data.repeats, 1)
+        scores = find_scores(model, design, residuals, leverage)
+        inverse = _inverse(gram(design, scores.curvature))
+    else:
+        scores = Scores(weight * residuals, weight)
+    return Local(data, moves, design, origin + moves @ x, residuals, weight, scores, inverse), spare
+
+
+def _interpolates() -> ValueError:
+    return ValueError(
+        "Without its penalty the model fits every row exactly, so the residuals say nothing about the noise."
+    )
+
+
+def _independent(square: np.ndarray) -> np.ndarray:
+    unit = inverse_roots(square.diagonal())
+    return np.sort(independent(square * unit * unit[:, None])[0])
+
+
+def _inverse(square: np.ndarray) -> np.ndarray:
+    unit = inverse_roots(square.diagonal())
+    if not unit.size:
+        return square
+    return cho_solve((np.linalg.cholesky(square * unit * unit[:, None]), True), np.diag(unit)) * unit[:, None]
+
+
+def _minimise(model: Model, design: Any, y: np.ndarray, norms: np.ndarray) -> np.ndarray:
+    """The unpenalised fit, by the engine that suits the loss. An intercept is one more column here."""
+    k, weight = design.shape[1], model.data.weight
+    if not k:
+        return np.zeros(0)
+    plain = {"shift": np.zeros(k), "unit": np.ones(k), "sd": np.sqrt(norms / weight.sum()), "norms": norms}
+    data = replace(
+        model.data, design=design, y=y, fit_intercept=False, standardize=False, columns=Columns(k), **plain
+    )
+    free = Model(data, model.loss, L1(), np.full(k, -np.inf), np.full(k, np.inf))
+    return Tracer(free, progress=False).solve(0.0).theta
