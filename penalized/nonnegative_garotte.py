@@ -10,6 +10,7 @@ import numpy as np
 
 from .atoms import L1, L2, Atom
 from .data import Data, per_column, read_rows, written_out
+from .data.outline import Outline
 from .least_squares import DEPENDENT, triangulate, varying
 from .model import Model
 from .path import Tracer
@@ -67,7 +68,8 @@ def garotte(
         read_atom(loss, "loss"), read_rows(X, y, sample_weight, counts), fit_intercept, False
     )
     if isinstance(initial, Fit):
-        same_rows = np.array_equal(initial.model.data.user_y(), data.user_y())
+        own = initial.model.data
+        same_rows = not isinstance(own, Outline) and np.array_equal(own.user_y(), data.user_y())
         initial = initial if same_rows else _coefficients(initial, data)
     elif initial is None:
         _require_enough_rows(data)

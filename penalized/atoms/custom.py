@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ..portable import Portable
 from .base import Atom
 from .captured import hold
 
@@ -66,9 +67,9 @@ class Custom(Atom):
         return self.__copy__()
 
     def __getstate__(self) -> bytes:
-        import cloudpickle  # the standard pickler cannot send lambdas
+        import cloudpickle  # a subclass may hold anything
 
-        return cloudpickle.dumps(vars(self))
+        return cloudpickle.dumps(vars(self) | {"function": Portable(self.function)})
 
     def __setstate__(self, state: bytes) -> None:
         import cloudpickle

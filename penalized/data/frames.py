@@ -157,9 +157,18 @@ def _refuse_gaps(factor: Factor, name: str) -> None:
         )
 
 
+def saved_level(level: Any) -> Any:
+    """A level as a saved model knows it: one that JSON cannot hold, such as a date, is known by its text."""
+    level = level.item() if isinstance(level, np.number | np.bool_) else level
+    return level if level is None or type(level) in (bool, int, float, str) else str(level)
+
+
 def _match(factor: Factor, name: str, levels: tuple[Any, ...]) -> Factor:
     _refuse_gaps(factor, name)
-    codes = factor.places_in(levels)
+    known = set(levels)
+    codes = factor.relabel([new if new in known else saved_level(new) for new in factor.levels]).places_in(
+        levels
+    )
     if (rows := np.flatnonzero(codes < 0)).size:
         raise ValueError(
             f"X has level {listing(factor.take(rows).levels)} in column {name!r}, {in_rows(rows)}, which the "

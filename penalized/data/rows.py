@@ -113,7 +113,7 @@ class Data:
         """Coefficients and intercepts, in the data's units, of the rows of ``theta``."""
         coef = theta[..., : self.p] / self.unit
         level = theta[..., self.p] if self.fit_intercept else 0.0
-        return coef, self.y_shift + level - coef @ self.shift
+        return coef, self.y_shift + level - np.vecdot(coef, self.shift)  # rounds alike in any slice
 
     def user_X(self) -> Any:
         """A new (n, p) copy of X in the data's units, to within rounding; sparse if X was."""
