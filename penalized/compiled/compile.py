@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import sys
 import zlib
 from collections.abc import Callable
@@ -13,21 +14,56 @@ from typing import Any
 import numba
 import numpy as np
 import scipy
-from numba.core import caching, event
+from numba.core import caching, codegen, compiler, event
 
 INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]  # NUMBA_DISABLE_JIT=1
 # The integers of SciPy's BLAS and LAPACK. Before 1.18 it had no such entry, and always 32 bits.
 _WIDE = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"].get("cython blas ilp64")
 BLAS_INT = np.dtype(np.int64 if _WIDE else np.int32)
 
+
+class _ForLinking(codegen.JITCodeLibrary):
+    """Code that is optimised and made into machine code only as part of the kernels that call it.
+
+    numba would do both for each function, and again in each caller, which is a third of a compilation.
+    """
+
+    def _optimize_final_module(self) -> None:
+        defined = [function for function in self._final_module.functions if not function.is_declaration]
+        for function in defined:
+            if function.linkage.name == "external":
+                function.linkage = "linkonce_odr"  # several callees may bring it along
+        self._shared_module = self._final_module.clone()  # what callers link
+        for function in defined:
+            function.linkage = "available_externally"  # for which LLVM emits nothing
+
+
+class _Compiler(compiler.Compiler):
+    """numba's compiler, without the tenth of its time that goes to searching its own objects for garbage."""
+
+    def compile_extra(self, function: Any) -> Any:
+        with contextlib.ExitStack() as after:
+            if gc.isenabled():
+                gc.disable()
+                after.callback(gc.enable)
+            return super().compile_extra(function)
+
+
+class _InnerCompiler(_Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _ForLinking(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},  # lets sums vectorise; infinities and NaN keep their meaning
     "no_cfunc_wrapper": True,
+    "pipeline_class": _Compiler,
     "_nrt": False,  # kernels allocate nothing, so they need count no references
 }
-_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
 
 
 def inner(function: Callable[..., Any]) -> Any:
