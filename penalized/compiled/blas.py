@@ -141,6 +141,12 @@ def fill(a: np.ndarray, value: float) -> None:
         a[i] = value
 
 
+@inner
+def copy(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
 @kernel
 def norm(x: np.ndarray, weights: np.ndarray) -> float:
     total = 0.0

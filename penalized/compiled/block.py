@@ -5,9 +5,13 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from . import blas
-from .compile import inline, kernel
+from .compile import INTERPRETED, inline, kernel
 
 _NO_ROWS, _NO_VALUES = np.empty((0, 0)), np.empty(0)
 _NO_COLUMNS, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.uint64)
@@ -97,6 +101,28 @@ def dot_row(block: Block, i: int, x: np.ndarray) -> float:
         for j in range(len(x)):
             total += row[j] * x[j]
     return total
+
+
+@intrinsic
+def _prefetch(context: Any, array: Any) -> Any:
+    """LLVM's hint that the start of an array will soon be read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = context.make_array(array)(context, builder, arguments[0]).data
+        read, keep, data = map(cgutils.int32_t, (0, 3, 1))
+        hint = [builder.bitcast(start, cgutils.voidptr_t), read, keep, data]
+        prototype = ir.FunctionType(ir.VoidType(), [value.type for value in hint])
+        builder.call(cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0"), hint)
+
+    return types.none(array), generate
+
+
+@inline
+def prefetch_row(block: Block, i: int, width: int) -> None:
+    """Start to bring a dense row into the cache. The processor cannot foresee scattered rows by itself."""
+    if not INTERPRETED and not len(block.starts):
+        for j in range(0, width, 8):
+            _prefetch(block.dense[i, j:])  # type: ignore[call-arg]  # numba supplies the context
 
 
 @inline

@@ -15,10 +15,11 @@ from ...compiled.compile import inner, kernel
 from ...terms.segments.prox import Graph, prox
 from ...terms.segments.side import T_END, TINY, A, B, Side, left_piece, owner, right_piece, slope, value
 from .factor import ACTIVE, RELEASED, RESTING, WASTED, Factor, follow, precondition
-from .tally import BEND, PUSH, SIGMA, SQUARE, UNCOUNTED, Tally, gram_times, loss, move, settle
+from .tally import BEND, PUSH, SIGMA, SQUARE, UNCOUNTED, Tally, accept, gram_times, loss, move, reject, settle
 from .tolerances import STATIONARY
 
 WHOLE, CUT, BLOCKED = 0, 1, 2
+SUFFICIENT = 0.2  # the share that a step must deliver of the fall that its slope promises
 
 
 class Coefficients(NamedTuple):
@@ -81,7 +82,8 @@ def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool) -> t
         else:
             coefs.status[j], error, active = ACTIVE, max(error, size), active + 1
     pulled = strongest > STATIONARY
-    threshold = STATIONARY if release else np.inf
+    # A pull that is weaker than the error among the active is likely to vanish with that error.
+    threshold = max(STATIONARY, min(error, 0.999 * strongest)) if release else np.inf
     while release and pulled:  # the strongest first: a crowd of correlated columns would mostly come back
         count = 0
         for size in strength:
@@ -198,17 +200,42 @@ def _project(tally: Tally, coefs: Coefficients, target: np.ndarray) -> int:
 
 
 @inner
-def _go(tally: Tally, coefs: Coefficients, lam: float, target: np.ndarray) -> float:
-    """Take the step, which leads to ``target``. Returns the objective, or NaN if sigma collapses."""
+def _try(tally: Tally, coefs: Coefficients, lam: float, target: np.ndarray) -> float:
+    """Try the step, which leads to ``target``. Returns the objective, or NaN if sigma collapses."""
     if tally.piece[0] != UNCOUNTED:
         move(tally, coefs.step, coefs.gram_step, coefs.columns.metric)
-    for j in range(len(target)):
-        coefs.beta[j] = target[j]
-    if not settle(tally, coefs.beta):
+    if not settle(tally, target):
         return np.nan
     if coefs.columns.budget > 0:
-        prox(coefs.columns, lam, coefs.beta, 0.0, coefs.graph)  # with no step it only fits the scale
-    return loss(tally) + lam * value(coefs.columns, coefs.beta, coefs.graph.scale[0])
+        prox(coefs.columns, lam, target, 0.0, coefs.graph)  # with no step it only fits the scale
+    return loss(tally) + lam * value(coefs.columns, target, coefs.graph.scale[0])
+
+
+@inner
+def _search(
+    tally: Tally, coefs: Coefficients, lam: float, target: np.ndarray, before: float
+) -> tuple[float, float]:
+    """Take as much of the step as lowers the objective well. Returns the objective, and the share taken."""
+    promised, share = blas.dot(coefs.pull, coefs.step) / tally.sums[SIGMA], 1.0
+    while True:
+        objective = _try(tally, coefs, lam, target)
+        collapsed = coefs.columns.budget > 0 and coefs.graph.scale[0] <= TINY and before < np.inf
+        if not (collapsed or objective > before * (1 + 1e-12) - SUFFICIENT * share * promised):
+            break
+        if share < 1e-12:
+            return np.nan, share
+        reject(tally)
+        cut = 0.5 * share * promised / (objective - before + share * promised)  # to the least of a parabola
+        cut = min(cut, 0.5) if cut > 0.1 else 0.1
+        for j in range(len(target)):
+            coefs.step[j] *= cut
+            coefs.gram_step[j] *= cut
+            target[j] = coefs.beta[j] + coefs.step[j]
+        share *= cut
+    blas.copy(target, coefs.beta)
+    if not np.isnan(objective):
+        accept(tally, coefs.gram_step)
+    return objective, share
 
 
 @inner
@@ -221,8 +248,7 @@ def _leave_zero(tally: Tally, coefs: Coefficients, lam: float, target: np.ndarra
             return False
         target[j] = coefs.beta[j] + length / side.metric[j] * (tally.curved[j] / sigma + tally.straight[j])
     prox(side, lam, target, length, coefs.graph)
-    for j in range(len(target)):
-        target[j] = coefs.graph.z[j]
+    blas.copy(coefs.graph.z, target)
     _aim(tally, coefs, target)
     return coefs.graph.scale[0] > TINY
 
@@ -246,27 +272,23 @@ def descend(
     """Solve at ``lams[2:]``, writing (beta, sigma, tau) to the same rows of ``points``.
 
     Row 1 is where to start. Returns the row reached, and whether it got stuck there.
-    After ``steps`` steps it pauses. The last two rows of ``points`` are scratch.
+    After ``steps`` steps it pauses. The last row of ``points`` is scratch.
     """
-    width, target, origin = len(coefs.beta), points[-1, :-2], points[-2, :-2]
+    width, target = len(coefs.beta), points[-1, :-2]
     for row in range(2, len(lams)):
         lam, setbacks, damping, before = lams[row], 0, 0.0, np.inf
         release = _predict(coefs, lams, points, row, target)
         _aim(tally, coefs, target)
         while True:
-            objective = _go(tally, coefs, lam, target)
+            objective, share = _search(tally, coefs, lam, target, before)
             collapsed = coefs.columns.budget > 0 and coefs.graph.scale[0] <= TINY
             setbacks += release and objective > before * (1 - 1e-9)
             if np.isnan(objective) or setbacks > 60:
                 return row, True
-            if objective > before * (1 + 1e-12) or (collapsed and before < np.inf):
-                # The pieces changed too much on the way: come back, and damp the next steps.
-                for j in range(width):
-                    target[j] = origin[j] + 0.3 * (target[j] - origin[j])
-                _aim(tally, coefs, target)
-                damping, setbacks = min(max(10 * damping, 1e-3), 1.0), setbacks + 1
+            if share < 1:  # the pieces changed too much on the way: damp the next steps
+                damping = min(max(10 * damping, 1e-3) / share, 1.0)
+                release, setbacks = True, setbacks + 1
                 factor.counts[WASTED] += width + 2
-                continue
             if collapsed:
                 if not _leave_zero(tally, coefs, lam, target):
                     return row, True
@@ -285,8 +307,6 @@ def descend(
             while outcome == BLOCKED:
                 _direct(tally, coefs, factor, min(max(error, 0.1 * STATIONARY / error), 0.03))
                 outcome = _project(tally, coefs, target)
-            for j in range(width):
-                origin[j] = coefs.beta[j]
             before, release, damping, steps = objective, outcome == WHOLE, 0.1 * damping, steps - 1
         if not error <= STATIONARY:
             return row, np.isnan(error)

@@ -9,7 +9,7 @@ from ...terms.segments.side import T_END, TINY, B
 from .descent import Coefficients, descend
 from .factor import Factor
 from .setup import Point, Primals, Setup, is_smooth
-from .tally import CAUTION, FLOOR, MIRRORED, SIGMA, Tally
+from .tally import CAUTION, FLOOR, SIGMA, Tally
 from .tolerances import COLLAPSED, WORK_PER_CALL
 
 
@@ -50,7 +50,6 @@ class Newton:
         self.coefs = Coefficients.at(setup.columns, start.theta)
         self.coefs.graph.scale[0] = max(start.tau, TINY)
         self.tally.sums[SIGMA], self.tally.sums[FLOOR] = start.sigma, COLLAPSED * setup.spread
-        self.tally.sums[MIRRORED] = narrower.tally.sums[MIRRORED] if narrower else 0
         if cautious:
             self.tally.sums[CAUTION] *= 10
         self.stuck = False
@@ -58,7 +57,7 @@ class Newton:
     def solve(self, lams: np.ndarray, start: Point) -> Primals:
         """Solutions at the first of ``lams``: all of them, unless it gets ``stuck``."""
         n, width = self.setup.matrix.shape
-        points = np.empty((len(lams) + 4, width + 2))
+        points = np.empty((len(lams) + 3, width + 2))
         steps = min(int(WORK_PER_CALL / (width * (n + 4 * width))) + 1, 2000)
         grid, theta, done, spent = np.concatenate([[np.nan, start.lam], lams]), start.theta, 0, 0
         solved = np.empty((len(lams), width + 2))

@@ -3,6 +3,8 @@
 With each row on a known piece the loss is ``square / sigma + linear + level * sigma``, and moving the
 coefficients changes these sums through the Gram matrix alone. A row is looked at again only when an
 odometer says that it may have reached a knot. The odometer is an estimate; the certificate is the check.
+
+A step is tried on the scalar sums alone. Only one that is accepted pays for changes to the Gram matrix.
 """
 
 from __future__ import annotations
@@ -12,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...compiled import blas
-from ...compiled.block import Block, add_outers, add_row, dot_row, row_norms
+from ...compiled.block import Block, add_outers, add_row, dot_row, prefetch_row, row_norms
 from ...compiled.compile import inline, inner
 from ...terms.segments.side import T_END, A, C, E, Side, left_piece, owner
 
-SQUARE, LINEAR, LEVEL, PUSH, MASS, SIGMA, ODOMETER, CAUTION, BEND, FLOOR, WEIGHT, MIRRORED = range(12)
+SQUARE, LINEAR, LEVEL, PUSH, MASS, SIGMA, ODOMETER, CAUTION, BEND, FLOOR, WEIGHT, MIRRORED, SEEN = range(13)
 UNCOUNTED = -1
 
 
@@ -25,7 +27,8 @@ class Tally(NamedTuple):
     y: np.ndarray
     rows: Side
     sums: np.ndarray  # indexed by the names above
-    gram: np.ndarray  # sum of held * x x', lower triangle; the first MIRRORED rows are whole
+    accepted: np.ndarray  # the sums before the step on trial
+    gram: np.ndarray  # sum of held * x x', lower triangle; the upper too while MIRRORED
     held: np.ndarray  # w * A of each row's piece
     curved: np.ndarray  # sum of w * A * r * x
     straight: np.ndarray  # sum of w * C * x
@@ -42,7 +45,7 @@ class Tally(NamedTuple):
     ) -> Tally:
         """A tally in which no row is counted yet, except in ``gram``."""
         n, width = len(y), len(norms)
-        sums, gain = np.zeros(12), np.ones(n)
+        sums, gain = np.zeros(SEEN + 1), np.ones(n)
         sums[LEVEL], sums[SIGMA], sums[CAUTION] = rows.budget, 1.0, min(np.sqrt(width), 4.0)
         sums[WEIGHT] = rows.weights.sum()
         if rows.segments.shape[1] > 1:
@@ -51,23 +54,20 @@ class Tally(NamedTuple):
             np.sqrt(np.maximum(gain, 1.0, out=gain), out=gain)
         vectors = np.zeros(width), np.zeros(width), np.full(n, UNCOUNTED, np.int16), np.full(n, -1.0), gain
         scratch = np.empty(n + 1, np.int64), np.empty(n), np.empty(n, np.int16)
-        return Tally(block, y, rows, sums, gram, held, *vectors, *scratch)
+        return Tally(block, y, rows, sums, sums.copy(), gram, held, *vectors, *scratch)
 
 
 @inner
-def _look(tally: Tally, beta: np.ndarray, reading: float, seen: int) -> int:
-    """Add the rows that are due at this odometer reading to the ``seen`` ones, with their residuals."""
+def _look(tally: Tally, beta: np.ndarray, since: float, until: float, seen: int) -> int:
+    """Add the rows that fall due between two readings to the ``seen`` ones, with their residuals."""
     due, rows, count = tally.due, tally.seen, seen
     for i in range(len(due)):  # without a branch, which would be mispredicted
         rows[count] = i
-        count += due[i] < reading
+        count += (since <= due[i]) & (due[i] < until)
     for c in range(seen, count):
         i = rows[c]
-        due[i], tally.residuals[c], tally.trial[c] = (
-            np.inf,
-            tally.y[i] - dot_row(tally.block, i, beta),
-            tally.piece[i],
-        )
+        prefetch_row(tally.block, rows[min(c + 4, count - 1)], len(beta))
+        tally.residuals[c], tally.trial[c] = tally.y[i] - dot_row(tally.block, i, beta), tally.piece[i]
     return count
 
 
@@ -81,11 +81,11 @@ def _change(tally: Tally, i: int, old: int, new: int, number: int) -> float:
 @inner
 def _sort(tally: Tally, seen: int) -> bool:
     """Put the seen rows on trial pieces, in the scalar sums only. Returns whether any changed."""
-    sums, sigma, changed = tally.sums, tally.sums[SIGMA], False
+    sums, inverse, changed = tally.sums, 1 / tally.sums[SIGMA], False
     for c in range(seen):
         i, r, old = tally.seen[c], tally.residuals[c], tally.trial[c]
         f = tally.rows.segments[owner(tally.rows, i)]
-        k = left_piece(f, r / sigma)
+        k = left_piece(f, r * inverse)
         if k != old:
             curvature, slope = _change(tally, i, old, k, A), _change(tally, i, old, k, C)
             sums[SQUARE] += 0.5 * curvature * r * r
@@ -98,9 +98,11 @@ def _sort(tally: Tally, seen: int) -> bool:
 
 
 @inner
-def _commit(tally: Tally, seen: int) -> None:
-    """Carry the trial pieces into the vectors and the Gram matrix, and say when each row is next due."""
-    sums, moved = tally.sums, 0
+def accept(tally: Tally, gram_step: np.ndarray) -> None:
+    """Carry the step on trial into the vectors and the Gram matrix, and say when each row is next due."""
+    sums, seen, moved = tally.sums, int(tally.sums[SEEN]), 0
+    for j in range(len(gram_step)):
+        tally.curved[j] -= gram_step[j]
     for c in range(seen):
         i, r, k = tally.seen[c], tally.residuals[c], tally.trial[c]
         f, old, slack = tally.rows.segments[owner(tally.rows, i)], tally.piece[i], np.inf
@@ -121,9 +123,9 @@ def _commit(tally: Tally, seen: int) -> None:
 
 @inner
 def settle(tally: Tally, beta: np.ndarray) -> bool:
-    """Bring the pieces and sigma into agreement with ``beta``. False if sigma collapses."""
+    """Bring the trial pieces and sigma into agreement with ``beta``. False if sigma collapses."""
     sums, fitted, bends = tally.sums, tally.rows.budget > 0, tally.rows.segments.shape[1] > 1
-    start, seen, reading, exact = sums[SIGMA], np.int64(0), -1.0, not fitted
+    start, seen, reading, exact = sums[SIGMA], np.int64(0), -np.inf, not fitted
     for _ in range(100):
         if fitted and (seen or tally.piece[0] != UNCOUNTED):
             best = np.sqrt(max(sums[SQUARE], 0.0) / sums[LEVEL]) if sums[LEVEL] > 0 else np.inf
@@ -134,11 +136,10 @@ def settle(tally: Tally, beta: np.ndarray) -> bool:
         now = sums[ODOMETER] + sums[BEND] * abs(sums[SIGMA] - start)
         if now > reading and (bends or tally.piece[0] == UNCOUNTED):
             # A little further, so that the next small change in sigma needs no pass over the rows.
-            reading = now + 0.1 * sums[BEND] * abs(sums[SIGMA] - start)
-            seen = _look(tally, beta, reading, seen)
+            since, reading = reading, now + 0.1 * sums[BEND] * abs(sums[SIGMA] - start)
+            seen = _look(tally, beta, since, reading, seen)
         if not _sort(tally, seen) and exact:
-            sums[ODOMETER] = now
-            _commit(tally, seen)
+            sums[ODOMETER], sums[SEEN] = now, seen
             return sums[MASS] > 0
     return False
 
@@ -152,10 +153,9 @@ def gram_times(tally: Tally, x: np.ndarray, out: np.ndarray) -> None:
     if 2 * count > len(x):
         blas.symmetric_times(gram, x, out)
         return
-    for i in range(int(tally.sums[MIRRORED]), len(x)):
-        for j in range(i):
-            gram[j, i] = gram[i, j]
-    tally.sums[MIRRORED] = len(x)
+    if not tally.sums[MIRRORED]:
+        blas.mirror(gram)
+        tally.sums[MIRRORED] = 1.0
     blas.fill(out, 0.0)
     for i in range(len(x)):
         if x[i] != 0:
@@ -166,18 +166,24 @@ def gram_times(tally: Tally, x: np.ndarray, out: np.ndarray) -> None:
 
 @inner
 def move(tally: Tally, step: np.ndarray, gram_step: np.ndarray, norms: np.ndarray) -> None:
-    """Account for ``beta += step``, given ``gram @ step``. `settle` must follow."""
+    """Try ``beta += step``, given ``gram @ step``. `settle` must follow, and then `accept` or `reject`."""
     sums, energy = tally.sums, blas.dot(step, gram_step)
+    blas.copy(sums, tally.accepted)
     sums[SQUARE] += 0.5 * energy - blas.dot(tally.curved, step)
     sums[LINEAR] -= blas.dot(tally.straight, step)
     # The fewer rows there are to a column, the further those outside the Gram matrix move beside those in it.
     least = min(0.1 + 4 * len(step) / len(tally.y), 1.0)
     length = 0.0  # sees the moves of rows on straight pieces, which the Gram matrix may not
     for j in range(len(step)):
-        tally.curved[j] -= gram_step[j]
         square = norms[j] / sums[WEIGHT]
         length += max(square - tally.gram[j, j] / sums[MASS], least * square) * step[j] * step[j]
     sums[ODOMETER] += sums[CAUTION] * np.sqrt(max(energy / sums[MASS], length))
+
+
+@inner
+def reject(tally: Tally) -> None:
+    """Forget the step on trial."""
+    blas.copy(tally.accepted, tally.sums)
 
 
 @inner
