@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -59,6 +60,12 @@ class Result:
 
         return strip(self)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `without_rows` as JSON, for `penalized.load`. A file is replaced whole or not at all."""
+        from .saving import save
+
+        save(self, path)
+
     def _times(self, X: Any, coefs: np.ndarray) -> np.ndarray:
         """A new array, ``X @ coefs``. For a signal X is the identity, and must not be given."""
         data = self.model.data
@@ -81,3 +88,28 @@ class Result:
     def __reduce__(self) -> tuple[Any, ...]:
         # Building it anew drops what is cached, and makes the arrays read-only again.
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The fit or the path that ``save`` wrote, as `Fit.without_rows` gives it. Nothing in the file is run.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, too large or of a newer format, or its formula uses more than is allowed.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import penalized as pz
+    >>> X, y = pz.load_diabetes()
+    >>> fit = pz.Problem(X, y, standardize=True).solve(100.0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(f"{folder}/model.json")
+    ...     loaded = load(f"{folder}/model.json")
+    >>> bool((loaded.predict(X) == fit.predict(X)).all())
+    True
+    """
+    from . import saving  # msgspec is only imported if it is used
+
+    return saving.load(path)

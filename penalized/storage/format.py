@@ -1,0 +1,148 @@
+"""Version 1 of the format, as docs/saving.md describes it. Files of every version must open for ever.
+
+msgspec checks the types. Each record checks that its parts agree, when it is written and when it is read.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sized
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+NAME, VERSION = "penalized", 1
+
+Count = Annotated[int, Meta(ge=0)]
+Number = float | Literal["nan", "inf", "-inf"]  # JSON has no words for these
+
+
+def number(value: float) -> Number:
+    """A value as the file holds it. ``float`` undoes this."""
+    return float(value) if math.isfinite(value) else str(float(value))  # type: ignore[return-value]
+
+
+def _require_length(length: int, **parts: Sized | None) -> None:
+    for name, part in parts.items():
+        if part is not None and len(part) != length:
+            raise ValueError(f"{name} has {len(part):,} entries, where there should be {length:,}")
+
+
+class Record(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Real(Record):
+    """A level that is a float. It is text, since 1.0 would not stay apart from 1 when JSON is reformatted."""
+
+    real: str
+
+
+Level = str | bool | int | Real | None
+
+
+class Variable(Record):
+    name: str
+    code: Annotated[str, Meta(min_length=1)]
+    levels: tuple[Level, ...] | None = None
+    shares: tuple[float, ...] = ()
+    suffixes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _require_length(len(self.levels or ()), shares=self.shares)
+
+
+class Recipe(Record):
+    formula: str | None
+    response: str | None
+    missing: Literal["raise", "fill", "drop"]
+    dropped: Count
+    inputs: tuple[str, ...]
+    kinds: tuple[Literal["numbers", "labels", "text"], ...]
+    fills: tuple[float | None, ...]
+    variables: tuple[Variable, ...]
+    terms: tuple[Annotated[tuple[Count, ...], Meta(min_length=1)], ...]
+    flagged: tuple[Count, ...]
+    state: dict[str, dict[str, float | bool | list[float | list[float]] | None]]
+    centres: tuple[tuple[str, float], ...] = ()
+
+    def __post_init__(self) -> None:
+        _require_length(len(self.inputs), kinds=self.kinds, fills=self.fills)
+        if any(max(term) >= len(self.variables) for term in self.terms):
+            raise ValueError("a term has a variable that is not listed")
+        if any(j >= len(self.inputs) for j in self.flagged):
+            raise ValueError("an input is flagged that is not listed")
+
+
+class Source(Record):
+    name: str
+    levels: tuple[Level, ...] | None = None
+
+
+class FrameInput(Record, tag="frame"):
+    sources: tuple[Source, ...]
+    terms: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+
+class RecipeInput(Record, tag="recipe"):
+    recipe: Recipe
+
+
+class ArrayInput(Record, tag="array"):
+    pass
+
+
+class SignalInput(Record, tag="signal"):
+    pass
+
+
+Input = FrameInput | RecipeInput | ArrayInput | SignalInput
+
+
+class Atom(Record):
+    text: str
+    fitted: bool
+    parameters: dict[str, Number]
+
+
+class Report(Record):
+    facts: list[tuple[str, str]]
+    notes: list[str]
+
+
+class Fit(Record):
+    lam: Number
+    intercept: float
+    coef: Annotated[list[float], Meta(min_length=1)]
+    kinds: Annotated[str, Meta(pattern=r"\A[0-9]*\Z")]
+    sigma: Number
+    tau: Number
+    objective: Number
+    gap: Number
+    df: Number | None = None
+    noise_sd: Number | None = None
+    report: Report | None = None
+
+
+class Document(Record):
+    holds: Literal["fit", "path"]
+    loss: Atom
+    penalty: Atom
+    engine: str
+    n: Count
+    p: Count
+    fit_intercept: bool
+    standardize: bool
+    input: Input
+    names: list[str] | None
+    sd: list[float] | None
+    fits: Annotated[list[Fit], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        _require_length(self.p, names=self.names, sd=self.sd)
+        if self.holds == "fit":
+            _require_length(1, fits=self.fits)
+        for fit in self.fits:
+            _require_length(self.p, coef=fit.coef, kinds=fit.kinds)
+            if fit.intercept and not self.fit_intercept:
+                raise ValueError("there is an intercept, although fit_intercept is false")
