@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from .analysis import checked, default_over
 from .atoms import Atom, Berhu, Huber
 from .data import Prepared, prepare
 from .data.arrays import is_frame
+from .portable import Portable
 from .problem import Problem, read_atom
 from .results import Fit
 
@@ -24,6 +27,16 @@ _NUMBERS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": "numeric",
 _RESPONSE: dict[str, Any] = {"ensure_2d": False, "dtype": float, "ensure_all_finite": False}
 
 
+def _without_rows(selection: Any, chosen: Any) -> Any:
+    """A `Selection` with no rows and no folds. ``chosen`` is its fit, which has lost them already."""
+    paths = {one.path: one.path.without_rows() for one in selection.candidates or [selection]}
+    findings = list(paths[selection.path].findings)
+    findings[selection.index] = chosen.findings
+    paths[selection.path] = replace(paths[selection.path], findings=tuple(findings))
+    candidates = tuple(replace(one, path=paths[one.path], splits=None) for one in selection.candidates)
+    return replace(selection, path=paths[selection.path], candidates=candidates, splits=None)
+
+
 class _Regressor(RegressorMixin, BaseEstimator):
     """What both estimators share: the atoms as nested parameters, and the reading of input."""
 
@@ -32,6 +45,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
     # For estimators that were pickled without them:
     progress: bool | None = None
     missing: str = "raise"
+    keep_rows: bool = False
 
     def _atom(self, role: str) -> Any:
         atom = getattr(self, role)
@@ -101,6 +115,28 @@ class _Regressor(RegressorMixin, BaseEstimator):
             X = validate_data(self, X, reset=False, **_NUMBERS)
         return columns.times(X, self.coef_) + self.intercept_
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What a pickle holds: no training rows unless ``keep_rows``, and functions in a portable form."""
+        state = dict(super().__getstate__())
+        if "fit_" in state and not self.keep_rows:
+            state["fit_"] = self.fit_.without_rows()
+            if "selection_" in state:
+                state["selection_"] = _without_rows(state["selection_"], state["fit_"])
+        functions = [name for name, value in state.items() if callable(value) and not isinstance(value, Atom)]
+        return state | {name: Portable(state[name]) for name in functions}
+
+    # Copies would otherwise be made through __getstate__, and lose the rows.
+
+    def __copy__(self) -> Self:
+        other: Any = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = memo[id(self)] = copy.copy(self)
+        other.__dict__.update(copy.deepcopy(vars(self), memo))
+        return other
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -120,6 +156,9 @@ class PenalizedRegressor(_Regressor):
     lam : float
     missing : "raise", "fill" or "drop"
         "fill" uses the median and an indicator, or a level of its own. "drop" fits without those rows.
+    keep_rows : bool
+        Whether a pickle holds the training rows. Without them it predicts and has its summary, and what
+        needs the rows, such as ``fit_.residuals``, raises an error. The estimator itself always has them.
     fit_intercept, standardize, lower, upper, constraints : see `Problem`
     engine, solver, tol, progress : see `Problem.solve`
 
@@ -156,11 +195,13 @@ class PenalizedRegressor(_Regressor):
         solver: str | None = None,
         tol: float = 1e-8,
         progress: bool | None = None,
+        keep_rows: bool = False,
     ) -> None:
         self.loss, self.penalty, self.lam = loss, penalty, lam
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.lower, self.upper, self.constraints, self.missing = lower, upper, constraints, missing
         self.engine, self.solver, self.tol, self.progress = engine, solver, tol, progress
+        self.keep_rows = keep_rows
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a data frame. The arguments are those of `Problem`."""
@@ -184,7 +225,7 @@ class PenalizedRegressorCV(_Regressor):
     scoring : optional
         The ``score`` of `Problem.select`, for which lower is better. By default, the model's own loss.
     random_state : int, RandomState or None
-    missing : see `PenalizedRegressor`
+    missing, keep_rows : see `PenalizedRegressor`
     method, lams, n_lams, repeats, rule, noise_sd, n_jobs : see `Problem.select`
     fit_intercept, standardize, lower, upper, constraints : see `Problem`
     engine, solver, tol, progress : see `Problem.solve`
@@ -236,6 +277,7 @@ class PenalizedRegressorCV(_Regressor):
         solver: str | None = None,
         tol: float = 1e-8,
         progress: bool | None = None,
+        keep_rows: bool = False,
     ) -> None:
         self.loss, self.penalty, self.method, self.lams, self.n_lams = loss, penalty, method, lams, n_lams
         self.cv, self.rule, self.scoring, self.noise_sd = cv, rule, scoring, noise_sd
@@ -243,6 +285,7 @@ class PenalizedRegressorCV(_Regressor):
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.lower, self.upper, self.constraints, self.missing = lower, upper, constraints, missing
         self.engine, self.solver, self.tol, self.progress = engine, solver, tol, progress
+        self.keep_rows = keep_rows
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, counts: Any = None
