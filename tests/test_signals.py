@@ -141,3 +141,16 @@ def test_a_known_break_can_be_cross_validated_under_hubers_loss():
     y = truth + 0.2 * np.random.default_rng(0).normal(size=200)
     choice = pz.Problem(None, y, pz.Huber(), pz.L1(weights=costs).diff(2)).select("cv", n_lams=10)
     assert np.abs(choice.fit.coef - truth).mean() < 0.06
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_gaps_at_the_ends_stay_near_the_signal_under_a_one_sided_penalty(seed):
+    rng = np.random.default_rng(seed)
+    y = 3 * np.abs(np.linspace(-0.25, 0.75, 120)) + rng.normal(0, 0.25, 120)
+    seen = rng.random(120) > 0.2
+    seen[[0, 1, -1]] = False
+    falls = pz.Piecewise([0], linear=[-1, 0]).diff()
+    path = pz.Problem(None, y, pz.L2(), falls, sample_weight=1.0 * seen).path(n_lams=30)
+    assert np.abs(path.coefs).max() < 3 * np.abs(y).max()
+    alone = pz.Problem(None, y[seen], pz.L2(), falls).path(path.lams)
+    np.testing.assert_allclose(path.coefs[:, seen], alone.coefs, atol=1e-8)

@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from .points import Conditions, Point, Sides
-from .settings import BOUNDARY, CENTRING, INTERIOR_STEPS, LONG_CHAIN, NUDGE, RUNAWAY
+from .settings import BOUNDARY, CENTRING, INTERIOR_STEPS, LONG_CHAIN, NUDGE, RUNAWAY, TETHER
 from .systems import System
 
 SIGNS = np.array([[1.0], [-1.0]])  # of the part above the knot and the part below it
@@ -28,6 +28,7 @@ def has_chain(conditions: Conditions) -> bool:
 def interior_point(conditions: Conditions, system: System, start: Point) -> Point:
     """A point close to the solution, if the terms that are not simple kinks let the steps converge."""
     barriers, point, length = Barriers(conditions, start), start, 0.5
+    tether = TETHER * conditions.program.unseen * conditions.column_weight / start.size**2
     for _ in range(INTERIOR_STEPS):
         products = barriers.products()
         if not products.sum() > NUDGE * barriers.objective:
@@ -35,7 +36,7 @@ def interior_point(conditions: Conditions, system: System, start: Point) -> Poin
         target = products.mean() * max(CENTRING, (1 - length) ** 2)  # after a short step, centre more
         point = _overridden(conditions, point, barriers.which, *barriers.tangent(target))
         steps = conditions.steps_at(point)
-        dz, dv = system.newton_step(point, steps)
+        dz, dv = system.newton_step(_tethered(point, start, products.sum() * tether), steps)
         length = barriers.advance(target, np.concatenate(dv)[barriers.which])
         z = np.concatenate(point.z.plus((length, length), dz))
         z[barriers.which] = barriers.knot + barriers.parts[0] - barriers.parts[1]
@@ -90,6 +91,13 @@ def _kinks(conditions: Conditions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     table = np.hstack(found)
     table = table[:, (table[2] > table[3]) & np.isfinite(table[2:]).any(axis=0)]
     return table[0].astype(int), table[1], table[2:]
+
+
+def _tethered(point: Point, start: Point, springs: np.ndarray) -> Point:
+    """With springs to the start. An entry that no row of X sees may be optimal along a whole ray, up which
+    the barriers would push it for ever."""
+    columns = point.columns._replace(stiffness=point.columns.stiffness + springs)
+    return point._replace(columns=columns, imbalance=point.imbalance + springs * (point.theta - start.theta))
 
 
 def _overridden(

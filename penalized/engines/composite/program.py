@@ -35,6 +35,7 @@ class Program:
     column_give, row_give : for each entry of theta and each row of K, the square of a move that changes
         the fitted values by 1 in norm. They make steps and errors free of units.
     row_step, column_step : the same, evened within bundles
+    unseen : the entries of theta that no row of X reads
     reach : for each row of K, the size beyond which it holds an outlier
     size, full_size : the norm of y and of what constraints force, with outliers pulled in and without
     """
@@ -71,6 +72,7 @@ class Program:
         self._order = [id(term) for term, _ in coupled + direct]
         self.in_loss = self.coupled.mask(LOSS)
 
+        self.unseen = np.pad(data.norms, (0, self.width - len(data.norms))) == 0
         self.row_give, self.column_give = _gives(
             self.matrix, np.concatenate([*map(rows.give, loss.terms)]), data.norms
         )
@@ -118,6 +120,7 @@ class Program:
         part.width, part.direct = int(chosen.sum()), self.direct.restricted(chosen)
         part.matrix = Matrix(bands, part.width, losses)
         part.column_give, part.column_step = self.column_give[chosen], self.column_step[chosen]
+        part.unseen = self.unseen[chosen]
         return part
 
     def tangent(self) -> Program | None:

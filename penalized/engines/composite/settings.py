@@ -90,3 +90,4 @@ LONG_CHAIN = 50  # rows; on shorter chains of kinks the rounds are as quick
 INTERIOR_STEPS = 80  # about three times the usual number
 CENTRING = 0.1  # after a whole step, the next aims at this share of the products
 BOUNDARY = 0.99  # how much of the way to 0 a step may take a part or a slack
+TETHER = 100.0  # keeps an unseen entry that is left open within about a tenth of y's size of its start

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from ...compiled.blas import norm
 from .interior import has_chain, interior_point
 from .points import Conditions, Point
 from .rounds import rounds
-from .settings import IDLE, NEWTON_STEPS, PATIENCE, PROGRESS
+from .settings import GROWTH, IDLE, NEWTON_STEPS, PATIENCE, PROGRESS
 from .systems import System
 
 
@@ -37,6 +38,8 @@ def newton_steps(conditions: Conditions, system: System, point: Point, patience:
     steps, least = conditions.steps_at(point), math.inf
     for _ in range(NEWTON_STEPS):
         dz, dv = system.newton_step(point, steps)
+        if not norm(dz.columns, conditions.column_weight) <= GROWTH * point.size:
+            return  # a force along a flat face, which would throw theta far past the next kink
         point = conditions.nearest(point.z.plus((1, 1), dz), point.v.plus((1, 1), dv), steps)
         yield point
         patience -= not point.error < PROGRESS * least
