@@ -15,6 +15,7 @@ LAYERS = [
     "analysis comparison nonnegative_garotte subset",
     "problem",
     "selection bound resistance",
+    "inference",
     "path",
     "results grid",
     "duals storage",
@@ -31,7 +32,7 @@ LAYERS = [
     "compiled errors limits migration portable progress threads",
 ]
 # What a fit offers by fitting its model again, and so imports from above when it is called.
-REFITTING = {"results.fit": ("penalized.selection.prediction.",)}
+REFITTING = {"results.fit": ("penalized.selection.prediction.", "penalized.inference.")}
 DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
 MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
 

@@ -220,6 +220,47 @@ class Fit(Result):
         """(n,) whether each row of X is far from the bulk. Robust losses do not resist such rows."""
         return read_only(find_high_leverage(self.model.data, self.theta))
 
+    def inference(
+        self, level: float = 0.95, *, terms: Any = None, contrasts: Any = None, groups: Any = None
+    ) -> pd.DataFrame:
+        """Intervals for the true coefficients: ``estimate``, ``stderr``, ``low``, ``high`` and ``p`` by name.
+
+        The estimates are debiased, so they differ from `coef`, which is shrunk. The errors are sandwich
+        errors, which allow for unequal variances. A factor's levels are given as differences from a
+        reference level, below a line with the p-value of their joint test; so are a spline's columns.
+        A line that can have no interval is NaN, with a warning, and ``attrs["reasons"]`` says why.
+
+        Parameters
+        ----------
+        terms : name or list of names, optional
+            The columns and factors to report, which saves time on wide data. The intercept is
+            ``"(intercept)"``.
+        contrasts : dict, optional
+            Linear combinations to report, each as a name and its weights by column: ``{"a - b": {"a": 1,
+            "b": -1}}``. With neither these nor ``terms``, the intercept and all coefficients are reported.
+        groups : (n,) labels, optional
+            Rows that share a label may share noise. By default they are the groups that chose the fit.
+
+        Raises
+        ------
+        ValueError
+            If nothing can have an interval: the model is exact, the loss is one-sided, or there are under
+            5 clusters, for instance.
+
+        Examples
+        --------
+        >>> import penalized as pz
+        >>> X, y = pz.load_diabetes()
+        >>> fit = pz.Problem(X, y, pz.L2(), pz.L1(), standardize=True).solve(10000.0)
+        >>> fit.inference(terms=["age", "bmi"]).round(2)
+             estimate  stderr   low  high     p
+        age     -0.04    0.21 -0.45  0.38  0.86
+        bmi      5.60    0.73  4.16  7.05  0.00
+        """
+        from ..inference import inference_table
+
+        return inference_table(self, level, terms, contrasts, groups)
+
     @property
     def _report(self) -> Report:
         return full_report(self, self._pattern, self._known_df, self._noise.estimable)
