@@ -8,7 +8,7 @@ from .errors import CertificationError
 from .nonnegative_garotte import garotte
 from .plot import plot_atom
 from .problem import Problem
-from .results import Fit, Path
+from .results import Fit, Path, load
 from .subset import best_subset
 
 __version__ = "0.1.0"
@@ -33,6 +33,7 @@ __all__ = [
     "compare",
     "fit",
     "garotte",
+    "load",
     "load_diabetes",
     "plot_atom",
 ]
