@@ -62,6 +62,8 @@ def show(value: Any) -> str:
         return "{" + ", ".join([*shown, *["..."] * (len(value) > 6)]) + "}"
     if isinstance(value, np.generic):
         return show(value.item())
+    if callable(value) and not hasattr(value, "get_params"):  # a partial's repr would print its arguments
+        return getattr(getattr(value, "func", value), "__name__", type(value).__name__)
     return getattr(value, "__name__", None) or repr(value)
 
 
