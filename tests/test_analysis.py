@@ -153,6 +153,17 @@ def test_masks_cover_the_table_when_rows_are_dropped(form):
     np.testing.assert_allclose(fit.residuals, y[~fit.dropped] - fit.predict(X[~fit.dropped]))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_products_do_not_hide_bad_rows(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(600, 3)), columns=list("aby")).assign(g=np.resize(list("uvw"), 600))
+    frame["y"] += 2 * frame.a + frame.a * frame.b / 2
+    frame.loc[:15, "a"] += 15
+    fit = pz.fit("y ~ a * b * g", frame, n_lams=10)
+    assert fit.set_aside[:16].sum() >= 14 and fit.set_aside[16:].sum() <= 2
+    assert np.diff(fit.predict({"a": [0, 1], "b": [0, 0], "g": ["u", "u"]})) == pytest.approx(2, abs=0.3)
+
+
 def test_the_summary_gives_the_centres_of_products():
     frame = table()
     said = text(pz.fit("y ~ b * c", frame, n_lams=5))

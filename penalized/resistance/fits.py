@@ -76,7 +76,9 @@ def least_squares(sample: Sample, columns: np.ndarray) -> LeastSquares:
     X = (X - means) * np.sqrt(mass)[:, None]
     gram = X.T @ X
     ridge = RIDGE * (1 + gram.diagonal())
-    inverse = np.linalg.inv(gram + np.diag(ridge))
+    gram += np.diag(ridge)
+    inverse = np.linalg.inv(gram)
     df = 1 + len(columns) - ridge @ inverse.diagonal()
-    coef = inverse @ (X.T @ ((sample.y - level) * np.sqrt(mass)))
+    # Where these rows leave columns collinear, a product with the inverse would be mostly its rounding.
+    coef = np.linalg.solve(gram, X.T @ ((sample.y - level) * np.sqrt(mass)))
     return LeastSquares(columns, coef, level - means @ coef, means, inverse, total, df)

@@ -54,6 +54,7 @@ class View:
     rows : the positions of the rows that are searched
     sample : those rows
     mass : (n,) the weights of all rows, scaled to add up to the number of observations
+    products : which of the sample's columns are a formula's products of its main effects
     """
 
     def __init__(self, model: Model) -> None:
@@ -67,6 +68,8 @@ class View:
             # From a few values, a column's effect would be guessed, and the guess held against other rows.
             usable = usable[(self.design[self.rows] != 0).sum(axis=0)[usable] >= FEWEST_VALUES]
         self.columns = _most_related(self.design[self.rows], y, mass, usable)
+        recipe = data.columns.recipe
+        self.products = recipe.products()[self.columns] if recipe else np.zeros(len(self.columns), bool)
         self.centre, self.scale = centre_and_scale(self._raw(self.rows), mass)
         self.sample = self.read(self.rows)
 

@@ -85,6 +85,9 @@ class Bad(NamedTuple):
 class Judge:
     """Finds the bulk of a sample, and then judges any rows against it.
 
+    Only the ``numeric`` columns that are not ``products`` of others say how far out a row is. A product has
+    long tails where its factors have none, and they would hide the rows that are really far.
+
     Attributes
     ----------
     sample : the rows of the given sample that are not isolated in X
@@ -92,8 +95,8 @@ class Judge:
     edge : the score from which a row is suspect
     """
 
-    def __init__(self, sample: Sample, numeric: np.ndarray) -> None:
-        self.outlyingness = Outlyingness(sample, numeric)
+    def __init__(self, sample: Sample, numeric: np.ndarray, products: np.ndarray) -> None:
+        self.numeric, self.outlyingness = numeric, Outlyingness(sample, numeric & ~products)
         outlying = self.outlyingness(sample.X)
         usual = ~_isolated(outlying, weighted_quantile(outlying, sample.mass, KEPT))
         sample = self.sample = sample.take(usual)
@@ -123,7 +126,7 @@ class Judge:
 
     def _trend(self, sample: Sample) -> np.ndarray:
         """The bulk's prediction without the effects of levels."""
-        return self.bulk.fit.predict(sample.X * self.outlyingness.numeric)
+        return self.bulk.fit.predict(sample.X * self.numeric)
 
     def _mark_block(self, block: Sample) -> Marks:
         outlying, predicted = self.outlyingness(block.X), np.abs(self._trend(block) - self.centre)

@@ -42,7 +42,7 @@ def resistant_rows(model: Model) -> np.ndarray:
         view = View(model)
         if not len(view.columns):
             return aside
-        judge = Judge(view.sample, view.sample.numeric)
+        judge = Judge(view.sample, view.sample.numeric, view.products)
         bad = _bad_rows(view, judge)
         if not any(map(len, bad)):
             return aside
@@ -79,7 +79,7 @@ def _bad_rows(view: View, judge: Judge) -> Bad:
         # In skewed data the largest rows bend away from a line and scatter more, and are no worse for it.
         straighten = Straightener(judge.sample, judge.bulk.rows)
         # Without its isolated rows, a column of 0, 1 and a few 99s would pass for levels, with no far cell.
-        second = Judge(straighten(judge.sample), view.sample.numeric)
+        second = Judge(straighten(judge.sample), view.sample.numeric, view.products)
         marks = second.mark(map(straighten, view.blocks(rows)))
         confirmed = np.any(second.bad(marks), axis=0)
         bad = Bad(bad.wild & (marks.outlying > STILL_FAR), bad.far & confirmed, bad.near & confirmed)
