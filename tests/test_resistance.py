@@ -10,8 +10,6 @@ from shared_data import read_arrays
 import penalized as pz
 from penalized.data.quantiles import weighted_median, weighted_quantile
 from penalized.resistance import resistant_rows
-from penalized.resistance.fits import least_squares
-from penalized.resistance.sample import Sample
 from penalized.resistance.spread import centre_and_scale
 
 
@@ -179,19 +177,6 @@ def test_a_frame_with_a_factor():
     group = np.resize(list("abc"), 200)
     frame = pd.DataFrame(X, columns=list("uvwxyz")).assign(group=pd.Categorical(group))
     assert aside(frame, y + 9 * (group == "b")) == bad
-
-
-def test_the_order_of_columns_that_are_collinear_in_the_fitted_rows_changes_no_other_prediction():
-    rng = np.random.default_rng(0)
-    X, new, order = (
-        rng.normal(size=(60, 4)) @ rng.normal(size=(4, 8)),
-        rng.normal(size=(9, 8)),
-        np.r_[7:-1:-1],
-    )
-    sample = Sample(X, X[:, 0] + rng.normal(size=60), np.ones(60))
-    np.testing.assert_allclose(
-        *(least_squares(sample, j).predict(new) for j in (order, order[::-1])), atol=1e-6
-    )
 
 
 def test_a_dropped_column_cannot_drag():

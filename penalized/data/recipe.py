@@ -133,7 +133,7 @@ class Recipe:
         if not unseen:
             return matrix, None
         found = "; ".join(f"{listing(new)} in {self.variables[v].name!r}" for v, new in unseen.items())
-        warnings.warn(f"Levels not seen in fitting predict as the average level: {found}.", stacklevel=5)
+        warnings.warn(f"Levels not seen in fitting predict as the average level: {found}.", stacklevel=6)
         return matrix, self._averaging(set(unseen))
 
     def matrix(self, values: Sequence[Column], columns: Sequence[Column], n: int) -> Any:

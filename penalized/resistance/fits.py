@@ -79,6 +79,6 @@ def least_squares(sample: Sample, columns: np.ndarray) -> LeastSquares:
     gram += np.diag(ridge)
     inverse = np.linalg.inv(gram)
     df = 1 + len(columns) - ridge @ inverse.diagonal()
-    # Where these rows leave columns collinear, a product with the inverse would be mostly its rounding.
+    # Where these rows leave columns collinear, a product with the inverse would lose digits.
     coef = np.linalg.solve(gram, X.T @ ((sample.y - level) * np.sqrt(mass)))
     return LeastSquares(columns, coef, level - means @ coef, means, inverse, total, df)

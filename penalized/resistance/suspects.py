@@ -10,7 +10,7 @@ from scipy.special import fdtrc
 
 from ..data import weighted_quantile
 from .bends import Ranks, on_a_bend
-from .bulk import CUTOFF, KEPT, find_bulk
+from .bulk import CUTOFF, EXACT, KEPT, find_bulk
 from .outlying import Outlyingness
 from .sample import Sample
 from .spread import centre_and_scale
@@ -108,7 +108,8 @@ class Judge:
         self.reach = CUTOFF * np.hypot(scale[0], self.bulk.sd)
         self.ranks = Ranks(sample.y, sample.mass), Ranks(self.bulk.fit.predict(sample.X), sample.mass)
         marks = self.mark([sample])
-        self.edge = max(marks.score[self.bulk.rows].max(), SUSPECT)
+        # Rounding must not put the bulk's own last row past the edge when it is marked again.
+        self.edge = max(marks.score[self.bulk.rows].max() * (1 + EXACT), SUSPECT)
         self.bulk_tail = Tail.of(marks.score[self.bulk.rows], part.mass)
         # Rows that are far out are held against all the good rows that are not, whose tail may be long.
         good = self.bulk.rows | ((marks.distance <= 1) & ~self._bad_near(marks))
