@@ -22,6 +22,7 @@ def converted(rng, frame):
     """The same table in other units, with other names for the levels, and its columns in another order."""
     units = 10 ** rng.uniform(-3, 3, len(NUMERIC)) * rng.permutation([-1, -1, -1, -1, 1])
     other = frame.assign(g=frame.g.map({"u": "z", "v": "x", "w": "y"}))
+    other["y"] = 32 - 1.8 * frame.y
     other[NUMERIC] = (frame[NUMERIC] + rng.uniform(-100, 100, len(NUMERIC))) * units
     return other[rng.permutation(other.columns)]
 
@@ -32,7 +33,7 @@ def assert_same_fit(one, other, formulas, **options):
     fits = [pz.fit(formula, frame[:-20], n_lams=15, **options) for formula, frame in pairs]
     assert_array_equal(fits[0].set_aside, fits[1].set_aside)
     assert fits[0].coef.any()
-    assert_allclose(fits[0].predict(one), fits[1].predict(other), atol=1e-6)
+    assert_allclose(32 - 1.8 * fits[0].predict(one), fits[1].predict(other), atol=1e-6)
 
 
 FORMULAS = [
