@@ -1,5 +1,8 @@
 """The bootstrap against the sandwich formula and against draws refitted by hand."""
 
+import pickle
+from pathlib import Path
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -26,7 +29,8 @@ def test_least_squares_errors_match_the_sandwich(kind):
     meat = (y - Z @ bread @ (Z.T * weight) @ y) ** 2 * (weight if kind == "counts" else weight**2)
     expected = np.sqrt(np.diag(bread @ (Z.T * meat @ Z) @ bread))[:4]
     np.testing.assert_allclose(spread.stderr, expected, rtol=0.1)
-    np.testing.assert_allclose(np.diff(spread.interval(0.9)).ravel(), 2 * 1.645 * expected, rtol=0.15)
+    for limits in spread.interval(0.9), spread.percentiles(0.9):
+        np.testing.assert_allclose(np.diff(limits).ravel(), 2 * 1.645 * expected, rtol=0.15)
 
 
 def test_a_draw_equals_a_fit_to_resampled_rows():
@@ -87,3 +91,42 @@ def test_bad_options_are_named():
         problem.bootstrap(1.0, draws=2).interval(95)
     with pytest.raises(ValueError, match="too few"):
         pz.Problem([[1.0]], [2.0]).bootstrap(1.0)
+
+
+def test_intervals_are_for_the_true_coefficients_however_hard_they_are_shrunk():
+    X, y = sample()
+    problem = pz.Problem(X, y, pz.L2(), pz.L1())
+    hard, none = (problem.bootstrap(lam, draws=20) for lam in (problem.lam_max / 2, 0.0))
+    lower, upper = hard.interval().T
+    assert hard.percentiles()[0, 1] < lower[0] < 2 < upper[0] and lower[1] < -1 < upper[1]
+    np.testing.assert_allclose(hard.interval(), none.interval(), atol=1e-6)
+    np.testing.assert_allclose(hard.to_frame(0.8)[["lower", "upper"]], hard.interval(0.8))
+
+
+def test_the_table_and_the_plot_say_what_each_number_is_about():
+    X, y = sample()
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "g": pd.Categorical(np.resize(list("uvw"), 200))})
+    spread = pz.Problem(frame, y + 3 * (frame.g == "w"), lower={"b": 0}).bootstrap(5.0, draws=5)
+    table = spread.to_frame()
+    assert table.interval_for[["a", "g[w]"]].tolist() == ["true a", "true g[w] - g[u]"]
+    assert "bound" in table.interval_for["b"] and "reference" in table.interval_for["g[u]"]
+    assert table.lower.isna().tolist() == [False, True, True, False, False]
+    assert table.lower["g[w]"] < 3 < table.upper["g[w]"]
+    ax = spread.plot_intervals(level=0.9)
+    assert "g[w] - g[u]" in [label.get_text() for label in ax.get_yticklabels()]
+    assert [text.get_text()[:6] for text in ax.get_legend().get_texts()] == ["true c", "shrunk"]
+
+
+def test_the_draws_are_tabled_where_there_can_be_no_interval():
+    spread = pz.Problem(*sample(40), pz.Norm(np.inf), pz.L1()).bootstrap(0.1, draws=3)
+    assert spread.to_frame().lower.isna().all() and spread.to_frame().stderr.any()
+    with pytest.raises(ValueError, match="loss"):
+        spread.interval()
+
+
+def test_the_first_releases_pickle_gives_the_debiased_intervals():
+    stored = pickle.loads((Path(__file__).parent / "stored" / "bootstrap_hybrid.pickle").read_bytes())
+    data = stored.fit.model.data
+    unpenalised = pz.Problem(data.user_X(), data.user_y()).solve(0.0)
+    np.testing.assert_allclose(stored.interval().mean(axis=1), unpenalised.coef, atol=1e-3)
+    assert stored.to_frame().stderr.tolist() == stored.coefs.std(axis=0, ddof=1).tolist()

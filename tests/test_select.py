@@ -240,7 +240,7 @@ def test_from_a_data_frame_to_a_summary(name, column):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "loo"}, "method must be one of"),
+        ({"method": "jackknife"}, "method must be one of"),
         ({"rule": "best"}, "rule must be"),
         ({"method": "gcv", "rule": "1se"}, "held-out rows"),
         ({"noise_sd": 1.0}, "does not use noise_sd"),

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import Data, shared_index
+from ..data import Data
+from ..data.groups import number_groups
 from ..freedom import residuals_of
 from ..limits import MOST_FOLD_ROWS, MOST_FOLDS, require_at_most
 from .given import as_given
@@ -97,24 +98,6 @@ def _part_copies(live: np.ndarray, repeats: np.ndarray, count: int, rng: np.rand
         held = rng.multinomial(whole, np.full(count, 1 / count)).T
     sides = ((repeats - test, test.astype(float)) for test in held if test.any())
     return [Fold(live[train > 0], live[test > 0], train[train > 0], test[test > 0]) for train, test in sides]
-
-
-def number_groups(data: Data, groups: Any) -> np.ndarray:
-    """The group of each row of positive weight as a number from 0, and -1 for the other rows."""
-    if np.shape(groups) != (data.n,):
-        raise ValueError(f"groups has shape {np.shape(groups)}. Pass one label for each of {data.n:,} rows.")
-    shared_index(data.index, groups=groups)
-    live, numbers = data.weight > 0, np.full(data.n, -1)
-    labels = np.asarray(groups)[live]
-    try:
-        if (labels == labels).all():
-            numbers[live] = np.unique(labels, return_inverse=True)[1]
-            return numbers
-    except TypeError:
-        pass
-    raise ValueError(
-        "groups has missing labels, or labels of mixed types. Give every row a label of one type."
-    )
 
 
 def _live_rows(data: Data, rows: Any) -> np.ndarray:

@@ -6,7 +6,6 @@ the fit that did not see i. The interval runs from a low quantile of the first t
 
 from __future__ import annotations
 
-import numbers
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 
 from ..data import Data, weighted_median
 from ..diagnostics import is_symmetric
+from ..inference import read_level
 from ..model import Model
 from ..path import Tracer
 from ..results import Fit
@@ -24,12 +24,6 @@ from .losses import lam_share
 from .parallel import run
 
 FOLDS = 5  # for a fit that no cross-validation chose
-
-
-def read_level(level: Any) -> float:
-    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +68,8 @@ def hold_out(fit: Fit) -> HeldOut:
     if data.observations < 2:
         raise ValueError("One row is too few for a prediction interval, which needs rows to hold out.")
     folds, groups = fit.splits or ((), None)
-    folds = folds or make_folds(data, min(FOLDS, int(data.observations)))
+    units = int(data.observations if groups is None else groups.max() + 1)
+    folds = folds or make_folds(data, min(FOLDS, units), groups)
     if any(fold.test_counts is None and np.isin(fold.test, fold.train).any() for fold in folds):
         raise ValueError(
             "A split in folds trains on rows that it holds out, so its residuals are too small for a "

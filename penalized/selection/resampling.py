@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from ..data.groups import number_groups
+from ..inference import Estimates, estimates_of, read_level
 from ..limits import MOST_DRAWS, require_at_most
 from ..model import Model
 from ..path import Tracer
 from ..results import Fit
+from .folds import Splits
 from .parallel import fresh_tracers, run
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap:
-    """Refits of one model to rows drawn with replacement.
+    """Refits of one model to rows, or clusters of rows, drawn with replacement.
 
-    They measure how much the estimate varies. They do not measure its bias, so an interval for a
-    coefficient that the penalty shrinks hard covers the true value less often than its level says.
+    The draws describe the shrunk estimate: `stderr`, `frequency` and `percentiles`. They centre on it and
+    not on the truth, so `interval`, which is for the true coefficient, takes the shrinkage out instead.
 
     Attributes
     ----------
@@ -50,26 +53,70 @@ class Bootstrap:
         """(p,) the share of draws in which each coefficient is not zero."""
         return (self.coefs != 0).mean(axis=0)
 
-    def interval(self, level: float = 0.95) -> np.ndarray:
-        """(p, 2) percentile intervals: a row of lower and upper limit for each coefficient."""
-        if not (isinstance(level, numbers.Real) and 0 < level < 1):
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    def percentiles(self, level: float = 0.95) -> np.ndarray:
+        """(p, 2) the range that holds this share of the draws. It is no interval for the true coefficient."""
+        tail = (1 - read_level(level)) / 2
         # Of B draws, number (B + 1) q in order has on average a share q of the distribution below it.
-        return np.quantile(self.coefs, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull").T
+        return np.quantile(self.coefs, [tail, 1 - tail], axis=0, method="weibull").T
+
+    def interval(self, level: float = 0.95) -> np.ndarray:
+        """(p, 2) lower and upper limits for the true coefficients, at any lam.
+
+        They are those of `Fit.inference`, cluster-robust if clusters were drawn. A factor's level stands for
+        its difference from the reference level, whose own row is NaN. `to_frame` says what each row is for,
+        or why it is NaN.
+        """
+        return self._by_column(self._estimates.interval(read_level(level)))
+
+    @cached_property
+    def _estimates(self) -> Estimates:
+        return estimates_of(self.fit)
+
+    def _by_column(self, values: np.ndarray) -> np.ndarray:
+        placed = np.full((len(self.names) + 1, *values.shape[1:]), np.nan)
+        placed[self._estimates.columns] = values
+        return placed[:-1]
 
     def to_frame(self, level: float = 0.95) -> Any:
-        """A pandas table by name: ``coef``, ``stderr``, ``lower``, ``upper`` and ``frequency``."""
+        """A pandas table by name.
+
+        ``coef``, ``stderr`` and ``frequency`` describe the shrunk estimate. ``debiased``, ``lower`` and
+        ``upper`` describe the true value that ``interval_for`` names; it says why if they are NaN.
+        """
         import pandas as pd
 
-        lower, upper = self.interval(level).T
-        columns = {"coef": self.fit.coef, "stderr": self.stderr, "lower": lower, "upper": upper}
-        return pd.DataFrame(columns | {"frequency": self.frequency}, index=self.names)
+        level, shrunk = read_level(level), {"coef": self.fit.coef, "stderr": self.stderr}
+        table = pd.DataFrame(shrunk | {"frequency": self.frequency}, index=self.names)
+        try:
+            found = self._estimates
+        except ValueError as reason:  # the draws still say what they say
+            return table.assign(debiased=np.nan, lower=np.nan, upper=np.nan, interval_for=f"none: {reason}")
+        subjects = np.full(len(table) + 1, "none: it is a reference level", object)
+        subjects[found.columns] = [
+            f"none: {found.reasons[name]}" if name in found.reasons else f"true {name}"
+            for name in found.names
+        ]
+        (lower, upper), debiased = self.interval(level).T, self._by_column(found.estimate)
+        return table.assign(debiased=debiased, lower=lower, upper=upper, interval_for=subjects[:-1])
 
     def plot(self, ax: Any = None, *, label: str | None = None) -> Any:
-        """Draw the selection frequencies. Returns the axes."""
+        """Draw how often the shrunk estimate of each coefficient is not zero. Returns the axes."""
         from ..plot import frequencies
 
-        return frequencies(self.names, self.frequency, label=label, ax=ax)
+        ax = frequencies(self.names, self.frequency, label=label, ax=ax)
+        ax.set_xlabel("share of draws with a non-zero shrunk estimate")
+        return ax
+
+    def plot_intervals(self, ax: Any = None, level: float = 0.95) -> Any:
+        """Draw `interval` beside `percentiles`, both times the columns' sd. Returns the axes."""
+        from ..plot.draws import shrunk_and_true
+
+        sd, debiased = self.fit.model.data.sd[:, None], self._by_column(self._estimates.estimate)
+        shrunk = np.column_stack([self.fit.coef, self.percentiles(level)]) * sd
+        true = np.column_stack([debiased, self.interval(level)]) * sd
+        names = np.array([*self.names, ""], object)
+        names[self._estimates.columns] = self._estimates.names
+        return shrunk_and_true(names[:-1], shrunk, true, level, ax=ax)
 
     def __repr__(self) -> str:
         draws, p = self.coefs.shape
@@ -79,7 +126,9 @@ class Bootstrap:
         )
 
 
-def bootstrap(tracer: Tracer, lam: float, draws: int, seed: Any, n_jobs: int | None) -> Bootstrap:
+def bootstrap(
+    tracer: Tracer, lam: float, draws: int, seed: Any, n_jobs: int | None, groups: Any = None
+) -> Bootstrap:
     """Refit on resampled rows, as `Problem.bootstrap` describes."""
     model = tracer.model
     if not isinstance(draws, numbers.Integral) or draws < 2:
@@ -92,20 +141,26 @@ def bootstrap(tracer: Tracer, lam: float, draws: int, seed: Any, n_jobs: int | N
         )
     if model.data.observations < 2:
         raise ValueError("One row is too few to resample. The bootstrap needs at least 2 of positive weight.")
-    fit = tracer.solve(lam)
+    groups = None if groups is None else number_groups(model.data, groups)
+    if groups is not None and groups.max() < 1:
+        raise ValueError("One group is too few to resample: every draw would be the same rows.")
+    fit = replace(tracer.solve(lam), splits=Splits([], groups))
     # A seed for each draw makes the result independent of who runs it, and in what order.
     seeds = np.random.default_rng(seed).integers(2**63, size=draws).tolist()
     trace = fresh_tracers(tracer)
-    tasks = [partial(_refit, model, fit.lam, own, trace) for own in seeds]
+    tasks = [partial(_refit, model, fit.lam, groups, own, trace) for own in seeds]
     found = run(tasks, n_jobs=n_jobs, threads=tracer.releases_gil, label="draws", progress=tracer.progress)
     coefs, intercepts = map(np.array, zip(*found, strict=True))
     return Bootstrap(fit, coefs, intercepts)
 
 
-def _refit(model: Model, lam: float, seed: int, trace: Callable[[Model], Tracer]) -> tuple[np.ndarray, float]:
+def _refit(
+    model: Model, lam: float, groups: np.ndarray | None, seed: int, trace: Callable[[Model], Tracer]
+) -> tuple[np.ndarray, float]:
     data = model.data
     live = data.weight.nonzero()[0]
-    units = data.repeats[live]
+    units = data.repeats[live] if groups is None else np.ones(groups.max() + 1)
     counts = np.random.default_rng(seed).multinomial(int(units.sum()), units / units.sum())
+    counts = counts if groups is None else counts[groups[live]] * data.repeats[live]
     fit = trace(model.take(live[counts > 0], counts[counts > 0].astype(float))).solve(lam)
     return fit.coef, fit.intercept

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ..data import listing
+from ..data.groups import number_groups
 from ..limits import MOST_DRAWS, require_at_most
 from ..model import Model
 from ..path import Tracer
-from .folds import make_folds, number_groups
+from .folds import make_folds
 from .leaders import Field, leaders
 from .parallel import fresh_tracers, run
 
@@ -62,8 +64,6 @@ class Stability:
         return stability(self.names, self.frequency, self.threshold, label=label, ax=ax)
 
     def __repr__(self) -> str:
-        from ..data.arrays import listing
-
         chosen = [self.names[j] for j in np.argsort(-self.frequency, kind="stable")[: self.selected.sum()]]
         return (
             f"Stability: {len(chosen):,} of {len(self.names):,} columns selected"
