@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -51,6 +52,16 @@ def test_a_loss_shows_no_row_weights():
     fit = pz.Problem(X, y, loss, pz.L1(weights=[1, 2, 3, 4])).solve(1.0)
     title = "L1(weights=[...]) + L2(weights=[...]) + 1 * L1(weights=[1, 2, 3, 4])"
     assert "L1(weights=[0." in fit.summary() and fit.without_rows().summary().startswith(title)
+
+
+def test_a_loss_shows_no_groups_and_no_arguments():
+    def weighted(weights, r):
+        return cp.sum_squares(cp.multiply(weights, r))
+
+    X, y = sample()
+    loss = pz.GroupL2(list(X.index)) + pz.Custom(partial(weighted, y.to_numpy()))
+    bare = pz.Problem(X, y, loss, pz.L2()).solve(1.0).without_rows()
+    assert repr(bare.model.loss) == "GroupL2(groups=[...]) + Custom(function=weighted)"
 
 
 def test_an_atom_is_only_described():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from ..atoms import Atom
+from ..atoms.parameters import show
 from ..data.outline import Outline
 from ..diagnostics import JOINT_KINDS, KINDS, classify
 from ..model import Model
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from ..freedom.pattern import Pattern
 
 ALL_KINDS = KINDS + JOINT_KINDS
-_BY_ROW = re.compile(r"\b(weights|groups)=[\[{].*?[\]}](?=[,)])")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,8 +37,11 @@ class Described(Atom):
     @classmethod
     def of(cls, atom: Atom, by_row: bool = False) -> Described:
         """``by_row`` says that the atom is a loss, whose text may show the first rows' weights or groups."""
-        text = _BY_ROW.sub(r"\1=[...]", repr(atom)) if by_row else repr(atom)
-        numbers = {name: float(value) for name, value in atom.get_params().items() if isinstance(value, Real)}
+        text, params = repr(atom), atom.get_params()
+        for name, value in params.items():
+            if by_row and (own := name.rpartition("__")[2]) in ("weights", "groups"):
+                text = text.replace(f"{own}={show(value)}", f"{own}=[...]")
+        numbers = {name: float(value) for name, value in params.items() if isinstance(value, Real)}
         return cls(text, numbers, scale="fit" if atom.fitted else 1.0)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
