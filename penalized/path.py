@@ -76,6 +76,13 @@ def read_lam(lam: Any) -> float:
     return float(read_lams(lam, "lam")[0])
 
 
+def read_n_lams(n_lams: Any) -> int:
+    if not isinstance(n_lams, numbers.Integral) or n_lams < 1:
+        raise ValueError(f"n_lams must be a whole number, at least 1, not {n_lams!r}.")
+    require_at_most(MOST_LAMS, int(n_lams), "n_lams")
+    return int(n_lams)
+
+
 class Tracer:
     """Solves one model at any lams, each warm-started from the last. Each task builds its own."""
 
@@ -97,12 +104,15 @@ class Tracer:
         self.threads: AbstractContextManager[None] = threads_for(model.data.design)
         self.ties: Ties = Ties(model)
         with self.threads:
-            self.engine: Engine = clipping(self.ties.posed, self._build)
+            self.engine: Engine = self._choose()
 
     @property
     def releases_gil(self) -> bool:
         """Whether solves spend their time in compiled code, so that threads can run several at once."""
         return self.name == "native" and is_separable(self.ties.posed)
+
+    def _choose(self) -> Engine:
+        return clipping(self.ties.posed, self._build)
 
     def _build(self, model: Model) -> Engine:
         if self.name == "native" and is_separable(model):
@@ -133,16 +143,17 @@ class Tracer:
     def lam_max(self) -> float:
         """The exact lam_max where there is one, else a lam at which little of the fit is left."""
         with self.threads:
-            exact = self._guide.lam_max()
-            return grid.find_top(self._guide, self.model) if exact is None else exact
+            return self._top()
+
+    def _top(self) -> float:
+        exact = self._guide.lam_max()
+        return grid.find_top(self._guide, self.model) if exact is None else exact
 
     def grid(self, n_lams: int = 100) -> np.ndarray:
         """Decreasing lams from `lam_max` to where the path stops changing."""
-        if not isinstance(n_lams, numbers.Integral) or n_lams < 1:
-            raise ValueError(f"n_lams must be a whole number, at least 1, not {n_lams!r}.")
-        require_at_most(MOST_LAMS, int(n_lams), "n_lams")
+        count = read_n_lams(n_lams)
         with self.threads:
-            return grid.default_grid(self._guide, self.model, self.lam_max, int(n_lams))
+            return grid.default_grid(self._guide, self.model, self.lam_max, count)
 
     def start_from(self, fit: Fit) -> None:
         """Warm-start the next solve from a fit with the same columns, of this problem or another."""

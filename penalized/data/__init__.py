@@ -1,6 +1,6 @@
 """Users' input, validated once and turned into named, shifted and scaled numbers."""
 
-from .arrays import dense_columns, listing
+from .arrays import dense_columns, is_dask, listing
 from .columns import Coded, Columns, per_column
 from .names import RowNames
 from .preparation import Prepared, prepare
@@ -15,6 +15,7 @@ __all__ = [
     "RowNames",
     "Rows",
     "dense_columns",
+    "is_dask",
     "listing",
     "per_column",
     "prepare",

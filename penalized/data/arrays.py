@@ -6,6 +6,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextvars import ContextVar
 from numbers import Number
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from .model_matrices import model_matrix
 
 LARGEST = 1e140  # sums of squares of anything larger can overflow
+first_row: ContextVar[int] = ContextVar("first_row", default=0)  # where a chunk starts, for errors
 
 
 def is_sparse(X: Any) -> bool:
@@ -24,6 +26,20 @@ def is_sparse(X: Any) -> bool:
 def is_pandas(value: Any, kind: str) -> bool:
     """Whether this is a pandas ``"DataFrame"`` or ``"Series"``, decided without importing pandas."""
     return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
+
+
+def is_dask(value: Any) -> bool:
+    """Whether this is a Dask collection, decided without importing Dask."""
+    return hasattr(type(value), "__dask_graph__") and type(value).__module__.startswith("dask")
+
+
+def refuse_dask(value: Any, name: str) -> None:
+    """Raise if this is a Dask collection, which NumPy would load whole."""
+    if is_dask(value):
+        raise TypeError(
+            f"{name} is a Dask collection, and this would load all of it. Only pz.Problem, when X is a Dask "
+            "array or data frame, and predict work chunk by chunk. If it fits in memory, call .compute() on it."
+        )
 
 
 def is_frame(X: Any) -> bool:
@@ -38,7 +54,7 @@ def listing(items: Any, limit: int = 5) -> str:
 
 
 def in_rows(rows: np.ndarray) -> str:
-    return f"in row{'s' * (len(rows) > 1)} {listing(rows)} (counting from 0)"
+    return f"in row{'s' * (len(rows) > 1)} {listing(np.add(rows, first_row.get()))} (counting from 0)"
 
 
 def refuse_duplicates(names: Any, what: str, noun: str = "column") -> None:
@@ -65,6 +81,7 @@ def as_numbers(value: Any, name: str) -> np.ndarray:
     """An array of booleans, integers or floats, not copied if it is one. Missing values become NaN."""
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         return value
+    refuse_dask(value, name)
     if is_sparse(value):
         raise TypeError(f"{name} is sparse, which only X may be. Pass {name}.toarray().")
     try:
@@ -123,13 +140,17 @@ def as_vector(value: Any, name: str, n: int) -> np.ndarray:
     if array.ndim != 1:
         found = "it is None" if value is None else f"its shape is {array.shape}"
         raise ValueError(f"{name} must hold one number for each row of X, but {found}.")
-    if len(array) != n:
-        raise ValueError(f"X has {n:,} rows but {name} has {len(array):,}. Pass one value for each row.")
+    require_length(len(array), name, n)
     array = array.astype(float)
-    if not np.abs(array).max() <= LARGEST:
+    if not np.abs(array).max(initial=0.0) <= LARGEST:
         what, rows, fix = _fault(array)
         raise ValueError(f"{name} has {what} {rows}. {fix}")
     return array
+
+
+def require_length(length: int, name: str, n: int) -> None:
+    if length != n:
+        raise ValueError(f"X has {n:,} rows but {name} has {length:,}. Pass one value for each row.")
 
 
 def _fault(values: np.ndarray) -> tuple[str, str, str]:

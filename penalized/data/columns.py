@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from .arrays import (
     as_matrix,
     as_numbers,
+    is_dask,
     is_frame,
     is_pandas,
     is_sparse,
@@ -20,6 +21,7 @@ from .arrays import (
     refuse_duplicates,
 )
 from .frames import array_as_frame, encode_frame, read_frame
+from .lazy import map_rows
 from .model_matrices import Terms, model_matrix
 from .names import Names
 from .recipe import Recipe, level_names
@@ -107,8 +109,13 @@ class Columns(Names):
         matrix, averaging = self._encode(X)
         return matrix if averaging is None else matrix @ averaging
 
-    def times(self, X: Any, coefs: np.ndarray) -> np.ndarray:
-        """``encode(X) @ coefs``, at a cost that does not grow with the levels that unseen ones average."""
+    def times(self, X: Any, coefs: np.ndarray) -> Any:
+        """``encode(X) @ coefs``, at a cost that does not grow with the levels that unseen ones average.
+
+        For a Dask array or data frame it is a Dask array, and nothing is read until that is computed.
+        """
+        if is_dask(X):
+            return map_rows(partial(self.times, coefs=coefs), X, coefs.shape[1:])
         matrix, averaging = self._encode(X)
         return matrix @ (coefs if averaging is None else averaging @ coefs)
 

@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import as_matrix, as_numbers, in_rows, is_frame, is_pandas, is_sparse, listing, refuse_duplicates
+from .arrays import (
+    as_matrix,
+    as_numbers,
+    in_rows,
+    is_frame,
+    is_pandas,
+    is_sparse,
+    listing,
+    refuse_dask,
+    refuse_duplicates,
+)
 from .blocks import product, side_by_side
 from .model_matrices import model_matrix
 from .series import Factor, gaps, is_categorical, read_factor, read_numbers
@@ -78,6 +88,7 @@ def named_columns(X: Any, sources: tuple[str, ...]) -> Any:
 def _wrap(X: Any) -> Any:
     import narwhals as nw
 
+    refuse_dask(X, "X")
     frame = nw.from_native(X, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         fix = "Call .collect() on it first." if isinstance(frame, nw.LazyFrame) else "Convert it to pandas."

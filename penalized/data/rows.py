@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from ..limits import MOST_OBSERVATIONS, require_at_most
 from ..migration import upgrade_data
-from .arrays import LARGEST, as_vector, in_rows, is_pandas, listing, refuse_bad_values
+from .arrays import LARGEST, as_vector, in_rows, is_pandas, listing, refuse_bad_values, refuse_dask
 from .columns import Coded, Columns, Frame, frame_of, read_columns
 from .design import copy_dense, copy_sparse, scale_columns, standard_deviations
 from .quantiles import weighted_quantile
@@ -58,6 +58,7 @@ class Data:
     counts: np.ndarray | None = None
     frame: Frame | None = None
     aside: np.ndarray | None = None
+    in_chunks: ClassVar[bool] = False  # whether the rows are in a Dask collection, and not here
     dropped: np.ndarray | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -186,9 +187,7 @@ class Rows(NamedTuple):
 
     def to_data(self, fit_intercept: bool, standardize: bool, loss_weight: np.ndarray | None = None) -> Data:
         """The problem's copy, which takes ``y`` over. ``loss_weight`` is the weights of the loss."""
-        for name, flag in ("fit_intercept", fit_intercept), ("standardize", standardize):
-            if not isinstance(flag, bool | np.bool_):
-                raise TypeError(f"{name} must be True or False, not {flag!r}.")
+        require_flags(fit_intercept=fit_intercept, standardize=standardize)
         weight = self.weight
         if loss_weight is not None:
             weight = weight * loss_weight
@@ -203,8 +202,14 @@ class Rows(NamedTuple):
         options = bool(fit_intercept), bool(standardize), self.columns
         data = _build(self.matrix, self.y, weight, self.counts, *options, index=self.labels, frame=self.frame)
         if standardize and not data.sd.all():
-            _refuse_unscalable(data)
+            refuse_unscalable(data)
         return data if self.dropped is None else replace(data, dropped=self.dropped)
+
+
+def require_flags(**flags: Any) -> None:
+    for name, flag in flags.items():
+        if not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, not {flag!r}.")
 
 
 def read_rows(X: Any, y: Any, sample_weight: Any, counts: Any) -> Rows:
@@ -227,14 +232,16 @@ def require_cells(n: int, p: int) -> int:
 
 def read_weights(sample_weight: Any, counts: Any, n: int) -> tuple[np.ndarray, np.ndarray | None]:
     """The weights of n rows, which are 1 by default, and their counts if they have any."""
-    weight = np.ones(n) if sample_weight is None else _read_weight(sample_weight, "sample_weight", n)
-    return weight, None if counts is None else _read_counts(counts, n)
+    weight = np.ones(n) if sample_weight is None else read_weight(sample_weight, "sample_weight", n)
+    require_positive(weight, "sample_weight")
+    return weight, None if counts is None else require_positive(read_counts(counts, n), "counts")
 
 
 def read_signal(y: Any, sample_weight: Any, counts: Any) -> Rows:
     """As `read_rows`, with the identity for X."""
     from scipy import sparse
 
+    refuse_dask(y, "y")
     shape = np.shape(y)
     if not shape or not shape[0] or shape[1:] not in ((), (1,)):
         raise ValueError(
@@ -252,19 +259,23 @@ def read_data(
     return read_rows(X, y, sample_weight, counts).to_data(fit_intercept, standardize)
 
 
-def _read_weight(given: Any, name: str, n: int) -> np.ndarray:
+def read_weight(given: Any, name: str, n: int) -> np.ndarray:
     weight = as_vector(given, name, n)
-    if weight.min() < 0:
+    if weight.min(initial=0.0) < 0:
         raise ValueError(
             f"{name} is negative {in_rows(np.flatnonzero(weight < 0))}. It must be zero or more."
         )
+    return weight
+
+
+def require_positive(weight: np.ndarray, name: str) -> np.ndarray:
     if not weight.any():
         raise ValueError(f"{name} is zero in every row. It must be positive in at least one.")
     return weight
 
 
-def _read_counts(given: Any, n: int) -> np.ndarray:
-    counts = _read_weight(given, "counts", n)
+def read_counts(given: Any, n: int) -> np.ndarray:
+    counts = read_weight(given, "counts", n)
     if (broken := np.flatnonzero(counts != np.rint(counts))).size:
         raise ValueError(
             f"counts is not a whole number {in_rows(broken)}. It says how many times each row occurs; "
@@ -349,7 +360,7 @@ def _build(
     )
 
 
-def _refuse_unscalable(data: Data) -> None:
+def refuse_unscalable(data: Data) -> None:
     """A column with sd 0 must be zero in the design, or the penalty on ``coef * sd`` would miss it."""
     flat = np.flatnonzero(data.sd == 0)
     left = flat[(data.weight > 0) @ abs(data.design[:, flat]) > 0]
