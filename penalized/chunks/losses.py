@@ -124,8 +124,8 @@ def best_scales(atom: Atom, residuals: np.ndarray, weight: np.ndarray) -> np.nda
 
 def refusal(atom: Atom, role: str, reason: str) -> ValueError:
     return ValueError(
-        f"Data in chunks cannot have the {role} {atom!r}: {reason.rstrip('.')}. Use a smooth sum over rows, such "
-        "as pz.L2() or pz.Huber(), or bring the rows into memory with .compute()."
+        f"Data in chunks cannot have the {role} {atom!r}: {reason.rstrip('.')}. Use a smooth sum over "
+        "rows, such as pz.L2() or pz.Huber(), or bring the rows into memory with .compute()."
     )
 
 

@@ -23,6 +23,7 @@ from ..limits import require_at_most
 from ..model import Model
 from .losses import RowLoss, best_scales, refusal
 from .sums import Request, Sums
+from .tiles import triangle
 
 DEPENDENT = 1e-11  # columns that agree to this count as dependent, as they do in memory
 ROUNDING = 2e-14  # of the size of a fit's terms: a step that is no step
@@ -30,7 +31,8 @@ COLLAPSED = 1e-9  # in spreads of y: a scale that is 0
 REACH = 10.0  # in spreads of y: a residual beyond it counts as an outlier
 NEAR = 3.0  # an anchor serves the lams within this factor of its own
 FLOOR = 0.02  # of the usual curvature: the least that a first step assumes in any direction
-OVERSHOOT = 1.5  # a step that meets this many times the curvature it assumed is taken back
+TRUSTED = 1.1  # a step that meets less than this many times the curvature it assumed lowers the floor
+OVERSHOOT = 1.5  # and one that meets more than this is taken back
 MOST_CURVATURES = 2**25  # numbers in the Hessians of one pass
 
 _SQUARES = L2()
@@ -191,15 +193,15 @@ class NewtonEngine(Engine):
             ratio = met / answer.assumed if answer.assumed else 1.0
             if ratio > OVERSHOOT and met / np.linalg.norm(step) > self.tol * old.force:
                 return old._replace(floor=max(3 * old.floor, met / (step @ step)))
-            floor = max(old.floor * np.clip(ratio, 0.1, 1.0) / 2, DEPENDENT * hessian.trace())
+            floor = max(old.floor / (10 if ratio < TRUSTED else 1), DEPENDENT * hessian.trace())
         guess, size = answer.guess, min(abs(sums.losses[k]), sums.works[k])
         numbers = guess.sigmas[0], answer.penalty, sums.losses[k], size, np.sqrt(sums.forces[k])
         return Anchor(guess.thetas[0], *numbers, gradient, hessian, floor)
 
     def _local(self, anchor: Anchor) -> _Local:
-        """The loss near an anchor, ``|root @ step - target|**2`` plus a constant, with the scale minimised out."""
+        """The loss near an anchor as ``|root @ step - target|**2``. The engine's has no scale left."""
         values, vectors = np.linalg.eigh(anchor.hessian)
-        root = np.linalg.qr((vectors * np.sqrt(np.maximum(values, anchor.floor) / 2)).T, mode="r")
+        root = triangle((vectors * np.sqrt(np.maximum(values, anchor.floor) / 2)).T)
         target = solve_triangular(root, -anchor.gradient / 2, trans="T")
         first = int(self.loss.fitted)
         design = root[first:, first:] @ self.coordinates
@@ -262,7 +264,7 @@ def _share(part: float, whole: float) -> float:
 
 
 def _orthonormal(data: Data) -> tuple[np.ndarray, np.ndarray]:
-    """A matrix that makes the weighted columns orthonormal, and one that gives theta's coordinates in them."""
+    """A matrix that makes the weighted columns orthonormal, and one that takes theta to their span."""
     norms = np.sqrt(data.norms)
     inverse = 1 / np.where(norms > 0, norms, np.inf)
     _, values, vectors = np.linalg.svd(

@@ -89,7 +89,7 @@ def _add_up(
     caps: np.ndarray,
     chunk: Chunk,
 ) -> np.ndarray:
-    """Sums of the first loss, of its capped terms t, t**2, t * w and w**2; then each scale's two derivatives."""
+    """The first loss; with t its capped terms, sums of t, t*t, t*w and w*w; each scale's derivatives."""
     X, y, weight = chunk.encode(columns)
     sums = np.zeros((5 + 2 * len(losses), len(caps)))
     for fold, fitted in enumerate(fits):

@@ -10,7 +10,7 @@ import dask
 import numpy as np
 
 from ..data import Columns, is_dask, shared_index
-from ..data.arrays import as_vector, first_row, is_frame, is_pandas, require_length
+from ..data.arrays import as_vector, first_row, is_pandas, require_length
 from ..data.lazy import in_whole_rows, parts_of
 from ..data.rows import read_counts, read_weight
 from ..selection.folds import MOST_SHUFFLED
@@ -67,7 +67,7 @@ class Chunks:
         self.X = parts_of(X)
         self.lengths = _known_lengths(X)
         self.vectors = {
-            name: self._cut(X, value, name)
+            name: self._cut(value, name)
             for name, value in vectors.items()
             if value is not None or name == "y"
         }
@@ -112,7 +112,7 @@ class Chunks:
         self.lengths = self.lengths or _measure(self.X)
         return self.lengths
 
-    def _cut(self, X: Any, vector: Any, name: str) -> list[Any]:
+    def _cut(self, vector: Any, name: str) -> list[Any]:
         """The vector's part for each chunk of X. Rows are counted, in a pass, only if they must be."""
         if not is_dask(vector):
             ends = np.cumsum([0, *self._count()])
@@ -126,25 +126,18 @@ class Chunks:
                 f"{name} must hold one number for each row of X: pass a Dask Series or a vector."
             )
         parts, lengths = parts_of(vector), _known_lengths(vector)
-        if len(parts) == len(self.X) and not (lengths and self.lengths and lengths != self.lengths):
-            if not lengths or self.lengths:
-                return parts
-        lengths = lengths or _measure(parts)
-        require_length(sum(lengths), name, sum(self._count()))
-        if hasattr(vector, "index"):
-            if is_frame(X):
-                raise _cut_apart(name)
-            vector = vector.to_dask_array(lengths=lengths)
-        elif np.isnan(vector.shape[0]):
-            vector = vector.copy().compute_chunk_sizes()
-        ends = np.cumsum([0, *self._count()])
-        return [parts_of(vector[a:b].rechunk(-1))[0] for a, b in zip(ends[:-1], ends[1:], strict=True)]
+        if lengths is None and len(parts) == len(self.X):
+            return parts  # their lengths are compared as they are read
+        require_length(sum(lengths or _measure(parts)), name, sum(self._count()))
+        if lengths is None:
+            raise _cut_apart(name)
+        return parts_of(vector.rechunk({0: tuple(self._count())}))
 
 
 def _cut_apart(name: str) -> ValueError:
     return ValueError(
         f"X and {name} are partitioned differently, so their rows may not match. Take both from one data "
-        f"frame, or pair them by position: pass {name} as a Dask array whose chunk sizes are known."
+        f"frame, or pair them by position: pass {name}.to_dask_array(lengths=True)."
     )
 
 

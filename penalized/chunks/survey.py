@@ -15,7 +15,7 @@ from ..data.design import ninther, typical_rows
 from ..data.series import factorize
 from ..limits import require_at_most
 from .source import Chunk
-from .tiles import tiles
+from .tiles import tiles, triangle
 
 MOST_COLUMNS = 2000
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 4_000_000  # the sample has the fewer, but at least 4 rows to a column
@@ -82,7 +82,7 @@ class Survey:
             block[: p + 2], new = factor, block[p + 2 :]
             new[:, 0], new[:, 1:-1], new[:, -1] = 1.0, tile, y[band] - shift[p]
             new *= np.sqrt(weight[band])[:, None]
-            factor = np.linalg.qr(block, mode="r")
+            factor = triangle(block)
         means, sds = factor[0, 1:] / (factor[0, 0] or 1.0), np.linalg.norm(factor[1:, 1:], axis=0)
         scales, importance = np.sqrt(total) / np.where(sds > 0, sds, np.inf), np.zeros(len(y))
         for band, tile in tiles(X, weight, shift[:p] + means[:p], p + 2):
@@ -102,7 +102,7 @@ class Survey:
         light, heavy = sorted((self._widened(columns), other._widened(columns)), key=lambda one: one.total)
         moved = light.factor.copy()
         moved[0, 1:] += moved[0, 0] * (light.shift - heavy.shift)
-        factor = np.linalg.qr(np.vstack([heavy.factor, moved]), mode="r")
+        factor = triangle(np.vstack([heavy.factor, moved]))
         totals = self.total + other.total, self.observations + other.observations
         return Survey(columns, *totals, heavy.shift, factor, heavy.sample.merged(light.sample))
 
@@ -149,7 +149,7 @@ class Survey:
 
 
 class Census(NamedTuple):
-    """The survey of some chunks, or None if they are empty, with how many rows each has, and has weight in."""
+    """The survey of some chunks, or None if they are empty; their rows, and those of positive weight."""
 
     survey: Survey | None
     lengths: tuple[int, ...]

@@ -111,7 +111,7 @@ class ChunkTracer(Tracer):
         return settle([self], self._top)
 
     def grid(self, n_lams: int = 100, followers: Sequence[tuple[ChunkTracer, float]] = ()) -> np.ndarray:
-        """As in memory. The same passes certify the fits on it, and each follower's at that multiple of it."""
+        """As in memory. The same passes certify the fits on it, and each follower's on its multiple."""
         tracers, count, spread = [(self, 1.0), *followers], read_n_lams(n_lams), self.model.data.spread
         if isinstance(self.engine, NewtonEngine):
             self.engine.require_room(count)
@@ -149,7 +149,7 @@ class ChunkTracer(Tracer):
                 "unique: some columns depend on others, as all the levels of a factor do on the intercept. "
                 "Fit a pilot yourself, and give the penalty weights=1 / abs(pilot)."
             )
-        rows = {"fold": self.fold, "survey": survey, "folds": self.folds}
+        rows: dict[str, Any] = {"fold": self.fold, "survey": survey, "folds": self.folds}
         pilot = ChunkTracer(replace(plain, data=self.data), *self.options, False, **rows).solve(0.0)
         return replace(
             model, penalty=simplify(with_pilot(model.penalty, pilot.theta[: self.data.p]), self.data.p)

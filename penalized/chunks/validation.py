@@ -97,7 +97,7 @@ class _Folds:
 
         def look_up(lams: np.ndarray) -> tuple[Path, Curve]:
             places = np.searchsorted(-furthest, -lams).clip(max=len(furthest) - 1)
-            return path[places], Curve(curve.scores[places], np.take(curve.stderr, places))
+            return path[places], Curve(curve.scores[places], np.asarray(curve.stderr)[places])
 
         return _Search(self.whole, grid, look_up).extended()
 

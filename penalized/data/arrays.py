@@ -38,7 +38,7 @@ def refuse_dask(value: Any, name: str) -> None:
     if is_dask(value):
         raise TypeError(
             f"{name} is a Dask collection, and this would load all of it. Only pz.Problem, when X is a Dask "
-            "array or data frame, and predict work chunk by chunk. If it fits in memory, call .compute() on it."
+            "array or data frame, and predict work chunk by chunk. If it fits in memory, .compute() it."
         )
 
 
