@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..atoms import Atom, Lowered
+from ..atoms import Atom, Lowered, Unlowered
 from ..compiled.compile import kernel
 from ..selection import Loss
 from ..spelling import simplify, square_weights
@@ -73,7 +73,7 @@ class RowLoss:
         """The atom on rows of this total weight, or a ValueError that says why it has no such form."""
         try:
             loss = _read(atom, total)
-        except ValueError as error:
+        except (Unlowered, ValueError) as error:
             raise refusal(atom, role, str(error)) from None
         tables = [each.function for each in loss.summands if isinstance(each.function, Table)]
         if (smooth or loss.fitted) and any(kinks(table).any() for table in tables):
@@ -107,7 +107,7 @@ def require_sum_over_rows(atom: Atom, role: str) -> None:
         atom = simplify(atom.snapshot().take(np.arange(PROBE)), PROBE)
         squares = square_weights(Lowered(atom, PROBE))
     except ValueError:
-        raise refusal(atom, role, "it is made for one number of rows") from None
+        raise refusal(atom, role, "it ties rows together, or is made for one number of them") from None
     if squares is None or np.ptp(squares):
         RowLoss.of(atom, PROBE, role, smooth=role == "loss")
 

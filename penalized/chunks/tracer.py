@@ -25,6 +25,7 @@ from ..results.rowless import RowlessPath
 from ..selection.pilot import _is_determined
 from ..spelling import simplify, square_weights
 from ..threads import one_thread
+from ..ties import Ties
 from .newton import NewtonEngine
 from .source import Chunks
 from .sums import add, add_up
@@ -89,6 +90,7 @@ class ChunkTracer(Tracer):
         if is_adaptive(model.penalty):
             model = self._adapted(model, survey)
         super().__init__(replace(model, data=sample), engine, solver, tol, progress)
+        self.ties = Ties(replace(model, data=self.condensed))  # a sample can hide how two columns differ
 
     def _choose(self) -> Engine:
         engine, solver, tol = self.options

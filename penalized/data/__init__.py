@@ -1,6 +1,6 @@
 """Users' input, validated once and turned into named, shifted and scaled numbers."""
 
-from .arrays import dense_columns, is_dask, listing
+from .arrays import dense_columns, is_dask, listing, refuse_dask
 from .columns import Coded, Columns, per_column
 from .names import RowNames
 from .preparation import Prepared, prepare
@@ -22,6 +22,7 @@ __all__ = [
     "read_data",
     "read_rows",
     "read_signal",
+    "refuse_dask",
     "shared_index",
     "weighted_median",
     "weighted_quantile",

@@ -37,8 +37,8 @@ def refuse_dask(value: Any, name: str) -> None:
     """Raise if this is a Dask collection, which NumPy would load whole."""
     if is_dask(value):
         raise TypeError(
-            f"{name} is a Dask collection, and this would load all of it. Only pz.Problem, when X is a Dask "
-            "array or data frame, and predict work chunk by chunk. If it fits in memory, .compute() it."
+            f"{name} is a Dask collection, and this would load all of it. Only pz.Problem, with a Dask array "
+            "or data frame for X, and Fit.predict work chunk by chunk. If it fits in memory, .compute() it."
         )
 
 
