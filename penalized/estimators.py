@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from .analysis import checked, default_over
 from .atoms import Atom, Berhu, Huber
-from .data import Prepared, prepare
+from .data import Prepared, prepare, refuse_dask
 from .data.arrays import is_frame
 from .portable import Portable
 from .problem import Problem, read_atom
@@ -74,6 +74,8 @@ class _Regressor(RegressorMixin, BaseEstimator):
         return self
 
     def _prepare(self, X: Any, y: Any, **rows: Any) -> Prepared:
+        refuse_dask(X, "X")
+        refuse_dask(y, "y")
         if is_frame(X):  # kept whole, for its names, its factors and its index
             validate_data(self, X, y, skip_check_array=True)
             if np.ndim(y) == 2:
@@ -108,6 +110,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
         A level that was not seen in fitting predicts as the average level, with a warning.
         """
         check_is_fitted(self)
+        refuse_dask(X, "X")
         data = self.fit_.model.data
         columns = data.columns
         named = columns.named and (columns.recipe is None or data.frame is not None)  # not a filled array

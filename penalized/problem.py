@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .atoms import Atom, Berhu, Huber, is_adaptive
-from .data import Data, RowNames, Rows, per_column, read_rows, read_signal
+from .data import Data, RowNames, Rows, is_dask, per_column, read_rows, read_signal
 from .model import Model
 from .path import EngineChoice, Tracer, choose_engine
 from .results import Fit, Path
@@ -66,6 +66,14 @@ def _refuse_for_a_signal(fit_intercept: bool | None, standardize: bool) -> None:
         )
 
 
+def _tracer(model: Model, *options: Any) -> Tracer:
+    if not model.data.in_chunks:
+        return Tracer(model, *options)
+    from .chunks import ChunkTracer
+
+    return ChunkTracer(model, *options)
+
+
 class Problem:
     """Minimise ``loss(y - intercept - X @ coef) + lam * penalty(coef)``.
 
@@ -75,9 +83,9 @@ class Problem:
 
     Parameters
     ----------
-    X : (n, p) array, SciPy sparse matrix, or pandas or polars frame
+    X : (n, p) array, SciPy sparse matrix, pandas or polars frame, or Dask array or frame
         None stands for the identity: y is then a signal, ``coef`` is the fitted signal, and there is no
-        intercept.
+        intercept. Dask collections are not copied but read in passes, chunk by chunk, and must not change.
     y : (n,) response
     loss, penalty : Atom
         Owen's hybrid by default. The loss's own ``weights`` act as ``sample_weight``.
@@ -128,12 +136,20 @@ class Problem:
             )
         if X is None:
             _refuse_for_a_signal(fit_intercept, standardize)
-        rows = read_signal(y, sample_weight, counts) if X is None else read_rows(X, y, sample_weight, counts)
         intercept = X is not None if fit_intercept is None else fit_intercept
-        loss, data = _read_written_loss(loss, rows, intercept, standardize)
-        lower = per_column(lower, data.columns, "lower", -np.inf)
-        upper = per_column(upper, data.columns, "upper", np.inf)
-        self.model = Model(data, loss, penalty, lower, upper, constraints).with_atoms(loss, penalty)
+
+        def pose(loss: Atom, data: Data) -> Model:
+            least = per_column(lower, data.columns, "lower", -np.inf)
+            most = per_column(upper, data.columns, "upper", np.inf)
+            return Model(data, loss, penalty, least, most, constraints).with_atoms(loss, penalty)
+
+        if is_dask(X):
+            from .chunks import read_chunks
+
+            self.model = read_chunks(X, y, sample_weight, counts, loss, intercept, standardize, pose)
+            return
+        rows = read_signal(y, sample_weight, counts) if X is None else read_rows(X, y, sample_weight, counts)
+        self.model = pose(*_read_written_loss(loss, rows, intercept, standardize))
         if is_adaptive(penalty):
             from .selection import adapt
 
@@ -161,16 +177,21 @@ class Problem:
         1% of the fit is left.
         """
         model = self.model.snapshot()
-        return self._fixed_lam_max if model is self.model else Tracer(model).lam_max
+        return self._fixed_lam_max if model is self.model else _tracer(model).lam_max
 
     @cached_property
     def _fixed_lam_max(self) -> float:
-        return Tracer(self.model).lam_max
+        return _tracer(self.model).lam_max
 
     @property
     def engine(self) -> EngineChoice:
         """The engine that ``engine="auto"`` takes, as ``name``, and why, as ``reason``."""
-        return choose_engine(self.model.snapshot(), "auto", None)
+        model = self.model.snapshot()
+        if model.data.in_chunks:
+            from .chunks import local_model
+
+            model = local_model(model)
+        return choose_engine(model, "auto", None)
 
     @property
     def set_aside(self) -> np.ndarray:
@@ -228,7 +249,7 @@ class Problem:
         """
         if (lam is None) == (bound is None):
             raise TypeError('Give either lam or bound=. To have lam chosen for you, use select("cv").')
-        tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
+        tracer = _tracer(self.model.snapshot(), engine, solver, tol, progress)
         if start is not None:
             tracer.start_from(start)
         if bound is None:
@@ -252,7 +273,7 @@ class Problem:
         By default there are ``n_lams`` of them, from `lam_max` down to where the fit stops changing, and
         closest together where it changes most.
         """
-        tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
+        tracer = _tracer(self.model.snapshot(), engine, solver, tol, progress)
         return tracer.path(tracer.grid(n_lams) if lams is None else lams)
 
     def select(
@@ -326,6 +347,12 @@ class Problem:
         """
         from .selection import read_rules, select, tune
 
+        if self.model.data.in_chunks:
+            from .chunks import cross_validate
+
+            options = method, rule, folds, groups, score, seed, noise_sd, n_jobs, repeats
+            solving = engine, solver, tol, progress
+            return cross_validate(self.model.snapshot(), options, over, lams, n_lams, solving)
         rules = read_rules(
             self.model.data, method, rule, folds, groups, score, seed, noise_sd, n_jobs, repeats
         )

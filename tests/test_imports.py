@@ -14,6 +14,7 @@ LAYERS = [
     "__init__ estimators",
     "analysis comparison nonnegative_garotte subset",
     "problem",
+    "chunks",
     "selection bound resistance",
     "inference",
     "path",

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from .arrays import refuse_dask
 from .rows import Data, shared_index
 
 
 def number_groups(data: Data, groups: Any) -> np.ndarray:
     """The group of each row of positive weight as a number from 0, and -1 for the other rows."""
+    refuse_dask(groups, "groups")
     if np.shape(groups) != (data.n,):
         raise ValueError(f"groups has shape {np.shape(groups)}. Pass one label for each of {data.n:,} rows.")
     shared_index(data.index, groups=groups)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import as_matrix, is_frame, is_pandas, is_sparse, refuse_duplicates
+from .arrays import as_matrix, is_frame, is_pandas, is_sparse, refuse_dask, refuse_duplicates
 from .columns import Coded, Columns, Frame, frame_of, read_columns
 from .formulas import Expression, Formula, column_of, columns_in, parse
 from .frames import array_as_frame, as_frame, named_columns, open_frame, plain_matrix
@@ -85,6 +85,8 @@ def prepare(
     for name, value in {"sample_weight": sample_weight, "counts": counts, "groups": groups}.items():
         if isinstance(value, str):
             raise TypeError(f"{name} is the text {value!r:.60}. Pass the column itself, as in frame[name].")
+    for name, value in {"X": X, "data" if isinstance(X, str) else "y": y, "groups": groups}.items():
+        refuse_dask(value, name)
     extras = sample_weight, counts, groups
     if isinstance(X, str):
         coded, response, kept, fit_intercept = _from_formula(X, y, missing, extras, fit_intercept)

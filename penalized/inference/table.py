@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data import Data, listing
+from ..data import Data, is_dask, listing
 from ..data.groups import number_groups
 from .estimates import Estimates, debias
 
@@ -37,7 +37,7 @@ def _on_fitted_rows(data: Data, groups: Any) -> Any:
     """Labels for all of the user's rows, less the rows that ``missing="drop"`` left out."""
     if isinstance(groups, str):
         raise TypeError(f"groups is the text {groups!r:.60}. Pass the column itself, as in frame[name].")
-    if np.ndim(groups) != 1 or len(groups) <= data.n or data.index is None:
+    if is_dask(groups) or np.ndim(groups) != 1 or len(groups) <= data.n or data.index is None:
         return groups
     labels: Any = getattr(groups, "index", None)
     if hasattr(labels, "is_unique"):

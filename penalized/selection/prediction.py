@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Data, weighted_median
+from ..data import Data, refuse_dask, weighted_median
 from ..diagnostics import is_symmetric
 from ..inference import read_level
 from ..model import Model
@@ -41,6 +41,7 @@ class HeldOut:
         """(m, 2) limits for new rows, as `Fit.predict_interval` describes."""
         from .quantiles import Lists
 
+        refuse_dask(X, "X")
         lists = Lists.of(self.misses, self.masses)
         total = lists.below[-1]
         needed = read_level(level) * (total + self.unseen) * (1 - 1e-12)

@@ -26,8 +26,12 @@ class Power(Weighted):
         return len(self.left)
 
     def value(self, z: np.ndarray) -> float:
+        return float(self.costs(z).sum())
+
+    def costs(self, z: np.ndarray) -> np.ndarray:
+        """What each entry adds to the value."""
         weights = np.where(z > 0, self.right, self.left)
-        return float(weights @ np.abs(z * (weights > 0)) ** self.q)
+        return weights * np.abs(z * (weights > 0)) ** self.q
 
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
         _solve(self.q, self.left, self.right, a, step, out)

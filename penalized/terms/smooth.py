@@ -34,6 +34,12 @@ class Smooth(Weighted):
     def value(self, z: np.ndarray) -> float:
         return _totals(self.shape, self.weights, np.array(z, dtype=float))[0]
 
+    def costs(self, z: np.ndarray) -> np.ndarray:
+        """What each entry adds to the value."""
+        costs = np.array(z, dtype=float)
+        _to_costs(self.shape, self.weights, costs)
+        return costs
+
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
         _solve(self.shape, self.weights, a, step, out)
 
@@ -91,6 +97,12 @@ def _totals(shape: int, weights: np.ndarray, z: np.ndarray) -> tuple[float, floa
             here, dual = _value_and_conjugate(shape, z[i])
             value, conjugate = value + weights[i] * here, conjugate + weights[i] * dual
     return value, conjugate
+
+
+@kernel
+def _to_costs(shape: int, weights: np.ndarray, z: np.ndarray) -> None:
+    for i in range(len(z)):
+        z[i] = weights[i] * _value_and_conjugate(shape, z[i])[0] if weights[i] > 0 else 0.0
 
 
 @kernel
