@@ -299,12 +299,13 @@ class Problem:
         """Choose lam, and any parameters in ``over``. Under squared loss, with s the noise sd, it minimises
 
         - ``"cv"``: the mean square of the pooled held-out residuals;
+        - ``"loo"``: the same for leave-one-out residuals, approximated from one path under a smooth loss;
         - ``"gcv"``: ``RSS / n / (1 - df / n)**2``;
         - ``"stein"``: ``(RSS + 2 * s**2 * df) / n - s**2``;
         - ``"aic"``, ``"bic"``: ``n * log(2 * pi * s**2) + RSS / s**2 + c * df``, with c = 2 or log(n).
 
-        Any other loss takes the place of the squares, so that a robust fit is tuned robustly. All but
-        ``"cv"`` refuse a loss that does not stand for noise in each row, such as a one-sided one.
+        Any other loss takes the place of the squares, so that a robust fit is tuned robustly. The last
+        four refuse a loss that does not stand for noise in each row, such as a one-sided one.
 
         Parameters
         ----------
@@ -327,7 +328,7 @@ class Problem:
         rule : "min" or "1se"
             The least score, or the largest lam within one standard error of it.
         score : "mse", "mae", Atom, or function of (y, predicted), optional
-            What "cv" measures, in place of the model's loss. Lower is better.
+            What "cv" and "loo" measure, in place of the model's loss. Lower is better.
         n_jobs : int, optional
             Folds to fit at once, through joblib. The result does not depend on it.
         noise_sd : float, optional
@@ -369,6 +370,7 @@ class Problem:
         lam: float,
         *,
         draws: int = 200,
+        groups: Any = None,
         seed: Any = 0,
         n_jobs: int | None = None,
         engine: str = "auto",
@@ -378,8 +380,9 @@ class Problem:
     ) -> Bootstrap:
         """Refit at ``lam`` on ``draws`` samples of the rows, drawn with replacement and standardised afresh.
 
-        ``counts`` are resampled as repeated rows, and weights stay with their rows. The result
-        depends on ``seed`` and not on ``n_jobs``. The other options are those of `solve`.
+        ``counts`` are resampled as repeated rows, and weights stay with their rows. With ``groups``, (n,)
+        labels, whole clusters are drawn. The result depends on ``seed`` and not on ``n_jobs``. The other
+        options are those of `solve`.
 
         Examples
         --------
@@ -393,7 +396,7 @@ class Problem:
 
         tracer = Tracer(self.model.snapshot(), engine, solver, tol, progress)
         with tracer.threads:
-            return bootstrap(tracer, lam, draws, seed, n_jobs)
+            return bootstrap(tracer, lam, draws, seed, n_jobs, groups)
 
     def stability(
         self,

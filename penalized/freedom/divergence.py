@@ -39,16 +39,13 @@ def degrees_of_freedom(
     lams, sigmas, taus = (np.array(values, float, ndmin=1) for values in (lams, sigmas, taus))
     residuals = residuals_of(data.design, data.y, thetas) if residuals is None else residuals
     seen = model.seen(thetas) if model.unseen.size else thetas
-    free = np.ones(thetas.shape, bool)
+    free = between_bounds(model, thetas)
     centred = shift_test(model) is not None  # then the intercept is a median, which adds exactly 1
     free[:, data.p :] = not centred
-    for bound in model.box:
-        if np.isfinite(bound).any():
-            free &= ~np.isclose(thetas, bound, rtol=1e-9, atol=0.0)
     df = np.full(len(thetas), np.nan)
     with Progress(len(df), "degrees of freedom", progress) as bar:
         if model.loss_table and model.penalty_table and model.constraints is None:
-            _fill_from_tables(df, model, seen, residuals, free, lams, sigmas, taus)
+            _fill_from_tables(df, model, *local_tables(model, seen, residuals, free, lams, sigmas, taus))
         bar.update(int(np.isfinite(df).sum()))
         if (left := np.isnan(df).nonzero()[0]).size:
             from .general import from_faces
@@ -63,8 +60,16 @@ def degrees_of_freedom(
     return np.maximum(df, float(data.fit_intercept))
 
 
-def _fill_from_tables(
-    df: np.ndarray,
+def between_bounds(model: Model, thetas: np.ndarray) -> np.ndarray:
+    """Which entries of the solutions are not on a bound."""
+    free = np.ones(thetas.shape, bool)
+    for bound in model.box:
+        if np.isfinite(bound).any():
+            free &= ~np.isclose(thetas, bound, rtol=1e-9, atol=0.0)
+    return free
+
+
+def local_tables(
     model: Model,
     thetas: np.ndarray,
     residuals: np.ndarray,
@@ -72,8 +77,8 @@ def _fill_from_tables(
     lams: np.ndarray,
     sigmas: np.ndarray,
     taus: np.ndarray,
-) -> None:
-    """Fill in ``df`` where a special structure allows, and take coefficients on kinks out of ``free``."""
+) -> tuple[tables.Local, np.ndarray]:
+    """The local model, and at which points it is complete. Coefficients on kinks leave ``free``."""
     data, loss, penalty = model.data, model.loss_table, model.penalty_table
     assert loss and penalty
     tol, coefs = ON_KINK * data.spread, thetas[:, : data.p]
@@ -94,6 +99,15 @@ def _fill_from_tables(
     local = tables.Local(
         data.design, rows, free, ridge, residuals if loss.fitted else None, thetas if penalty.fitted else None
     )
+    return local, plain
+
+
+def _fill_from_tables(df: np.ndarray, model: Model, local: tables.Local, plain: np.ndarray) -> None:
+    """Fill in ``df`` where a special structure allows."""
+    data, loss, penalty = model.data, model.loss_table, model.penalty_table
+    assert loss and penalty
+    rows, free, ridge = local.rows, local.free, local.ridge
+    pinned = np.asarray(rows.pinned.any(axis=1))
     width, height = free.sum(axis=1), np.array([np.count_nonzero(row) for row in rows.curvature > 0])
     shrunk, smooth = np.vecdot(free, ridge) > 0, plain & ~pinned
     df[width == 0] = 0.0

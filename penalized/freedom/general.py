@@ -32,7 +32,7 @@ class Reduced(NamedTuple):
 
 def from_faces(faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.ndarray, lam: float) -> float:
     """The divergence at one solution, of which only the ``free`` entries may move."""
-    data, local = faces.model.data, _reduce(faces, theta, residuals, free, lam)
+    data, local = faces.model.data, reduce_to_moves(faces, theta, residuals, free, lam)
     if not local.moves.shape[1]:
         return 0.0
     explicit = not (faces.loss.unlowered or faces.penalty.unlowered or faces.loss.terms.auxiliaries)
@@ -40,7 +40,7 @@ def from_faces(faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.
         return df
     scales = local.loss.slides.shape[1]
     require_room(local.moves.shape[1] + scales)
-    fitted, (loss, moves, root, kinks) = _well_scaled(local, data)
+    fitted, (loss, moves, root, kinks) = well_scaled(local, data)
     first = _bend(_beside(loss.matrix @ fitted, loss.slides), loss.stiffness)
     second = Bend(gram(root, np.ones(root.shape[0])), _written_out(kinks)).widened(scales)
     for factor, atom in faces.loss.unlowered:
@@ -53,7 +53,9 @@ def from_faces(faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.
     return _trace(first, second) - rank(loss.slides)  # the loss's own unknowns follow y too
 
 
-def _reduce(faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.ndarray, lam: float) -> Reduced:
+def reduce_to_moves(
+    faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.ndarray, lam: float
+) -> Reduced:
     loss = Springs.of(faces.of_loss(residuals), sparse.eye_array(len(residuals), format="csr"))
     shrink = _coefficient_springs(faces, theta, residuals, lam)
     rows, soft = shrink.rows, np.isfinite(shrink.stiffness)
@@ -97,7 +99,7 @@ def _of_a_signal(local: Reduced, design: Any) -> float | None:
     return banded_trace(observed.multiply(observed).T @ loss.stiffness, pull, root)
 
 
-def _well_scaled(local: Reduced, data: Data) -> tuple[Any, Reduced]:
+def well_scaled(local: Reduced, data: Data) -> tuple[Any, Reduced]:
     """How the fitted values move, and the model, in unknowns for which squaring loses little."""
     loss, moves, root, kinks = local
     unit = sparse.diags_array(_units(abs(moves).T @ data.norms, sparse.vstack([root, kinks])))
