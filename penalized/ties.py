@@ -1,7 +1,8 @@
 """What the criterion leaves open, and how it is settled.
 
 A constant column that is standardised has sd 0, so neither the loss nor the penalty sees its coefficient.
-A loss of ranks does not see the intercept. Engines solve for the rest.
+A loss of ranks does not see the intercept, nor a lasso how twin columns divide their effect.
+Engines solve for the rest.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from .data import read_data, weighted_median
 from .errors import CertificationError
 from .model import Model
 from .response import shift_test
+from .twins import Twins, find_twins
 
 TOLERANCE = 1e-7  # the constraints hold only as well as the fit's other coefficients let them
 
@@ -33,8 +35,10 @@ class Ties:
             self.posed = replace(model, lower=lower, upper=upper, constraints=constraints)
 
     def settle(self, thetas: np.ndarray) -> None:
-        """In place: put unseen coefficients as near 0 as they may be, and an open intercept at the median."""
+        """In place: make twins equal, unseen coefficients least, and an open intercept the median."""
         model, data = self.model, self.model.data
+        if self._twins:
+            self._twins.share(thetas, data.spread)
         if model.unseen.size:
             thetas[:, model.unseen] = np.clip(0.0, *model.box)[model.unseen]
             for theta in thetas if model.constraints is not None else ():
@@ -44,6 +48,10 @@ class Ties:
             median = weighted_median(residuals, data.weight)
             if self._is_free(residuals, median):
                 theta[data.p] += median
+
+    @cached_property
+    def _twins(self) -> Twins | None:
+        return find_twins(self.model)
 
     @cached_property
     def _is_free(self) -> Any:

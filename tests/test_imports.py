@@ -21,6 +21,7 @@ LAYERS = [
     "results grid",
     "duals storage",
     "ties",
+    "twins",
     "summary plot",
     "diagnostics freedom least_squares",
     "engines.clipping engines.composite engines.conic engines.native engines.signal response",

@@ -78,3 +78,13 @@ def test_the_order_of_collinear_columns(seed):
     for penalty in pz.Berhu(), pz.L1():
         orders = X, rng.permutation(X, axis=1)
         assert_allclose(*(pz.fit(Z[:100], y[:100], penalty=penalty).predict(Z) for Z in orders), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_differ_only_in_new_rows(seed):
+    rng = np.random.default_rng(seed)
+    one = table(rng)
+    one.loc[10:39, ["b", "c"]] = np.nan
+    one.loc[10:39, "y"] += 2
+    one.loc[290:, "b"] = np.nan
+    assert_same_fit(one, converted(rng, one), ["y ~ a + b + c", "y ~ c + b + a"], missing="fill")

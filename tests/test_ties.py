@@ -145,3 +145,34 @@ def test_an_exported_program_sees_zero_for_a_constant_column():
     value, coef = program.problem.solve(solver="CLARABEL"), program.coef.value
     residuals = y - program.intercept.value - X @ coef
     assert value == pytest.approx(residuals @ residuals + 20 * np.sum((D @ (coef * X.std(axis=0))) ** 2))
+
+
+def twin_sample():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 6))
+    X[:, 3] = np.arange(80) % 9 == 8
+    X[:, 4], X[:, 5] = 3 * X[:, 3], 1 - X[:, 3]
+    return X, X[:, 0] + 6 * X[:, 3] + rng.normal(size=80)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("loss", [pz.L2(), pz.Huber(), pz.Quantile(0.7)], ids=repr)
+def test_twins_share_their_effect_and_fit_as_one_column(loss, form):
+    X, y = twin_sample()
+    fit, single = (pz.Problem(form(Z), y, loss, pz.L1(), standardize=True).solve(3.0) for Z in (X, X[:, :4]))
+    np.testing.assert_allclose(fit.coef[3:] * [3, 9, -3], single.coef[3], rtol=1e-6)
+    np.testing.assert_allclose(fit.residuals, single.residuals, atol=1e-6)
+    assert fit.df == pytest.approx(single.df)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"penalty": pz.L1(weights=[1, 1, 1, 1, 2, 3])},
+        {"penalty": pz.Quantile(0.2), "upper": [9, 9, 9, np.inf, 0, np.inf]},
+        {"penalty": pz.L1(), "upper": [9, 9, 9, 9, 0, 9], "lower": [-9, -9, -9, -9, -9, 0]},
+    ],
+)
+def test_twins_that_the_model_tells_apart_do_not_share(options):
+    coef = pz.Problem(*twin_sample(), pz.L2(), standardize=True, **options).solve(3.0).coef
+    assert coef[3] > 4 and abs(coef[4:]).max() < 1e-9
