@@ -24,6 +24,7 @@ from .wide import Instruments, in_blocks, lift_few
 TALL = 0.75  # columns for each row, up to which all are freed
 FEWEST_WIDE = 20  # rows that a search for columns needs
 FEWEST_GROUPS = 5
+STEADY = 6.0  # degrees of freedom. A variance with fewer is too often tiny to be inverted in Wald's test.
 
 DROPPED = "the column is constant, or has an infinite penalty weight"
 ACTIVE = "a bound or an inequality is active"
@@ -31,7 +32,6 @@ FIXED = "the constraints fix it"
 UNIDENTIFIED = "it is not identified, since other columns can take its place"
 UNSEEN = "it rests on rows that are fitted exactly, such as a level that occurs once"
 UNSEEN_GROUPS = "it rests on single clusters, whose noise the fit absorbs"
-TOO_FEW = "there are too few rows or clusters to test so many coefficients together"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Estimates:
     @property
     def p(self) -> np.ndarray:
         """(m,) two-sided p-values for a true value of 0."""
-        return 2 * stdtr(self.dof, -np.abs(self.estimate) / self.scale)
+        return _two_sided(self.estimate, self.scale, self.dof)
 
 
 class _Part(NamedTuple):
@@ -117,12 +117,13 @@ def debias(
         coding = code(data, limits.tied | model.penalty.dropped(data.p))
         targets = choose_targets(data, coding, terms, contrasts)
         usable = np.append(~(limits.dropped | coding.reference), [True] * data.fit_intercept).astype(bool)
+        units = clusters or data.observations
         if tall := _is_tall(model, lam, usable.sum() - len(limits.equalities), limits):
             origin = theta * np.append(limits.tied, [False] * data.fit_intercept)
-            local, spare = lift(model, allowed_moves(limits.equalities, usable), origin)
+            local, spare = lift(model, allowed_moves(limits.equalities, usable), origin, units)
             parts = _tall_parts(local, spare, targets, coding)
         else:
-            local, spare = lift_few(model, theta, usable, list(coding.terms.values()))
+            local, spare = lift_few(model, theta, usable, list(coding.terms.values()), units)
             parts = _wide_parts(local, spare, targets, coding, usable)
         numbers, reasons, tests = _measure(local, parts, targets, limits, groups)
     free = None if tall else local.k - data.fit_intercept
@@ -185,10 +186,12 @@ def _wide_parts(
 
     def exactly(which: np.ndarray, exact: np.ndarray) -> _Part:
         rows = dense(matrix[which])
-        w, leak, bias = instruments.together(rows, exact[usable[exact]])
+        w, leak = instruments.together(rows, exact)
         unit = inverse_roots(data.norms)
         leaks = np.abs(leak * unit)[:, exact].max(axis=1, initial=0.0) > LEAK * (np.abs(rows) @ unit)
-        return part(which, w, ~leaks & ~unknown[which], bias * (np.abs(rows[:, data.p :]).sum(axis=1) > 0))
+        return part(
+            which, w, ~leaks & ~unknown[which], instruments.bias(leak) * rows[:, data.p :].any(axis=1)
+        )
 
     left = columns >= 0
     for own in coding.terms.values():
@@ -231,17 +234,30 @@ def _measure(
             why[which[failed & (why[which] == "")]] = reason
         place = {target: i for i, target in enumerate(which.tolist())} if targets.blocks else {}
         blocks = {
-            name: np.array([place[i] for i in own if not why[i]], int)
+            name: np.array([place[i] for i in own if not why[i] and numbers[3, i] >= STEADY], int)
             for name, own in targets.blocks.items()
             if own[0] in place
         }
         tests |= _joint_tests(local, part, targets, numbers[0, which], blocks, groups)
     numbers[:, why != ""] = np.nan
     reasons = {targets.names[i]: why[i] for i in np.flatnonzero(why != "")}
+    p = _two_sided(*numbers[[0, 2, 3]])
     for name, own in targets.blocks.items():
-        if np.isnan(tests.setdefault(name, np.nan)):
-            reasons[name] = why[own[0]] if (why[own] != "").all() else TOO_FEW
+        tests[name] = _combined(tests.get(name), p[own], numbers[3, own] >= STEADY)
+        if np.isnan(tests[name]):
+            reasons[name] = why[own[0]]
     return numbers, reasons, {name: (tests[name], int(own.min())) for name, own in targets.blocks.items()}
+
+
+def _two_sided(estimate: np.ndarray, scale: np.ndarray, dof: np.ndarray) -> np.ndarray:
+    return 2 * stdtr(dof, -np.abs(estimate) / scale)
+
+
+def _combined(wald: float | None, p: np.ndarray, steady: np.ndarray) -> float:
+    """Bonferroni's p-value from Wald's test of the ``steady`` targets, if there is one, and the others' own."""
+    count, steady = np.count_nonzero(~np.isnan(p)), steady & (wald is not None)
+    shares = [*p[~np.isnan(p) & ~steady], *([] if wald is None else [wald / steady.sum()])]
+    return float(min(count * min(shares), 1.0)) if shares else np.nan
 
 
 def _held(targets: Targets, limits: Limits) -> np.ndarray:
@@ -285,7 +301,7 @@ def _joint_tests(
     for (name, whitener), (covariance, dof) in zip(whiteners.items(), found, strict=True):
         z, q = estimate[blocks[name]] @ whitener, len(covariance)
         dof = min(dof, most)
-        if dof >= q and np.linalg.matrix_rank(covariance, hermitian=True) == q:
+        if dof - q + 1 >= STEADY and np.linalg.matrix_rank(covariance, hermitian=True) == q:
             wald = z @ np.linalg.solve(covariance, z)
             tests[name] = float(fdtrc(q, dof - q + 1, wald * (dof - q + 1) / (dof * q)))
     return tests

@@ -14,9 +14,10 @@ from ..freedom.matrices import gram, independent, inverse_roots
 from ..model import Model
 from ..path import Tracer
 from ..spelling import square_weights
-from .scores import Scores, find_scores
+from .scores import Scale, Scores, find_scores
 
 ROUNDING = 1e-12  # of y's size: residuals that are all this small are those of an exact fit
+POOLING = 1.5  # times the mean leverage: the least share of a row's curvature that is pooled
 LEAK = 1e-5  # a target that an unseen move changes by this share of what a seen one does is not identified
 
 
@@ -35,6 +36,14 @@ class Local(NamedTuple):
     @property
     def k(self) -> int:
         return len(self.inverse)
+
+    def scale_errors(self) -> Scale:
+        """The ``pull``, and as ``push`` what each row adds to the error in the logarithm of a fitted scale."""
+        if (scale := self.scores.scale) is None:
+            return Scale(*np.zeros((2, self.data.n)))
+        followed = self.design @ (self.inverse @ (scale.pull @ self.design))
+        stiffness = scale.pull @ (self.residuals - followed)
+        return Scale(scale.pull, (scale.push - followed * self.scores.slope) * inverse_roots(stiffness) ** 2)
 
     def misses(self, matrix: Any, moves: Any) -> np.ndarray:
         """Whether each row of ``matrix @ theta`` changes along ``moves`` by more than its estimate does."""
@@ -55,8 +64,11 @@ def times(design: Any, moves: Any) -> Any:
     return design.take(moves.indices, axis=1) if isinstance(design, np.ndarray) else design[:, moves.indices]
 
 
-def lift(model: Model, moves: Any, origin: np.ndarray) -> tuple[Local, Any]:
-    """Minimise the loss over ``origin + moves @ x``. Also return the moves that others can stand in for."""
+def lift(model: Model, moves: Any, origin: np.ndarray, units: float) -> tuple[Local, Any]:
+    """Minimise the loss over ``origin + moves @ x``. Also return the moves that others can stand in for.
+
+    ``units`` is the number of independent observations or clusters.
+    """
     data, squared = model.data, square_weights(model.lowered_loss)
     weight = data.weight if squared is None else squared
     design = times(data.design, moves)
@@ -79,12 +91,17 @@ def lift(model: Model, moves: Any, origin: np.ndarray) -> tuple[Local, Any]:
     if np.abs(residuals[weight > 0]).max() <= ROUNDING * (abs(data.y_shift) + np.abs(y[weight > 0]).max()):
         raise _interpolates()
     if squared is None:
-        leverage = (design * design) @ (1 / square.diagonal()) * weight / np.maximum(data.repeats, 1)
-        scores = find_scores(model, design, residuals, leverage)
+        scores = find_scores(model, design, residuals, _pooling(data, design, square.diagonal(), units))
         inverse = _inverse(gram(design, scores.curvature))
     else:
-        scores = Scores(weight * residuals, weight)
+        scores = Scores(weight * residuals, weight, weight * residuals)
     return Local(data, moves, design, origin + moves @ x, residuals, weight, scores, inverse), spare
+
+
+def _pooling(data: Data, design: Any, norms: np.ndarray, units: float) -> np.ndarray:
+    """Roughly each row's leverage, which is the greater where rows are not independent."""
+    own = (design * design) @ (1 / norms) * data.weight / np.maximum(data.repeats, 1)
+    return np.minimum(np.maximum(own, POOLING * len(norms) / np.sqrt(data.observations * units)), 1.0)
 
 
 def _interpolates() -> ValueError:

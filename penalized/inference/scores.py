@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
-from ..data import weighted_median
 from ..freedom import tables
 from ..freedom.faces import ON_KINK, Faces
 from ..freedom.matrices import dense, inverse_roots
@@ -18,14 +17,23 @@ from ..terms.face import INSTANT
 from ..terms.parts import Part
 
 WINDOW = 2.0  # times n**(2/3) rows, beyond the k that any fit passes through, measure the curvature
-POOLING = 2.0  # times its leverage: the share of a row's curvature that is the mean of all rows'
+FEWEST_BEYOND = 10  # rows past a quantile in a tail, and two for each parameter
+
+
+class Scale(NamedTuple):
+    """A fitted scale, whose error reaches the estimates if the noise is skewed."""
+
+    pull: np.ndarray  # (n,) how each slope falls with the scale's logarithm
+    push: np.ndarray  # (n,) how the loss of each row does
 
 
 class Scores(NamedTuple):
-    """(n,) each, with the rows' weights. The curvature is positive wherever the weight is."""
+    """(n,) each, with the rows' weights."""
 
     slope: np.ndarray
-    curvature: np.ndarray
+    curvature: np.ndarray  # to be expected; positive wherever the weight is
+    noise: np.ndarray  # the slope, to be taken as the residual of a least squares with these curvatures
+    scale: Scale | None = None
 
 
 class _Rows(NamedTuple):
@@ -35,6 +43,7 @@ class _Rows(NamedTuple):
     curvature: np.ndarray  # 0 on a kink
     pinned: np.ndarray  # whether on a kink
     slope_at: Callable[[np.ndarray], np.ndarray]  # of other residuals
+    scale: Scale | None = None
 
 
 def require_usable_loss(model: Model) -> None:
@@ -54,40 +63,49 @@ def _unusable(model: Model, reason: str) -> ValueError:
     return ValueError(f"The loss {model.loss!r} gives no intervals: {reason}.")
 
 
-def find_scores(model: Model, design: Any, residuals: np.ndarray, leverage: np.ndarray) -> Scores:
-    """The scores at the unpenalised fit on ``design``. ``leverage``, (n,), may be rough."""
+def find_scores(model: Model, design: Any, residuals: np.ndarray, pooling: np.ndarray) -> Scores:
+    """The scores at the unpenalised fit on ``design``.
+
+    One residual says little about the curvature to be expected in a row that the fit leans on. So a share
+    ``pooling``, (n,), of each row's curvature is the mean of all rows'.
+    """
     data, k = model.data, design.shape[1]
     rows, repeats, n = _on_face(model, residuals), data.repeats, data.observations
-    if repeats @ rows.pinned > max(n + k, 2 * k) / 2:
+    if repeats @ rows.pinned > (n + k) / 2:
         raise ValueError(
             "The fit passes exactly through most rows, so the noise has no density there, which intervals "
             "for this loss need. Use loss=pz.L2() to get intervals for the mean."
         )
-    per_weight, slope = inverse_roots(data.weight) ** 2, rows.slope.copy()
-    if rows.pinned.any():  # their slopes are the multipliers that balance the others'
-        slope[rows.pinned] = 0.0
-        root = np.sqrt(data.weight[rows.pinned])
+    per_weight, slope = inverse_roots(data.weight) ** 2, _with_multipliers(rows, design, data.weight)
+    own, bias, scale = rows.curvature * per_weight, 1.0, rows.scale
+    wanted = min(WINDOW * n ** (2 / 3), (n - k) / 2)
+    if rows.pinned.any() or (repeats @ own) ** 2 <= (k + wanted) * (repeats @ own**2):
+        averaged, bias = _averaged(model, rows, residuals, k, wanted)
+        own, scale = averaged * per_weight, None
+    if repeats @ (own > 0) <= k:
+        raise ValueError("Too few residuals lie where the loss bends to tell how sharply the fit is held.")
+    pooled = own + pooling * (repeats @ own / n - own)
+    b = _compliance(pooled, repeats, k)
+    # A row with little curvature is not drawn in by the fit, whose error then adds to its residual.
+    noise = slope * np.sqrt((1 + b * pooled) / (1 + b * (repeats @ pooled**2) / (repeats @ pooled)))
+    return Scores(slope, pooled * data.weight * (b / _compliance(own, repeats, k) / bias), noise, scale)
+
+
+def _with_multipliers(rows: _Rows, design: Any, weight: np.ndarray) -> np.ndarray:
+    """The slopes, with those of the rows on kinks chosen to balance the others."""
+    slope = np.where(rows.pinned, 0.0, rows.slope)
+    if rows.pinned.any():
+        root = np.sqrt(weight[rows.pinned])
         held = dense(design[rows.pinned]).T * root
         unit = inverse_roots(np.square(held).sum(axis=1))
         slope[rows.pinned] = -root * np.linalg.lstsq(held * unit[:, None], slope @ design * unit)[0]
-    own, wanted = rows.curvature * per_weight, k + min(WINDOW * n ** (2 / 3), (n - k) / 2)
-    if rows.pinned.any() or (repeats @ own) ** 2 <= wanted * (repeats @ own**2):
-        own, bias = _averaged(model, rows, residuals, k, wanted)
-        own *= per_weight
-    else:
-        bias = 1.0
-    if repeats @ (own > 0) <= k:
-        raise ValueError("Too few residuals lie where the loss bends to tell how sharply the fit is held.")
-    # One residual says little about the curvature to be expected in a row that the fit leans on.
-    pooled = own + np.clip(POOLING * leverage, k / n / 2, 1.0) * (repeats @ own / n - own)
-    level = _compliance(pooled, repeats, k) / _compliance(own, repeats, k) / bias
-    return Scores(slope, level * pooled * data.weight)
+    return slope
 
 
 def _compliance(curvature: np.ndarray, repeats: np.ndarray, k: int) -> float:
     """The b at which the leverages ``b * c / (1 + b * c)`` of curvatures c add up to k.
 
-    It is how far a row's slope moves its own fitted value (El Karoui et al. 2013), and the errors of all the
+    It is how far a row's slope moves its own fitted value, and the errors of all the
     estimates are proportional to it. Newton's method rises to it from below.
     """
     b, step = 0.0, np.inf
@@ -103,36 +121,53 @@ def _averaged(
 ) -> tuple[np.ndarray, float]:
     """The mean curvature over a window around each residual, and the share of the truth that this finds.
 
-    The window reaches the kinks from ``wanted`` rows. This is Powell's estimate of the density there.
+    The window reaches a kink from about ``wanted`` rows that are not on one, and so measures the density there.
     """
-    repeats, n, table = model.data.repeats, model.data.observations, model.loss_table
-    kinks = [0.0] if table is None or table.fitted or not table.knots.size else table.knots
-    if table is None and rows.pinned.any():
-        kinks = np.unique(np.round(residuals[rows.pinned] / model.data.spread, 4)) * model.data.spread
-    distance = np.abs(np.subtract.outer(residuals, kinks)).min(axis=1)
+    repeats, n, kinks = model.data.repeats, model.data.observations, _kinks(model, rows, residuals)
+    distance, on = np.abs(np.subtract.outer(residuals, kinks)).min(axis=1), repeats @ rows.pinned
+    if quantile := bool(on and len(kinks) == 1):
+        offset = np.where(rows.pinned, 0.0, residuals - kinks[0])
+        below, above = repeats @ (offset < 0), repeats @ (offset > 0)
+        if min(below, above) < (least := np.ceil(min(max(FEWEST_BEYOND, 2 * k), (n - on) / 5))):
+            raise ValueError(
+                f"Intervals for a quantile need {least:.0f} rows on each side of this fit, and one side has "
+                f"{min(below, above):.0f}. Use more rows, fewer columns, or a quantile nearer the median."
+            )
+        z = ndtri((below + on / 2) / n)  # Hall and Sheather's window narrows towards the tails
+        wanted = min(wanted * (np.exp(-z * z) / (2 * z * z + 1)) ** (1 / 3), below, above)
     order = np.argsort(distance)
-    within = np.cumsum(repeats[order])
-    wanted = min(wanted + max(repeats @ rows.pinned - k, 0), n - 1)
-    half = distance[order[np.searchsorted(within, wanted, "right")]] * (1 - ON_KINK)
-    # Moves of both signs leave a fitted scale nearly as it was.
-    move = np.resize([half, -half], len(residuals))
+    last = np.searchsorted(np.cumsum(repeats[order]), min(wanted + max(on, k), n - 1), "right")
+    half = distance[order[last]] * (1 - ON_KINK)
+    if half <= 0:
+        return np.zeros(len(residuals)), 1.0
+    move = np.resize([half, -half], len(residuals))  # of both signs, to leave a fitted scale as it was
     found = np.maximum((rows.slope_at(residuals + move) - rows.slope_at(residuals - move)) / (2 * move), 0.0)
-    if not rows.pinned.any():
+    if not quantile:
         return found, 1.0
-    # A density falls away from its middle. The Gaussian's shape tells by how much, on either side of the k.
-    below = np.clip(np.average(residuals < -half, weights=repeats), 0.5 / n, 1 - (wanted + 0.5) / n)
-    ends = below + np.array([0, wanted - k, wanted + k, 2 * wanted]) / (2 * n)
-    z = ndtri(ends)
-    inner, outer = (ndtr(z[2]) - ndtr(z[1])) / (z[2] - z[1]), (wanted - k) / n / (z[3] - z[2] + z[1] - z[0])
-    return found, float(outer / inner)
+    # The density is wanted among the k rows on the kink, and is measured around them. A Gaussian's shape
+    # tells by how much the two differ.
+    lower, upper = (repeats @ ((distance < half) & side) + 0.5 for side in (offset < 0, offset > 0))
+    gaps = np.diff(
+        ndtri((below + on / 2 + 1 + np.array([-k / 2 - lower, -k / 2, k / 2, k / 2 + upper])) / (n + 2))
+    )
+    return found, float((lower + upper) / (gaps[0] + gaps[2]) * gaps[1] / k)
+
+
+def _kinks(model: Model, rows: _Rows, residuals: np.ndarray) -> np.ndarray:
+    """Where the curvature of the loss is concentrated."""
+    table, spread = model.loss_table, model.data.spread
+    if table is not None and table.knots.size and not table.fitted:
+        return table.knots
+    if table is None and rows.pinned.any():
+        return np.unique(np.round(residuals[rows.pinned] / spread, 4)) * spread
+    return np.zeros(1)
 
 
 def _on_face(model: Model, residuals: np.ndarray) -> _Rows:
     data, table = model.data, model.loss_table
     if table is None:
         return _from_terms(model, residuals)
-    scale, tol = table.best_scale(residuals), ON_KINK * weighted_median(np.abs(data.y), data.weight)
-    tol = tol or ON_KINK * data.spread
+    scale, tol = table.best_scale(residuals), ON_KINK * data.spread
     scale = scale if scale > tol or not table.fitted else 0.0
     per_scale = 1 / scale if scale else 0.0
 
@@ -141,7 +176,12 @@ def _on_face(model: Model, residuals: np.ndarray) -> _Rows:
         return table.weights * (slope + curvature * r * per_scale)
 
     curvature, pinned = tables.locate(table, residuals[None], np.array([scale]), tol)
-    return _Rows(slope_at(residuals), curvature[0] * per_scale, pinned[0], slope_at)
+    rows = _Rows(slope_at(residuals), curvature[0] * per_scale, pinned[0], slope_at)
+    if not (table.fitted and scale):
+        return rows
+    pull, constant = rows.curvature * residuals, table.coefficients(table.pieces(residuals, scale))[0]
+    push = pull * residuals / 2 - scale * table.weights * (table.scale_cost + constant)
+    return rows._replace(scale=Scale(pull, push))
 
 
 def _from_terms(model: Model, residuals: np.ndarray) -> _Rows:

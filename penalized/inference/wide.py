@@ -14,18 +14,18 @@ import numpy as np
 from scipy import sparse
 
 from ..data import Data, dense_columns
-from ..freedom.matrices import gram, inverse_roots
+from ..freedom.matrices import dense, gram, inverse_roots
 from ..model import Model
 from .local import Local, lift
 
 ROUNDS = 3  # of choosing columns and refitting
 START, MOST_CHOSEN, MOST_FREE = 0.15, 0.25, 0.4  # shares of the rows
-RIVALRY = 0.35  # the squared partial correlation at which one column could pass for another
+RIVALS = 3  # for each column that is chosen, at most
 SPANNED = 1e-9  # of a column's squared length: what is left of it if it is a sum of others
 
 
 def lift_few(
-    model: Model, theta: np.ndarray, usable: np.ndarray, terms: list[np.ndarray]
+    model: Model, theta: np.ndarray, usable: np.ndarray, terms: list[np.ndarray], units: float
 ) -> tuple[Local, Any]:
     """As `lift`, for the ``usable`` entries that matter. The search starts from the largest in theta."""
     data, n = model.data, np.count_nonzero(model.data.weight)
@@ -37,12 +37,12 @@ def lift_few(
     free = always.copy()
     free[np.argsort(-effects)[: min(int(START * n), np.count_nonzero(effects))]] = True
     every, origin = sparse.eye_array(len(theta), format="csc"), np.zeros(len(theta))
-    local, spare = lift(model, every[:, np.flatnonzero(free)], origin)
+    local, spare = lift(model, every[:, np.flatnonzero(free)], origin, units)
     for _ in range(ROUNDS):
         before, free = free, _Search(local, usable, always).run()
         if (free == before).all():
             break
-        local, spare = lift(model, every[:, np.flatnonzero(free)], origin)
+        local, spare = lift(model, every[:, np.flatnonzero(free)], origin, units)
     return local, spare
 
 
@@ -117,11 +117,12 @@ class _Search:
     def _add_rivals(self) -> np.ndarray:
         """Free the columns that are much like a chosen one. Return what is then left of each column."""
         chosen = np.flatnonzero(np.array(self.free) < self.data.p)
-        least = max(RIVALRY, 2 * self.enough / (self.n + 2 * self.enough))
+        least = self.enough / (self.n + self.enough)
+        most = min(len(self.free) + RIVALS * len(chosen), MOST_FREE * self.n)
         while True:
             basis, solve = self._factor()
             inside, left = self._beyond(basis)
-            if not chosen.size or len(self.free) >= MOST_FREE * self.n:
+            if len(self.free) >= most:
                 return left
             shared = (solve[chosen] @ inside) ** 2 / np.square(solve[chosen]).sum(axis=1)[:, None]
             shared = shared.max(axis=0)
@@ -132,70 +133,61 @@ class _Search:
 
 
 class Instruments:
-    """Finds the w for which a target is estimated by its value at the fit plus ``w @ slope``."""
+    """Finds the w for which a target is estimated by its value at the fit plus ``w @ slope``.
+
+    The estimate takes in ``(w * curvature) @ design`` of each coefficient. What that has beyond the target's
+    own weights is its leak.
+    """
 
     def __init__(self, local: Local, usable: np.ndarray) -> None:
         self.local, data = local, local.data
-        self.root = root = np.sqrt(local.scores.curvature)
+        # The ridge sees every row at the mean curvature, or it would only extrapolate to the flat ones.
+        self.even = local.weight * (local.scores.curvature.sum() / local.weight.sum())
         self.held = usable.copy()
         self.held[local.moves.indices] = False
-        self.prior = self.held * inverse_roots(_spreads(data)) ** 2
-        self.basis = basis = np.linalg.qr(dense_columns(local.design, np.arange(local.k)) * root[:, None])[0]
-        outside = np.eye(data.n) - basis @ basis.T
-        values, vectors = np.linalg.eigh(
-            outside @ (gram(data.design.T, self.prior) * root * root[:, None]) @ outside
-        )
+        self.prior, root = self.held * inverse_roots(_spreads(data)) ** 2, np.sqrt(self.even)
+        self.free = dense(local.design)
+        basis = np.linalg.qr(self.free * root[:, None])[0]
+        outside = (np.eye(data.n) - basis @ basis.T) * root
+        values, vectors = np.linalg.eigh(outside @ gram(data.design.T, self.prior) @ outside.T)
         # This ridge takes about half of the degrees of freedom that are left.
         count = min(np.count_nonzero(root) - local.k, np.count_nonzero(self.held))
         self.ridge = max(float(np.median(values[-count:])), SPANNED * values[-1]) or 1.0
-        self.maker = outside - (vectors * (values / (values + self.ridge))) @ vectors.T  # of residuals
-
-    def _columns(self, which: np.ndarray) -> np.ndarray:
-        return dense_columns(self.local.data.design, which) * self.root[:, None]
-
-    def _leak(self, w: np.ndarray, matrix: Any) -> np.ndarray:
-        """(m, len(theta)): how much of each coefficient an estimate takes in, beyond what it should."""
-        return (w.T * self.root) @ self.local.data.design - matrix
+        maker = (vectors * (self.ridge / (values + self.ridge))) @ (vectors.T @ outside)
+        maker *= inverse_roots(self.even)[:, None]
+        # From a column to its residual, which no free coefficient leaks into.
+        self.maker = maker - self.free @ (local.inverse @ (self.free.T * local.scores.curvature) @ maker)
 
     def alone(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For single entries of theta that are not free: w, and whether each is identified."""
-        Z = self._columns(columns)
-        w = self.maker @ Z
-        reach = np.einsum("ij,ij->j", w, Z)
-        found = np.square(Z - self.basis @ (self.basis.T @ Z)).sum(axis=0) > SPANNED * np.square(Z).sum(
-            axis=0
-        )
-        w *= inverse_roots(reach * found) ** 2
-        w *= inverse_roots(self.root**2)[:, None]
-        return w, found
+        X, curvature = dense_columns(self.local.data.design, columns), self.local.scores.curvature
+        w = self.maker @ X
+        reach = curvature @ (w * X)
+        found = reach > SPANNED**1.5 * (curvature @ (X * X))
+        return w * inverse_roots(reach * found) ** 2, found
 
-    def together(self, matrix: Any, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For any targets: w, their `_leak`, and the variance that this adds if the residuals are all signal.
-
-        Like the free entries, those that are ``exact`` leak nothing, if that can be had.
-        """
-        local, design = self.local, self.local.data.design
-        w = local.design @ (local.inverse @ (matrix @ local.moves).T) * self.root[:, None]
-        w -= self.maker @ (design @ (self._leak(w, matrix) * self.prior).T * self.root[:, None]) / self.ridge
+    def together(self, matrix: np.ndarray, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For any targets: w and its leak. Like the free entries, the ``exact`` leak nothing if they can."""
+        local, design, curvature = self.local, self.local.data.design, self.local.scores.curvature
+        w = self.free @ (local.inverse @ (matrix @ local.moves).T)
+        w -= self.maker @ (design @ (((w.T * self.even) @ design - matrix) * self.prior).T) / self.ridge
         if (exact := exact[self.held[exact]]).size:
-            Z = self._columns(exact)
-            unit = inverse_roots(np.square(Z).sum(axis=0))
-            made = self.maker @ (Z * unit)
-            values, vectors = np.linalg.eigh(made.T @ Z * unit)
-            vectors = vectors * inverse_roots(values * (values > SPANNED))
-            w -= made @ vectors @ (vectors.T @ (self._leak(w, matrix)[:, exact] * unit).T)
-        leak = self._leak(w, matrix)
-        slope, curvature = local.scores
-        energy = (
-            np.sum(slope**2 * inverse_roots(local.weight) ** 2) * (local.weight.sum() / curvature.sum()) ** 2
-        )
-        bias = np.square(leak) @ self.prior * energy / max(np.count_nonzero(self.held), 1)
-        return w * inverse_roots(self.root**2)[:, None], leak, bias
+            unit = inverse_roots(_spreads(local.data)[exact])
+            X = dense_columns(design, exact) * unit
+            made, pull = self.maker @ X, X.T * curvature
+            w -= made @ np.linalg.lstsq(pull @ made, pull @ w - (matrix[:, exact] * unit).T, SPANNED)[0]
+        return w, (w.T * curvature) @ design - matrix
+
+    def bias(self, leak: np.ndarray) -> np.ndarray:
+        """The variance that a leak adds, if all of the residuals are the work of columns that are not free."""
+        energy = np.square(self.local.scores.slope * inverse_roots(self.even)).sum()
+        energy *= self.local.weight.sum() / self.even.sum()
+        return np.square(leak) @ self.prior * energy / max(np.count_nonzero(self.held), 1)
 
     def copies(self) -> np.ndarray:
         """Whether each column that is not free is, but for the free ones, a multiple of another."""
-        probes = np.random.default_rng(0).standard_normal((2, len(self.root)))
-        first, second = (probes @ self.maker * self.root) @ self.local.data.design
+        probes = np.random.default_rng(0).standard_normal((2, len(self.even)))
+        first, second = probes @ self.maker @ self.local.data.design
         held = np.flatnonzero(self.held)
         angles = np.arctan2(first[held], second[held]) % np.pi
         order = np.argsort(angles)
