@@ -3,8 +3,9 @@
     python -m benchmarks.intervals [--case "200 x 60*"] [--share 0.2] [--seed 0]
     python -m benchmarks.intervals --times
 
-Columns i and j correlate by 0.5 ** |i - j|, and the noise has variance 1. The coefficients begin large, small,
-zero, and so on in turn; all later ones are zero. Large is 1, and small is 2.5 / sqrt(n): about two standard errors.
+Columns i and j correlate by 0.5 ** |i - j|, and the noise has variance 1. The coefficients begin large,
+small, zero, and so on in turn; all later ones are zero. Large is 1, and small is 2.5 / sqrt(n), which is
+about two standard errors.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ MODELS = {
 }
 RULES = "min", "1se"
 CLASSES = "large", "small", "zero", "intercept"
-CLUSTER, BAD_SHARE, N_LAMS = 5, 0.1, 12
+CLUSTER, BAD_SHARE, N_LAMS, FOLDS = 5, 0.1, 8, 3
 
 
 class Case(NamedTuple):
@@ -84,7 +85,7 @@ def draw(case: Case, seed: int) -> Sample:
 
 def chosen_fits(case: Case, sample: Sample) -> list[pz.Fit]:
     """The fit by each rule, from one cross-validation."""
-    options = {"groups": sample.groups, "n_lams": N_LAMS, "progress": False}
+    options = {"groups": sample.groups, "n_lams": N_LAMS, "folds": FOLDS, "progress": False}
     if case.model == "pz.fit":
         choice = pz.fit(sample.X, sample.y, **options).selection
     else:

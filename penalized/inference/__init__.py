@@ -5,7 +5,8 @@ rows to spare, and otherwise from the few that matter, with one step along an in
 Near the result the model is a weighted least squares, on the same faces of the loss that give ``df``.
 """
 
-from .estimates import Estimates, debias
-from .table import estimates_of, inference_table, read_level
+from .debiasing import debias
+from .estimates import Estimates
+from .table import estimates_of, for_summary, inference_table, read_level
 
-__all__ = ["Estimates", "debias", "estimates_of", "inference_table", "read_level"]
+__all__ = ["Estimates", "debias", "estimates_of", "for_summary", "inference_table", "read_level"]

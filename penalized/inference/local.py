@@ -38,7 +38,7 @@ class Local(NamedTuple):
         return len(self.inverse)
 
     def scale_errors(self) -> Scale:
-        """The ``pull``, and as ``push`` what each row adds to the error in the logarithm of a fitted scale."""
+        """The ``pull``, and as ``push`` what each row adds to the relative error of a fitted scale."""
         if (scale := self.scores.scale) is None:
             return Scale(*np.zeros((2, self.data.n)))
         followed = self.design @ (self.inverse @ (scale.pull @ self.design))

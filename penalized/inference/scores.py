@@ -121,7 +121,7 @@ def _averaged(
 ) -> tuple[np.ndarray, float]:
     """The mean curvature over a window around each residual, and the share of the truth that this finds.
 
-    The window reaches a kink from about ``wanted`` rows that are not on one, and so measures the density there.
+    The window reaches a kink from about ``wanted`` rows besides those on one: it measures their density.
     """
     repeats, n, kinks = model.data.repeats, model.data.observations, _kinks(model, rows, residuals)
     distance, on = np.abs(np.subtract.outer(residuals, kinks)).min(axis=1), repeats @ rows.pinned

@@ -1,4 +1,4 @@
-"""Intervals as users get them: the arguments of `Fit.inference`, and its table."""
+"""Intervals as users get them: the arguments of `Fit.inference`, its table, and those of a summary."""
 
 from __future__ import annotations
 
@@ -8,14 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data import Data, is_dask, listing
+from ..data import Data
 from ..data.groups import number_groups
-from .estimates import Estimates, debias
+from ..errors import CertificationError
+from .debiasing import debias
+from .estimates import Estimates
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ..results import Fit
+
+COLUMNS = ["estimate", "stderr", "low", "high", "p"]
+QUICK = 3e10  # multiplications, a few seconds' worth, that a summary may spend on intervals
 
 
 def read_level(level: Any) -> float:
@@ -34,44 +39,36 @@ def estimates_of(fit: Fit, terms: Any = None, contrasts: Any = None, groups: Any
 
 
 def _on_fitted_rows(data: Data, groups: Any) -> Any:
-    """Labels for all of the user's rows, less the rows that ``missing="drop"`` left out."""
+    """The labels, less any for rows that ``missing="drop"`` left out."""
     if isinstance(groups, str):
         raise TypeError(f"groups is the text {groups!r:.60}. Pass the column itself, as in frame[name].")
-    if is_dask(groups) or np.ndim(groups) != 1 or len(groups) <= data.n or data.index is None:
+    if data.dropped is None or np.shape(groups) != data.dropped.shape:
         return groups
-    labels: Any = getattr(groups, "index", None)
-    if hasattr(labels, "is_unique"):
-        return groups.loc[data.index] if labels.is_unique and data.index.isin(labels).all() else groups
-    by_position = data.frame is None or data.frame.library != "pandas"
-    return np.asarray(groups)[data.index] if by_position else groups
+    labelled = hasattr(groups, "iloc") and data.frame is not None and data.frame.library == "pandas"
+    return (groups if labelled else np.asarray(groups))[~data.dropped]
 
 
-def inference_table(fit: Fit, level: float, terms: Any, contrasts: Any, groups: Any) -> pd.DataFrame:
-    """See `Fit.inference`."""
+def for_summary(fit: Fit) -> Estimates | str:
+    """The estimates of all the coefficients, or why a summary has none."""
+    n, p = fit.model.data.n, fit.model.data.p
+    if n * p * min(n, p) > QUICK:
+        return "On data of this size they take a while: call inference()."
+    try:
+        return estimates_of(fit)
+    except (ValueError, CertificationError) as reason:
+        return str(reason)
+
+
+def inference_table(found: Estimates, level: float) -> pd.DataFrame:
+    """The table of `Fit.inference`. A joint test stands above its first line."""
     import pandas as pd
 
-    level = read_level(level)
-    found = estimates_of(fit, terms, contrasts, groups)
-    names, numbers = lines(found, level)
-    table = pd.DataFrame(numbers, index=names, columns=["estimate", "stderr", "low", "high", "p"])
-    table.attrs = {"level": level, "reasons": found.reasons}
-    if found.reasons:
-        warnings.warn(" ".join(explanations(found)), stacklevel=3)
-    return table
-
-
-def lines(found: Estimates, level: float) -> tuple[list[str], np.ndarray]:
-    """The names, and the five numbers of each. A joint test stands above its first target."""
     numbers = np.column_stack([found.estimate, found.stderr, found.interval(level), found.p])
     places, tests = [first for _, first in found.tests.values()], np.full((len(found.tests), 5), np.nan)
     tests[:, 4] = [p for p, _ in found.tests.values()]
-    names = np.insert(np.array(found.names, object), places, list(found.tests))
-    return names.tolist(), np.insert(numbers, places, tests, axis=0)
-
-
-def explanations(found: Estimates) -> list[str]:
-    """A sentence for each reason why some lines have no numbers."""
-    names: dict[str, list[str]] = {}
-    for name, reason in found.reasons.items():
-        names.setdefault(reason, []).append(name)
-    return [f"No inference for {listing(own)}: {reason}." for reason, own in names.items()]
+    names = np.insert(np.array(found.names, object), places, list(found.tests)).tolist()
+    table = pd.DataFrame(np.insert(numbers, places, tests, axis=0), names, COLUMNS)
+    table.attrs = {"level": level, "reasons": dict(found.reasons)}
+    if found.reasons:
+        warnings.warn(" ".join(found.explanations()), stacklevel=3)
+    return table

@@ -6,6 +6,7 @@ Each takes ``ax`` and returns it. Several may share one ``ax``, and ``label`` na
 from .atoms import plot_atom
 from .bars import differences, frequencies
 from .curves import Rival, scales, selection_curve
+from .forest import plot_intervals
 from .points import residuals
 from .signals import signal, signals
 from .traces import trace
@@ -15,6 +16,7 @@ __all__ = [
     "differences",
     "frequencies",
     "plot_atom",
+    "plot_intervals",
     "residuals",
     "scales",
     "selection_curve",

@@ -1,0 +1,86 @@
+"""How each target is estimated, and how the noise in each row reaches it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..freedom.matrices import dense, inverse_roots
+from .coding import Coding
+from .instruments import Instruments
+from .local import LEAK, Local
+from .sandwich import Influence
+from .targets import Targets
+
+
+class Part(NamedTuple):
+    """Some of the targets, whose estimates are ``matrix @ local.theta + offset + step``."""
+
+    which: np.ndarray
+    influence: Influence
+    step: Any
+    identified: np.ndarray
+    bias: Any  # a variance that the sandwich does not hold
+    w: np.ndarray | None = None  # (n, len(which)), unless it follows from the local model
+
+
+def _left_out(coding: Coding, size: int) -> Any:
+    return sparse.eye_array(size, format="csc")[:, np.flatnonzero(coding.reference)]
+
+
+def tall_parts(local: Local, spare: Any, targets: Targets, coding: Coding) -> Iterator[Part]:
+    matrix, written = targets.matrix, targets.columns < 0
+    identified = ~local.misses(matrix, spare)
+    if written.any():
+        identified[written] &= ~local.misses(matrix[written], _left_out(coding, len(local.theta)))
+    along = sparse.csc_array((matrix @ local.moves).T)
+    along = along.toarray() if along.nnz > 0.1 * np.prod(along.shape) else along
+    yield Part(np.arange(len(written)), lambda rows, T: T @ along, 0.0, identified, 0.0)
+
+
+def wide_parts(
+    local: Local, spare: Any, targets: Targets, coding: Coding, usable: np.ndarray
+) -> Iterator[Part]:
+    data, matrix, columns = local.data, targets.matrix, targets.columns
+    instruments = Instruments(local, usable)
+    unknown = (abs(matrix) @ instruments.copies() > 0) & (columns != data.p) | local.misses(matrix, spare)
+
+    def part(which: np.ndarray, w: np.ndarray, identified: np.ndarray, bias: Any = 0.0) -> Part:
+        return Part(which, lambda rows, T: w[rows], local.scores.slope @ w, identified, bias, w)
+
+    def exactly(which: np.ndarray, exact: np.ndarray) -> Part:
+        rows = dense(matrix[which])
+        w, leak = instruments.together(rows, exact)
+        unit = inverse_roots(data.norms)
+        leaks = np.abs(leak * unit)[:, exact].max(axis=1, initial=0.0) > LEAK * (np.abs(rows) @ unit)
+        return part(
+            which, w, ~leaks & ~unknown[which], instruments.bias(leak) * rows[:, data.p :].any(axis=1)
+        )
+
+    left = columns >= 0
+    for own in coding.terms.values():
+        if (which := np.flatnonzero(np.isin(columns, own))).size:
+            left[which] = False
+            yield exactly(which, own[usable[own]])
+    for i in np.flatnonzero(columns < 0):
+        named = np.zeros(len(usable), bool)
+        named[matrix[[i]].indices] = not matrix[[i]][:, data.p :].nnz
+        for own in coding.terms.values():
+            named[own] = named[own].any()
+        yield exactly(np.array([i]), np.flatnonzero(named))
+    single = left & instruments.held[columns]
+    for which in _in_blocks(np.flatnonzero(left & ~single), len(usable)):
+        yield exactly(which, np.empty(0, int))
+    for which in _in_blocks(np.flatnonzero(single), data.n):
+        w, identified = instruments.alone(columns[which])
+        w /= data.unit[columns[which]]
+        yield part(which, w, identified & ~unknown[which])
+
+
+def _in_blocks(positions: np.ndarray, length: int) -> Iterator[np.ndarray]:
+    """The positions, few enough at a time for that many vectors of this length to stay small."""
+    step = max(2**20 // length, 1)
+    return (positions[first : first + step] for first in range(0, len(positions), step))
