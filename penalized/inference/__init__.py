@@ -7,6 +7,6 @@ Near the result the model is a weighted least squares, on the same faces of the 
 
 from .debiasing import debias
 from .estimates import Estimates
-from .table import estimates_of, for_summary, inference_table, read_level
+from .table import estimates_of, for_summary, inference_table, read_level, tabulate
 
-__all__ = ["Estimates", "debias", "estimates_of", "for_summary", "inference_table", "read_level"]
+__all__ = ["Estimates", "debias", "estimates_of", "for_summary", "inference_table", "read_level", "tabulate"]

@@ -59,8 +59,17 @@ def for_summary(fit: Fit) -> Estimates | str:
         return str(reason)
 
 
-def inference_table(found: Estimates, level: float) -> pd.DataFrame:
-    """The table of `Fit.inference`. A joint test stands above its first line."""
+def inference_table(fit: Fit, level: float, terms: Any, contrasts: Any, groups: Any) -> pd.DataFrame:
+    """See `Fit.inference`."""
+    level = read_level(level)
+    found = estimates_of(fit, terms, contrasts, groups)
+    if found.reasons:
+        warnings.warn(" ".join(found.explanations()), stacklevel=3)
+    return tabulate(found, level)
+
+
+def tabulate(found: Estimates, level: float) -> pd.DataFrame:
+    """A line for each target. A joint test stands above its first."""
     import pandas as pd
 
     numbers = np.column_stack([found.estimate, found.stderr, found.interval(level), found.p])
@@ -69,6 +78,4 @@ def inference_table(found: Estimates, level: float) -> pd.DataFrame:
     names = np.insert(np.array(found.names, object), places, list(found.tests)).tolist()
     table = pd.DataFrame(np.insert(numbers, places, tests, axis=0), names, COLUMNS)
     table.attrs = {"level": level, "reasons": dict(found.reasons)}
-    if found.reasons:
-        warnings.warn(" ".join(found.explanations()), stacklevel=3)
     return table
