@@ -154,3 +154,12 @@ def test_gaps_at_the_ends_stay_near_the_signal_under_a_one_sided_penalty(seed):
     assert np.abs(path.coefs).max() < 3 * np.abs(y).max()
     alone = pz.Problem(None, y[seen], pz.L2(), falls).path(path.lams)
     np.testing.assert_allclose(path.coefs[:, seen], alone.coefs, atol=1e-8)
+
+
+def test_a_monotone_fused_fit_is_the_isotonic_fit_of_a_signal_with_its_ends_pulled_in():
+    y = np.linspace(0, 3, 150) + np.random.default_rng(0).normal(0, 0.5, 150)
+    rising = pz.Problem(None, y, pz.L2(), pz.L1().diff(), constraints=lambda coef: [cp.diff(coef) >= 0])
+    for fit in rising.path([20.0, 2.0]):
+        pulled = y + fit.lam / 2 * np.r_[1, np.zeros(148), -1]
+        np.testing.assert_allclose(fit.coef, isotonic_regression(pulled).x, atol=1e-10)
+        assert len(np.unique(fit.coef)) == len(isotonic_regression(pulled).weights)

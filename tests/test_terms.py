@@ -201,3 +201,12 @@ def test_the_tangent_lies_under_the_function_and_has_its_slopes_at_zero(name):
     for z, _ in draws(function):
         assert tangent.value(z) <= function.value(z) + 1e-12
         assert 1e30 * tangent.value(1e-30 * z) == pytest.approx(1e30 * function.value(1e-30 * z), abs=1e-5)
+
+
+@contract
+def test_its_kinks_add_up_to_the_function(name):
+    function = CASES[name][0]
+    for z, _ in draws(function) if (kinks := function.as_kinks()) else ():
+        assert sum(term.function.value(term.argument(z)) for term in kinks) == pytest.approx(
+            function.value(z)
+        )

@@ -76,6 +76,10 @@ class Function:
         """(3, m) knots and the slopes below and above them, if each entry is linear but for one kink."""
         return None
 
+    def as_kinks(self) -> list[Term] | None:
+        """The same function as a sum of terms that each have a `kink` and a matrix, if it knows one."""
+        return None
+
     def conjugate(self, at: Prox) -> float:
         """The convex conjugate at ``at.v``, by Fenchel's equality."""
         return float(at.v @ at.z) - self.value(at.z)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from ..compiled.compile import kernel
-from .base import Function, Prox
+from .base import Function, Prox, Term
 from .rewritable import Rewritable, uniform
-from .table import l1_weights
+from .table import Table, l1_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,15 @@ class Fused(Rewritable):
 
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
         _fuse(self.weights, self.l1, a, step, np.empty((2 * self.size, 3)), out)
+
+    def as_kinks(self) -> list[Term]:
+        each, sizes = sparse.eye_array(self.size, format="csr"), np.array([[-1.0, 1.0]])
+        pairs = (self.weights, each[1:] - each[:-1]), (np.full(self.size, self.l1), each)
+        return [
+            Term(Table(np.zeros(1), 0 * sizes, sizes, 0 * sizes, w[w > 0]), matrix[w > 0])
+            for w, matrix in pairs
+            if w.any()
+        ]
 
     def plus(self, other: Function) -> Function | None:
         if isinstance(other, Fused):

@@ -18,6 +18,7 @@ from ...terms.box import Box
 from ...terms.rewritable import SMOOTH
 from .matrix import Matrix
 from .rows import Rows
+from .settings import LONG_CHAIN
 from .stack import CONSTRAINT, LOSS, PENALTY, Part, Prices, Stack, only
 
 Roled = list[tuple[Term, int]]  # terms, each with its role
@@ -52,6 +53,8 @@ class Program:
             PENALTY: list(_embedded(penalty, np.ones(data.p), starts[1], self.width)),
             CONSTRAINT: list(_embedded(constraints, 1 / data.unit, starts[2], self.width)),
         }
+        if any(map(_is_chain, self.roles[PENALTY] + self.roles[CONSTRAINT])):
+            self.roles[PENALTY] = [kinked for term in self.roles[PENALTY] for kinked in _as_kinks(term)]
         terms = [(term, PENALTY) for term in self.roles[PENALTY]]
         terms += [(term, CONSTRAINT) for term in [*_bounds(*self.box, self.width), *self.roles[CONSTRAINT]]]
         direct, others = _sort(terms, self.width)
@@ -154,6 +157,16 @@ def _embedded(terms: Terms, factors: np.ndarray, start: int, width: int) -> Iter
         embedding = _picking(columns, width, np.append(factors, np.ones(terms.auxiliaries)))
         for term in terms.terms:
             yield term._replace(matrix=embedding if term.matrix is None else term.matrix @ embedding)
+
+
+def _is_chain(term: Term) -> bool:
+    """Whether it is a job for the interior-point method, which settles all simple kinks at once."""
+    return LONG_CHAIN < term.matrix.shape[0] < term.matrix.size and term.function.kink is not None
+
+
+def _as_kinks(term: Term) -> list[Term]:
+    kinks = term.function.as_kinks() if term.offset is None else None
+    return [kink._replace(matrix=kink.matrix @ term.matrix) for kink in kinks] if kinks else [term]
 
 
 def _bounds(lower: np.ndarray, upper: np.ndarray, width: int) -> Iterator[Term]:
