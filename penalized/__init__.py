@@ -6,7 +6,7 @@ from .comparison import compare
 from .datasets import load_diabetes
 from .errors import CertificationError
 from .nonnegative_garotte import garotte
-from .plot import plot_atom
+from .plot import plot_atom, plot_intervals
 from .problem import Problem
 from .results import Fit, Path, load
 from .subset import best_subset
@@ -36,4 +36,5 @@ __all__ = [
     "load",
     "load_diabetes",
     "plot_atom",
+    "plot_intervals",
 ]

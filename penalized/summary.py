@@ -17,6 +17,7 @@ from .diagnostics import JOINT_KINDS, KINDS, constant_share, mean_excess
 if TYPE_CHECKING:
     from .freedom.pattern import Pattern
 
+MOST_TESTS = 10
 LARGEST_FIRST = ", largest first"
 
 
@@ -79,7 +80,8 @@ def full_report(fit: Any, pattern: Pattern | None, df: float | None, noise_estim
         *([] if data.signal else [["high leverage", *_rows(data, fit.high_leverage)]]),
         _certificate(fit),
     ]
-    return Report(facts, _cautions(fit, noise_estimable or df is None))
+    absent = [f"No intervals are shown. {fit._inferred}"] * isinstance(fit._inferred, str)
+    return Report(facts, absent + _cautions(fit, noise_estimable or df is None))
 
 
 def brief_report(fit: Any) -> Report:
@@ -168,7 +170,42 @@ def _coefficients(fit: Any, max_rows: int) -> tuple[list[list[str]], list[str]]:
     smaller = np.count_nonzero(fit.coef) - np.count_nonzero(fit.coef[shown])
     left_out = (smaller, "smaller"), (data.p - len(shown) - smaller, "zero")
     what = " and ".join(f"{count:,} {kind}" for count, kind in left_out if count)
-    return table, [f"Not shown: {what} coefficients. to_frame() has them all."] * bool(what)
+    notes = [f"Not shown: {what} coefficients. to_frame() has them all."] * bool(what)
+    if (found := fit._intervals) is None:
+        return table, notes
+    cells = _interval_cells(found, [data.p] * data.fit_intercept + shown.tolist())
+    table = [[*row[:-1], *more, row[-1]] for row, more in zip(table, cells, strict=True)]
+    return table, notes + _on_intervals(found)
+
+
+def _interval_cells(found: Any, columns: list[int]) -> Iterator[list[str]]:
+    """A header, and what the `Estimates` say of each column."""
+    yield ["debiased", "2.5%", "97.5%", "p"]
+    line = {column: i for i, column in enumerate(found.columns.tolist())}
+    numbers, p = np.column_stack([found.estimate, found.interval(0.95)]), found.p
+    for column in columns:
+        if (i := line.get(column)) is None or np.isnan(p[i]):
+            yield ["reference" if i is None else "none", "", "", ""]
+        else:
+            yield [*(f"{number:.4g}" for number in numbers[i]), _p_value(p[i])]
+
+
+def _p_value(p: float) -> str:
+    return "<0.0001" if p < 1e-4 else f"{p:.2g}"
+
+
+def _on_intervals(found: Any) -> list[str]:
+    errors = f"the {found.clusters:,} clusters" if found.clusters else "unequal variances"
+    note = f"coef is shrunk. The intervals are for the true coefficients, and allow for {errors}."
+    if found.free is not None:
+        note += " With so many columns they assume that few coefficients are large."
+    if found.references:
+        note += " For a level they are of its difference from the reference, and for the intercept and any "
+        note += f"other term they are at the reference: {listing(found.references, 6)}."
+    tests = sorted((p, name) for name, (p, _) in found.tests.items() if not np.isnan(p))
+    shown = "; ".join(f"{name} {_p_value(p)}" for p, name in tests[:MOST_TESTS])
+    more = f"; and {len(tests) - MOST_TESTS:,} more in inference()" * (len(tests) > MOST_TESTS)
+    return [note, *[f"Joint tests, p: {shown}{more}."] * bool(tests), *found.explanations()]
 
 
 def _signal(fit: Any, pattern: Pattern | None, max_rows: int) -> tuple[list[list[str]], list[str]]:

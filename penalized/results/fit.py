@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ..freedom.pattern import Pattern
+    from ..inference import Estimates
     from ..selection.prediction import HeldOut
 
 
@@ -261,12 +262,26 @@ class Fit(Result):
 
         return inference_table(self, level, terms, contrasts, groups)
 
+    @cached_property
+    def _inferred(self) -> Estimates | str | None:
+        """For the summary of an analysis: its intervals, or why there are none."""
+        from ..inference import for_summary
+
+        return None if self.selection is None or self.model.data.signal else for_summary(self)
+
+    @property
+    def _intervals(self) -> Estimates | None:
+        return None if isinstance(self._inferred, str) else self._inferred
+
     @property
     def _report(self) -> Report:
         return full_report(self, self._pattern, self._known_df, self._noise.estimable)
 
     def summary(self, max_rows: int = 30) -> Summary:
-        """A report, as text or notebook HTML, listing up to ``max_rows`` of the largest coefficients."""
+        """A report, as text or notebook HTML, listing up to ``max_rows`` of the largest coefficients.
+
+        For a fit from `penalized.fit` it also has the 95% intervals of `inference`.
+        """
         return summarize(self, self._report, self._pattern, max_rows)
 
     def to_frame(self) -> pd.DataFrame:
