@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 METHODS = {
     "cv": "cross-validation",
+    "loo": "approximate leave-one-out",
     "gcv": "generalised cross-validation",
     "stein": "Stein's risk estimate",
     "aic": "AIC",
@@ -29,7 +30,7 @@ class Curve(NamedTuple):
     """The scores of k candidates; lower is better."""
 
     scores: np.ndarray
-    stderr: np.ndarray | None = None  # cross-validation only
+    stderr: np.ndarray | None = None  # only where rows are held out
     df: np.ndarray | None = None  # the other methods only
     eligible: np.ndarray | None = None  # None when every candidate may be chosen
     noise_sd: float | None = None
@@ -75,7 +76,7 @@ class Selection:
     scores : (k,) array
         Lower is better.
     stderr : (k,) array or None
-        Standard errors of cross-validated scores; NaN if only one row or group is held out.
+        Standard errors of the scores of "cv" and "loo"; NaN if only one row or group is held out.
     df : (k,) array or None
         Degrees of freedom, for the methods that use them.
     eligible : (k,) boolean array
@@ -186,7 +187,7 @@ class Selection:
             None if self.stderr is None else self.stderr[shown],
             self.grid[self.index],
             xlabel=self.parameter,
-            ylabel="held-out score" if self.method == "cv" else METHODS[self.method],
+            ylabel="held-out score" if self.stderr is not None else METHODS[self.method],
             log=self.parameter == "lam",
             label=name(self) or None,
             rivals=[Rival(name(one), one.grid[one.eligible], one.scores[one.eligible]) for one in others],

@@ -45,6 +45,8 @@ def criterion_curve(
     ``unpenalised`` gives the fit to all columns, or None if that cannot be certified. It is called only to
     estimate the noise.
     """
+    if method == "loo":
+        raise ValueError('"loo" cannot see a search among columns, which a left-out row steers. Use "cv".')
     data = model.data
     loss, n = Loss(model.loss, data.weight, data.spread), data.observations
     if n < 2:

@@ -37,11 +37,18 @@ class Units(NamedTuple):
 
 
 @inline
-def _entry(shape: Shape, i: int, z: float, scale: float) -> tuple[float, float, float]:
-    """Entry i adds ``level * scale + linear + square / scale`` to the value."""
-    row, piece = min(i, len(shape.slopes) - 1), 0
+def _locate(shape: Shape, i: int, z: float, scale: float) -> tuple[int, int]:
+    """The row of the table for entry i, and the piece that z is in."""
+    piece = 0
     for k in range(len(shape.knots)):
         piece += z > shape.knots[k] * scale
+    return min(i, len(shape.slopes) - 1), piece
+
+
+@inline
+def _entry(shape: Shape, i: int, z: float, scale: float) -> tuple[float, float, float]:
+    """Entry i adds ``level * scale + linear + square / scale`` to the value."""
+    row, piece = _locate(shape, i, z, scale)
     weight = shape.weights[i]
     level = weight * (shape.cost + shape.constants[row, piece])
     return level, weight * shape.slopes[row, piece] * z, weight * shape.curvatures[row, piece] * z * z / 2
@@ -113,3 +120,12 @@ def scatter(
         for u in range(len(sums)):
             squares += (sums[u] - units.shares[u] * total) ** 2 / units.copies[u]
         out[k] = squares
+
+
+@kernel
+def slopes(shape: Shape, z: np.ndarray, scale: float, copies: np.ndarray, out: np.ndarray) -> None:
+    """``scale`` times the derivative of the value in each entry of z, for one of its copies."""
+    for i in range(len(z)):
+        row, piece = _locate(shape, i, z[i], scale)
+        slope = shape.slopes[row, piece] * scale + shape.curvatures[row, piece] * z[i]
+        out[i] = shape.weights[i] * slope / copies[i]

@@ -8,12 +8,14 @@ import numpy as np
 
 from ..atoms import L1, L2, Atom, Huber
 from ..data import Data, RowNames
+from ..data.groups import number_groups
 from .choice import METHODS
-from .folds import Fold, make_folds, number_groups, require_few
+from .folds import Fold, make_folds, require_few
 from .parallel import count_workers
 
 _NAMED = {"mse": L2(), "mae": L1()}
 COMMON_SCORE = Huber()  # for models whose own losses differ, and so cannot be compared
+HOLDING_OUT = "cv", "loo"
 ENOUGH, MOST_REPEATS = 100, 3  # repeats="auto" holds out up to so many observations, in so many shuffles
 
 
@@ -27,6 +29,11 @@ class Rules(NamedTuple):
     score: Any  # None, an atom or a function
     noise_sd: float | None
     n_jobs: int | None
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether the score is one of held-out rows, and so does not depend on the model's own loss."""
+        return self.method in HOLDING_OUT
 
 
 def read_rules(
@@ -46,12 +53,13 @@ def read_rules(
         raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
     if rule not in ("min", "1se"):
         raise ValueError(f"rule must be 'min' or '1se', not {rule!r}.")
-    held_out = {"rule='1se'": rule == "1se", "score": score is not None, "groups": groups is not None}
-    held_out["repeats"] = repeats not in (1, "auto")
-    for option, given in held_out.items():
-        if given and method != "cv":
+    folded = {"groups": groups is not None, "repeats": repeats not in (1, "auto")}
+    for option, given in ({"rule='1se'": rule == "1se", "score": score is not None} | folded).items():
+        if given and method not in HOLDING_OUT:
             raise ValueError(f"{option} needs held-out rows, and {method!r} has none. Drop it, or use 'cv'.")
-    if noise_sd is not None and method in ("cv", "gcv"):
+        if given and method == "loo" and option in folded:
+            raise ValueError(f"{option} needs folds, and 'loo' leaves out single rows. Drop it, or use 'cv'.")
+    if noise_sd is not None and method in (*HOLDING_OUT, "gcv"):
         raise ValueError(f"{method!r} does not use noise_sd. Drop it, or use 'stein', 'aic' or 'bic'.")
     if noise_sd is not None and not (isinstance(noise_sd, int | float | np.number) and 0 < noise_sd < np.inf):
         raise ValueError(f"noise_sd must be a positive number, or None to estimate it, not {noise_sd!r}.")

@@ -18,6 +18,7 @@ from .choice import Curve, Selection
 from .condensed import condense, training_model
 from .criteria import criterion_curve, require_noise_model
 from .folds import Fold, Splits, held_out_residuals
+from .loo import loo_curve, require_minimum, require_smooth
 from .losses import lam_share
 from .parallel import fresh_tracers, run, shares_memory
 from .rules import Rules
@@ -29,11 +30,15 @@ WORTHWHILE = 1e-3  # the least gain that extends the grid, in standard errors or
 
 def select(tracer: Tracer, rules: Rules, lams: Any, n_lams: int) -> Selection:
     """Choose lam, as `Problem.select` describes."""
-    if not rules.folds:
+    if rules.method == "loo":
+        require_smooth(tracer.model)
+    elif not rules.folds:
         require_noise_model(tracer.model, rules.method)
     search = Search(tracer, rules, tracer.grid(n_lams) if lams is None else read_lams(lams))
     if lams is None:
         search.extend()
+    if rules.method == "loo":
+        require_minimum(search.path, search.curve)
     return search.selection()
 
 
@@ -74,6 +79,9 @@ class Search:
     def _weigh(self, path: Path) -> None:
         """Score a whole path by a criterion, whose noise sd may depend on any of its fits."""
         model, rules = self.tracer.model, self.rules
+        if rules.method == "loo":
+            self.path, self.curve = path, loo_curve(path, rules, fresh_tracers(self.tracer))
+            return
         residuals = residuals_of(model.data.design, model.data.y, path.thetas)
         df = degrees_of_freedom(
             model,
@@ -125,6 +133,7 @@ def _beyond(tracer: Tracer, method: str, path: Path, curve: Curve) -> np.ndarray
     lams, best, data = path.lams, curve.pick(), path.model.data
     if (
         len(lams) < 2
+        or not np.isfinite(curve.scores[best])
         or 0 < best < len(lams) - 1
         or (best == 0 and not path.model.seen(path.thetas[0])[: data.p].any())
     ):

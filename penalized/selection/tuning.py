@@ -34,7 +34,7 @@ def tune(
     """Choose among the combinations in ``over``, as `Problem.select` describes."""
     candidates, common = read_over(model, over), None
     if any(candidate.loss != candidates[0].loss for candidate in candidates):
-        if not rules.folds:
+        if not rules.holds_out:
             raise ValueError(
                 f"{rules.method!r} is measured in the model's own loss, so it cannot choose between losses. "
                 'Use select("cv"), which scores them all alike.'
@@ -52,7 +52,7 @@ def tune(
             found = _coarse_to_fine(map(tracer_of, candidates), rules, n_lams)
         else:
             found = [select(tracer_of(candidate), rules, lams, n_lams) for candidate in candidates]
-    if not rules.folds:
+    if not rules.holds_out:
         found = _weighed_together(found, rules, trace)
     found = [
         replace(one, setting=tuple(candidate.params.items()), common_score=common)

@@ -58,7 +58,8 @@ def held_out_curve(model: Model, rules: Rules, residuals: Sequence[np.ndarray]) 
     The residuals are pooled, and the score is their loss, its scale minimised out, per unit of weight.
     """
     data, score = model.data, rules.score
-    pool, pooled = _Pool.of(data, rules), np.concatenate(residuals, axis=1)
+    pool = _Pool.of(data, rules)
+    pooled = np.concatenate(residuals, axis=1) if len(residuals) > 1 else np.ascontiguousarray(residuals[0])
     if pool.units == 1 and rules.rule == "1se":
         raise ValueError(
             f"rule='1se' needs a standard error, and the folds hold out only one "

@@ -1,0 +1,198 @@
+"""What the methods that refit deliver: prediction intervals, "loo", stability selection and the bootstrap.
+
+    python -m benchmarks.resampling [prediction loo stability bootstrap] [--seed 7000] [--share 1]
+
+Simulated columns i and j correlate by ``rho ** abs(i - j)``, the true coefficients are evenly spaced among
+them, and the noise has variance 1. Real tables are read from PENALIZED_DATA, or from ../shared/data.
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import penalized as pz
+
+from .clock import best_time
+
+FOLDER = Path(os.environ.get("PENALIZED_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+MODELS = {"hybrid": (pz.Huber(), pz.Berhu()), "lasso": (pz.L2(), pz.L1())}
+
+
+def draw(
+    rng: np.random.Generator, n: int, p: int, rho: float, true: int, size: float, noise: str = "Gaussian"
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """X, y and the coefficients. A negative rho is shared by all pairs. Clusters are runs of 5 rows."""
+
+    def normal(*shape: int) -> np.ndarray:
+        own = rng.normal(size=(n, *shape))
+        if noise != "clustered":
+            return own
+        return (own + rng.normal(size=(n // 5, *shape)).repeat(5, axis=0)) / 2**0.5
+
+    X, coef = normal(p), np.zeros(p)
+    if rho < 0:
+        X = np.sqrt(1 + rho) * X + np.sqrt(-rho) * normal(1)
+    for j in range(1, p) if rho > 0 else ():
+        X[:, j] = rho * X[:, j - 1] + np.sqrt(1 - rho**2) * X[:, j]
+    coef[np.linspace(0, p - 1, true).astype(int)] = size
+    return X, X @ coef + (rng.standard_t(3, n) / 3**0.5 if noise == "t(3)" else normal()), coef
+
+
+def mean(values: list[float], unit: float = 100, digits: int = 1) -> str:
+    """The mean and its standard error, by default in percent."""
+    scaled = unit * np.array(values)
+    return f"{scaled.mean():.{digits}f} ± {scaled.std(ddof=1) / np.sqrt(len(scaled)):.{digits}f}"
+
+
+class Study:
+    def __init__(self, seed: int, share: float) -> None:
+        self.seed, self.share = seed, share
+
+    def runs(self, count: int) -> Iterator[np.random.Generator]:
+        return (np.random.default_rng([self.seed, k]) for k in range(max(math.ceil(count * self.share), 2)))
+
+    def prediction(self) -> Iterator[list[object]]:
+        yield ["data", "runs", "held-out rows in `pz.fit`'s 90% interval, %", "rows set aside, %"]
+
+        def covered(fit: pz.Fit, X: object, y: np.ndarray) -> tuple[float, float]:
+            low, high = fit.predict_interval(X).T
+            return float(np.mean((low <= y) & (y <= high))), float(fit.set_aside.mean())
+
+        def line(name: str, found: list[tuple[float, float]]) -> list[object]:
+            shares, aside = zip(*found, strict=True)
+            return [name, len(found), mean(list(shares)), f"{100 * np.mean(aside):.1f}"]
+
+        for name, count in ("diabetes", 100), ("cps1988", 8), ("ames", 8):
+            table = pd.read_csv(FOLDER / f"{name}.csv", keep_default_na=False, na_values=[""])
+            X, y, found = table.drop(columns="y"), table["y"].to_numpy(), []
+            for rng in self.runs(count):
+                held = rng.permutation(len(y)) < len(y) / 4
+                found.append(covered(pz.fit(X[~held], y[~held], missing="fill"), X[held], y[held]))
+            yield line(name, found)
+        for name, n, p, count in (
+            ("t(3)", 30, 8, 100),
+            ("t(3)", 60, 120, 40),
+            ("clustered", 200, 30, 50),
+            ("5% bad rows", 200, 8, 50),
+        ):
+            found = []
+            for rng in self.runs(count):
+                X, y, _ = draw(rng, n + 2000, p, 0.5, 3, 1.0, name)
+                X[:, 0] += 10 * (rng.random(len(y)) < 0.05) * (name == "5% bad rows")
+                groups = np.arange(n) // 5 if name == "clustered" else None
+                found.append(covered(pz.fit(X[:n], y[:n], groups=groups), X[n:], y[n:]))
+            yield line(f"{n} x {p}, {name}", found)
+
+    def loo(self) -> Iterator[list[object]]:
+        yield ["data", "model", "time, in paths", "error at the choice, %", "mean error, %", "worst error, %"]
+        shapes = (
+            (442, 10),
+            (1000, 50),
+            (200, 20),
+            (100, 8),
+            (100, 200),
+            (2000, 100),
+            (20_000, 200),
+            (1000, 3000),
+        )
+        for (n, p), (name, atoms) in ((shape, model) for shape in shapes for model in MODELS.items()):
+            errors, ratios, real = [], [], n == 442
+            for rng in list(self.runs(4))[: 1 if real or n * p >= 50_000 else None]:
+                X, y = pz.load_diabetes() if real else draw(rng, n, p, 0.5, 5, 0.5, "t(3)")[:2]
+                problem = pz.Problem(X, y, *atoms, standardize=True)
+                try:
+                    choice = problem.select("loo")
+                except ValueError:
+                    continue
+                calls = partial(problem.select, "loo"), problem.path
+                ratios.append(np.divide(*(best_time(call, True, 0.2)[0] for call in calls)))
+                if n * p <= 50_000:  # with these lams, each fold is fitted at the lams of the path
+                    exact = problem.select(folds=n, lams=choice.lams[choice.eligible] * n / (n - 1)).scores
+                    error = 100 * np.abs(choice.scores[choice.eligible] / exact - 1)
+                    errors.append([error[choice.index], error.mean(), error.max()])
+            cells = [*np.mean(errors, axis=0)[:2], np.max(errors)] if errors else []
+            time = f"{np.median(ratios):.1f}" if ratios else "refused"
+            yield [
+                "diabetes" if real else f"{n:,} x {p:,}",
+                name,
+                time,
+                *([f"{c:.1f}" for c in cells] or [""] * 3),
+            ]
+
+    def stability(self) -> Iterator[list[object]]:
+        yield ["data", "correlation", "true coefficients", "model", "false positives", "true ones found, %"]
+        for n, p, rho, true, size, name in (
+            (100, 200, 0.0, 0, 0.0, "hybrid"),
+            (100, 200, 0.9, 0, 0.0, "hybrid"),
+            (500, 20, 0.5, 0, 0.0, "hybrid"),
+            (100, 8, 0.5, 3, 0.5, "hybrid"),
+            (100, 200, 0.5, 5, 0.7, "hybrid"),
+            (100, 200, 0.5, 5, 0.7, "lasso"),
+            (100, 200, 0.9, 5, 1.0, "hybrid"),
+            (100, 200, -0.5, 5, 1.0, "hybrid"),
+            (1000, 50, 0.9, 5, 0.5, "hybrid"),
+        ):
+            false, found = [], []
+            for rng in self.runs(60):
+                X, y, coef = draw(rng, n, p, rho, true, size, "t(3)")
+                selected = pz.Problem(X, y, *MODELS[name]).stability(seed=rng).selected
+                false.append(selected[coef == 0].sum())
+                found.append(selected[coef != 0].sum() / max(true, 1))
+            kind = f"{-rho:g}, all pairs" if rho < 0 else f"{rho:g}"
+            signal, power = (f"{true} of {size:g}", mean(found, digits=0)) if true else ("none", "")
+            yield [f"{n:,} x {p}", kind, signal, name, mean(false, 1, 2), power]
+
+    def bootstrap(self) -> Iterator[list[object]]:
+        yield ["data", "model", "rule", "`interval`: non-zero, %", "zero, %", "`percentiles`: non-zero, %"]
+        for n, p, true, noise, name, count in (
+            (100, 8, 3, "Gaussian", "hybrid", 200),
+            (100, 8, 3, "t(3)", "lasso", 200),
+            (200, 8, 3, "clustered", "hybrid", 200),
+            (200, 60, 10, "t(3)", "hybrid", 60),
+        ):
+            hits: dict[str, list[list[float]]] = {"min": [], "1se": []}
+            for rng in self.runs(count):
+                X, y, coef = draw(rng, n, p, 0.5, true, 0.5, noise)
+                problem = pz.Problem(X, y, *MODELS[name], standardize=True)
+                groups = np.arange(n) // 5 if noise == "clustered" else None
+                choice = problem.select(n_lams=30, groups=groups)
+                for rule, own in hits.items():
+                    lam = choice.lams[choice.curve.pick(rule)]
+                    spread = problem.bootstrap(lam, draws=39, groups=groups, seed=rng)
+                    right, plain = (
+                        (low <= coef) & (coef <= high)
+                        for low, high in (spread.interval().T, spread.percentiles().T)
+                    )
+                    own.append([right[coef != 0].mean(), right[coef == 0].mean(), plain[coef != 0].mean()])
+            for rule, own in hits.items():
+                yield [f"{n} x {p}, {noise}", name, f"`{rule}`", *(mean(list(s)) for s in np.transpose(own))]
+
+
+def main() -> None:
+    parts = ["prediction", "loo", "stability", "bootstrap"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
+    parser.add_argument("--seed", type=int, default=7000)
+    parser.add_argument("--share", type=float, default=1.0, help="of the runs to make")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"unknown parts: {sorted(unknown)}")
+    warnings.filterwarnings("ignore", ".*not seen")  # levels that only the held-out rows have
+    for part in options.parts:
+        for k, cells in enumerate(getattr(Study(options.seed, options.share), part)()):
+            print("\n" * (k == 0) + f"| {' | '.join(map(str, cells))} |", flush=True)
+            if k == 0:
+                print("|---" * len(cells) + "|")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""The divergence row by row, under a smooth loss that is a sum over rows.
+
+With H = G + P as in this package's docstring, but with sigma held still, row i has the leverage
+``curvature_i * x_i' inv(H) x_i``. The leverages add up to the degrees of freedom, but for sigma's response.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..model import Model
+from ..terms.face import INSTANT
+from .divergence import between_bounds, local_tables
+from .faces import Faces
+from .matrices import dense, gram, independent, inverse_roots, null_space
+
+CELLS = 2**17  # of the design, multiplied at once
+
+
+class Leverage(NamedTuple):
+    """How one solution responds to each row."""
+
+    reach: np.ndarray  # (n,) x_i' inv(H) x_i: how far a unit of pull moves the row's own fitted value
+    curvature: np.ndarray  # (n,) of the loss, weights included; infinite on a kink
+
+
+def loss_derivatives(model: Model, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slope and curvature of each row's loss, with any scale held still. Each term reads single rows."""
+    slope, curvature = np.zeros((2, len(residuals)))
+    for term in model.lowered_loss.require().terms:
+        at = term.function.split(term.argument(residuals), INSTANT * model.data.spread)
+        slope += at.v if term.matrix is None else at.v @ term.matrix
+        curvature += at.stiffness if term.matrix is None else at.stiffness @ term.matrix**2
+    return slope, curvature
+
+
+def leverage(
+    faces: Faces,
+    theta: np.ndarray,
+    residuals: np.ndarray,
+    lam: float,
+    sigma: float,
+    tau: float,
+    held: Any = (),
+) -> Leverage:
+    """The leverage of one solution, at which a fitted sigma is positive. The columns ``held`` stay still."""
+    model, data = faces.model, faces.model.data
+    free = between_bounds(model, theta[None])
+    free[0, list(held)] = False
+    if model.loss_table and model.penalty_table and model.constraints is None:
+        seen, numbers = model.seen(theta), np.array([[lam], [sigma], [tau]])
+        local, plain = local_tables(model, seen[None], residuals[None], free, *numbers)
+        if plain[0]:
+            unit, curvature = sigma if model.loss_table.fitted else 1.0, local.rows.curvature[0]
+            sliding = seen if model.penalty_table.fitted else None
+            columns, ridge = _as_ridge(data.design, free[0], local.ridge[0], sliding)
+            return Leverage(unit * _reach(columns, curvature, np.diag(ridge)), curvature / unit)
+    from .general import reduce_to_moves, well_scaled
+
+    columns, (_, _, root, kinks) = well_scaled(reduce_to_moves(faces, theta, residuals, free[0], lam), data)
+    if kinks.shape[0]:
+        allowed = null_space(dense(kinks))
+        columns, root = columns @ allowed, root @ allowed
+    curvature = loss_derivatives(model, residuals)[1]
+    return Leverage(_reach(columns, curvature, gram(root, np.ones(root.shape[0]))), curvature)
+
+
+def _as_ridge(
+    design: Any, free: np.ndarray, ridge: np.ndarray, sliding: np.ndarray | None
+) -> tuple[Any, np.ndarray]:
+    """The columns that can move and the curvature of the penalty on each, with at most n that have any.
+
+    ``sliding`` is theta if the penalty has a fitted scale, along which it then has no curvature.
+    """
+    from scipy import sparse
+    from scipy.linalg.lapack import dpstrf
+
+    shrunk = free & (ridge > 0)
+    if np.count_nonzero(shrunk) > design.shape[0]:  # only their kernel matters, and so does its root
+        kernel = gram(design[:, shrunk].T, 1 / ridge[shrunk])
+        factor, order, count, _ = dpstrf(kernel, lower=True)
+        parts = [np.tril(factor)[np.argsort(order), :count], dense(design[:, free & ~shrunk])]
+        curvatures = [np.ones(count), ridge[free & ~shrunk]]
+    else:
+        parts, curvatures = [design if free.all() else design[:, free]], [ridge[free]]
+    if sliding is not None and shrunk.any():
+        parts.append((design @ (sliding * shrunk))[:, None])
+        curvatures.append(np.array([(ridge * ~free) @ sliding**2]))
+    join = sparse.hstack if sparse.issparse(parts[0]) else np.hstack
+    return join(parts) if len(parts) > 1 else parts[0], np.hstack(curvatures)
+
+
+def _reach(columns: Any, curvature: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    """The diagonal of ``columns @ pinv(H) @ columns.T``."""
+    from scipy.linalg.blas import dtrmm
+    from scipy.linalg.lapack import dtrtri
+
+    columns = columns if isinstance(columns, np.ndarray) else columns.tocsr()
+    hessian, reach = gram(columns, curvature) + penalty, np.zeros(len(curvature))
+    unit = inverse_roots(hessian.diagonal())
+    kept, factor = independent(hessian * unit * unit[:, None])
+    if not kept.size:
+        return reach
+    whiten, step = (
+        np.asfortranarray(np.triu(dtrtri(factor)[0]) * unit[kept, None]),
+        max(CELLS // len(kept), 256),
+    )
+    for start in range(0, len(reach), step):
+        rows = columns[start : start + step]
+        if isinstance(rows, np.ndarray):  # a triangular product is half the work
+            white = dtrmm(1.0, whiten, rows.take(kept, axis=1).T, trans_a=True, overwrite_b=True).T
+        else:
+            white = rows[:, kept] @ whiten
+        reach[start : start + step] = np.vecdot(white, white)
+    return reach
