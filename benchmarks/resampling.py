@@ -150,6 +150,17 @@ class Study:
             kind = f"{-rho:g}, all pairs" if rho < 0 else f"{rho:g}"
             signal, power = (f"{true} of {size:g}", mean(found, digits=0)) if true else ("none", "")
             yield [f"{n:,} x {p}", kind, signal, name, mean(false, 1, 2), power]
+        false = []
+        for rng in self.runs(40):
+            X, y, _ = draw(rng, 200, 20, 0.5, 0, 0.0, "t(3)")
+            factors = {f"g{k}": pd.Categorical(rng.integers(k, size=200)) for k in (2, 3, 5, 12, 30)}
+            table = (
+                pz.Problem(pd.DataFrame(X).add_prefix("x").assign(**factors), y)
+                .stability(seed=rng)
+                .to_frame()
+            )
+            false.append(len({name.partition("[")[0] for name in table.index[table["selected"]]}))
+        yield ["200 x 20, and factors of 2 to 30 levels", "0.5", "none", "hybrid", mean(false, 1, 2), ""]
 
     def bootstrap(self) -> Iterator[list[object]]:
         yield ["data", "model", "rule", "`interval`: non-zero, %", "zero, %", "`percentiles`: non-zero, %"]
