@@ -34,7 +34,12 @@ LAYERS = [
     "compiled errors limits migration portable progress threads",
 ]
 # What a fit offers by fitting its model again, and so imports from above when it is called.
-REFITTING = {"results.fit": ("penalized.selection.prediction.", "penalized.inference.")}
+REFITTING = {
+    "results.fit": ("penalized.selection.prediction.", "penalized.inference."),
+    # What such a refit found is kept, as plain data.
+    "results.rowless": ("penalized.inference.",),
+    "results.saving": ("penalized.inference.Estimates",),
+}
 DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
 MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
 
