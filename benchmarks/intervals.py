@@ -12,15 +12,19 @@ from __future__ import annotations
 
 import argparse
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 import penalized as pz
 
-from .harness import heading, row
+from .clock import best_time
+from .harness import duration, figure, heading, row
 
 SHAPES = {(100, 8): (3, 300), (200, 60): (8, 100), (100, 200): (4, 200)}  # how many large ones, and runs
 NOISES = "Gaussian", "t(3)", "unequal", "clustered"
@@ -122,12 +126,38 @@ def coverage(chosen: list[Case], share: float, seed: int) -> None:
         row(str(case), str(len(runs)), *cells, f"{runs[..., -1].mean(axis=0).max():.3f}")
 
 
+def times(data: Path) -> None:
+    """Processor time beside a fit at the cross-validated lam, a path, and the cross-validation itself."""
+    heading("Cost", "data", "model", "inference()", "/ one fit", "/ a path", "/ select()")
+    rng, tables = np.random.default_rng(0), {}
+    for n, p in (442, 10), (10_000, 100), (100_000, 20), (5000, 500):
+        X = rng.standard_normal((n, p))
+        tables[f"{n:,} x {p}"] = X, X[:, :5].sum(axis=1) + rng.standard_t(3, n)
+    if (file := data / "riboflavin.csv").exists():
+        frame = pd.read_csv(file)
+        tables["riboflavin, 71 x 4,088"] = frame.drop(columns="y").to_numpy(), frame.y.to_numpy()
+    for (name, (X, y)), model in itertools.product(tables.items(), ("lasso", "hybrid", "median")):
+        if model != "median" or X.size < 10**6:
+            inference, *others = _seconds(partial(pz.Problem, X, y, *MODELS[model], standardize=True))
+            row(name, model, duration(inference), *(figure(inference / other, ".2g") for other in others))
+
+
+def _seconds(build: Callable[[], pz.Problem]) -> list[float]:
+    choosing, choice = best_time(lambda: build().select(progress=False), cpu=True)
+    calls = choice.fit.inference, lambda: build().solve(choice.lam), lambda: build().path(progress=False)
+    return [*(best_time(call, cpu=True)[0] for call in calls), choosing]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--case", default="*", help="a pattern for the names of the cases")
     parser.add_argument("--share", type=float, default=1.0, help="of the runs that give errors of 1%%")
     parser.add_argument("--seed", type=int, default=100_000, help="that of the first run")
+    parser.add_argument("--times", action="store_true", help="measure the cost, and not the coverage")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="has riboflavin.csv")
     options = parser.parse_args()
+    if options.times:
+        return times(options.data)
     if not (chosen := [case for case in cases() if fnmatch(str(case), options.case)]):
         parser.error(f"no case matches {options.case!r}; the first is {str(next(cases()))!r}")
     coverage(chosen, options.share, options.seed)

@@ -98,9 +98,9 @@ def _is_tall(model: Model, lam: float, k: int, limits: Limits) -> bool:
         if k > LARGEST:
             raise ValueError(f"Intervals on tall data take up to {LARGEST:,} columns, and there are {k:,}.")
         return True
-    if lam == 0 and not limits.active.any():
-        return True  # it interpolates, unless columns repeat
     size = f"Intervals for {k:,} parameters from {rows:,} rows"
+    if lam == 0 and not limits.active.any():
+        raise ValueError(f"{size} need a penalty. At lam = 0 the model can fit every row exactly.")
     if not FEWEST_WIDE <= rows <= data.n <= LARGEST:
         raise ValueError(f"{size} rest on a search that needs {FEWEST_WIDE} to {LARGEST:,} rows.")
     if limits.tied.any():

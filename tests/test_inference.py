@@ -1,0 +1,215 @@
+"""Intervals against statsmodels, against equivalent ways of writing a model, and against the truth."""
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+
+import penalized as pz
+
+LOSSES = [pz.L2(), pz.Huber(), pz.L1(), pz.Quantile(0.7)]
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def sample(n=120, p=5, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p))
+    X[:, 1:] += 0.5 * X[:, :-1]
+    coef = np.r_[2.0, -1.5, 0.3, np.zeros(p - 3)]
+    return X, 1 + X @ coef + rng.normal(size=n) * np.exp(X[:, 0] / 4), np.append(1.0, coef)
+
+
+def table(X, y, loss=LOSSES[0], lam=20.0, groups=None, **options):
+    return pz.Problem(X, y, loss, pz.L1(), **options).solve(lam).inference(groups=groups)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_least_squares_has_the_errors_of_statsmodels(weighted, intercept):
+    X, y, _ = sample()
+    X = X * [1, 1e3, 1e-3, 1, 1] + 4
+    weight, groups = np.resize([1.0, 3.0, 0.2] if weighted else 1.0, 120), np.sqrt(np.arange(120)).astype(int)
+    theirs = sm.WLS(y, sm.add_constant(X) if intercept else X, weight)
+    for labels, kind, more in (None, "HC2", None), (groups, "cluster", {"groups": groups}):
+        ours = table(X, y, lam=0.0, groups=labels, sample_weight=weight, fit_intercept=intercept)
+        expected = theirs.fit(cov_type=kind, cov_kwds=more)
+        assert list(ours) == ["estimate", "stderr", "low", "high", "p"]
+        assert_allclose(ours[["estimate", "stderr"]].T, [expected.params, expected.bse], rtol=1e-7)
+
+
+def test_a_mean_gets_students_interval_from_rows_and_from_equal_clusters():
+    y, groups = np.random.default_rng(1).normal(size=24), np.arange(24) // 4
+    for labels, units in (None, y), (groups, y.reshape(6, 4).mean(axis=1)):
+        fit = pz.Problem(np.ones((24, 1)), y, pz.L2(), pz.L1(), fit_intercept=False).solve(3.0)
+        expected = stats.ttest_1samp(units, 0.0)
+        found = fit.inference(0.9, groups=labels).iloc[0]
+        assert_allclose(found[["low", "high", "p"]], [*expected.confidence_interval(0.9), expected.pvalue])
+
+
+@pytest.mark.parametrize("loss", [*LOSSES, pz.Custom(lambda r: cp.sum(cp.abs(r) ** 1.5))], ids=repr)
+def test_on_tall_data_the_estimate_is_the_unpenalised_fit_whatever_the_penalty(loss):
+    X, y, _ = sample(121)
+    plain = pz.Problem(X, y, loss, pz.L1()).solve(0.0)
+    expected = plain.inference()
+    assert_allclose(expected.estimate, [plain.intercept, *plain.coef], atol=1e-3)
+    for penalty in pz.Berhu(), pz.L1() + pz.L1().diff():
+        found = pz.Problem(X, y, loss, penalty, standardize=True).solve(30.0).inference()
+        assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+@pytest.mark.parametrize("clustered", [False, True])
+def test_counts_zero_weights_sparse_columns_and_units_change_nothing(loss, clustered):
+    X, y, _ = sample(121)
+    X[np.abs(X) < 0.8] = 0.0
+    counts, groups = np.resize([1, 2, 0, 3, 1], 121), np.arange(121) % 13
+    rows = np.arange(121).repeat(counts)
+    expected = table(X[rows], y[rows], loss, groups=groups[rows] if clustered else None)
+    options = {"groups": groups if clustered else None, "counts": counts}
+    assert_allclose(table(X, y, loss, **options), expected, atol=1e-4)
+    assert_allclose(table(sparse.csr_array(X), y, loss, **options), expected, atol=1e-4)
+    scaled = table(X * 1e4, y * 1e-3, loss, sample_weight=np.full(121, 7.0), **options)
+    assert_allclose(scaled.iloc[1:, :4] * 1e7, expected.iloc[1:, :4], atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", [*LOSSES[:3], pz.Quantile(0.85)], ids=repr)
+def test_errors_are_as_large_as_the_scatter_of_the_estimates(loss):
+    rng, found = np.random.default_rng(2), []
+    for _ in range(60):
+        X = rng.normal(size=(400, 8))
+        found.append(table(X, X[:, 0] + rng.standard_t(4, 400) * np.exp(X[:, 1] / 4), loss).iloc[3:])
+    lines = pd.concat(found)
+    assert 0.85 < lines.stderr.mean() / lines.estimate.std() < 1.15
+    assert 0.91 < ((lines.low < 0) & (lines.high > 0)).mean() < 0.985
+
+
+def test_the_error_of_a_fitted_scale_reaches_the_intercept_under_skewed_noise():
+    rng = np.random.default_rng(3)
+    X, y = rng.normal(size=(600, 1)), rng.lognormal(size=600)
+    left_out = [pz.Problem(np.delete(X, i, 0), np.delete(y, i)).solve(0.0).intercept for i in range(600)]
+    assert table(X, y, pz.Huber()).stderr.iloc[0] == pytest.approx(np.sqrt(599 * np.var(left_out)), rel=0.05)
+
+
+@pytest.mark.parametrize("loss", LOSSES[:3], ids=repr)
+def test_wide_intervals_cover_after_heavy_shrinkage(loss):
+    hits, widths = [], []
+    for seed in range(25):
+        X, y, truth = sample(80, 150, seed)
+        problem = pz.Problem(X, y, loss, pz.L1())
+        found = problem.solve(0.5 * problem.lam_max).inference()
+        hits.append((found.low < truth) & (truth < found.high))
+        widths.append((found.high - found.low).median())
+    assert np.mean(np.array(hits)[:, :4]) > 0.87 and 0.93 < np.mean(hits) < 0.98 and np.mean(widths) < 1.0
+
+
+def test_on_wide_data_terms_contrasts_and_sparse_columns_agree_with_the_whole_table():
+    X, y, _ = sample(60, 100)
+    fit = pz.Problem(X, y, pz.Huber(), pz.L1()).solve(20.0)
+    whole = fit.inference()
+    assert_allclose(fit.inference(terms=["x50", 0]), whole.loc[["x50", "x0"]])
+    doubled = fit.inference(contrasts={"a": {"x0": 2}, "b": {"x50": 2}})
+    assert_allclose(doubled.iloc[:, :4], 2 * whole.loc[["x0", "x50"]].iloc[:, :4])
+    assert_allclose(table(sparse.csc_array(X), y, pz.Huber()), whole, atol=1e-4)
+
+
+def test_on_wide_data_a_near_copy_widens_the_interval():
+    X, y, _ = sample(60, 100)
+    X[:, 99] = X[:, 0] + 0.02 * X[:, 99]
+    found = table(X, y)
+    assert (found.stderr[["x0", "x99"]] > 20 * found.stderr.median()).all()
+
+
+def test_a_contrast_is_a_coefficient_of_the_model_rewritten():
+    X, y, _ = sample()
+    fit = pz.Problem(X, y, standardize=True).solve(5.0)
+    found = fit.inference(contrasts={"sum": {"x0": 1, "x1": 1}, "at 2": {"(intercept)": 1, "x0": 2}})
+    found = found.drop(columns="p")
+    rewritten = X.copy()
+    rewritten[:, 0] -= 2
+    assert_allclose(found.loc["at 2"], table(rewritten, y, pz.Huber()).iloc[0, :4], rtol=0.01)
+    rewritten[:, 1] -= X[:, 0]
+    assert_allclose(found.loc["sum"], table(rewritten, y, pz.Huber()).iloc[1, :4], rtol=0.01)
+
+
+@pytest.mark.parametrize("loss", LOSSES[:2], ids=repr)
+def test_an_equality_is_kept(loss):
+    X, y, _ = sample()
+    found = table(X, y, loss, standardize=True, constraints=lambda coef: [coef[0] + 2 * coef[1] == -1])
+    rewritten = np.column_stack([X[:, 1] - 2 * X[:, 0], X[:, 2:]])
+    assert_allclose(found.drop("x0"), table(rewritten, y + X[:, 0], loss), atol=2e-3)
+    assert found.estimate["x0"] + 2 * found.estimate["x1"] == pytest.approx(-1)
+
+
+def missing_lines(*arguments, reason, **options):
+    with pytest.warns(UserWarning, match=reason):
+        found = table(*arguments, **options)
+    assert found.drop(list(found.attrs["reasons"])).notna().all(axis=None)
+    assert found.loc[list(found.attrs["reasons"])].isna().all(axis=None)
+    return list(found.attrs["reasons"])
+
+
+@pytest.mark.parametrize("p", [5, 200])
+@pytest.mark.parametrize("loss", LOSSES[:3], ids=repr)
+def test_lines_with_no_interval_say_why(p, loss):
+    X, y, _ = sample(p=p)
+    for j in 0, 3:
+        copied = np.column_stack([X, -3 * X[:, j]])
+        assert missing_lines(copied, y, loss, reason="not identified") == [f"x{j}", f"x{p}"]
+    assert missing_lines(np.column_stack([X, np.ones(120)]), y, loss, reason="constant") == [f"x{p}"]
+    assert missing_lines(X, y, loss, upper={"x0": 1.0, "x1": 9.0}, reason="active") == ["x0"]
+
+
+def test_more_lines_with_no_interval():
+    X, y, _ = sample()
+    ordered, fixed = (lambda c: [c[0] <= c[1], c[2] <= 9]), (lambda c: [c[3] == 1])
+    assert missing_lines(X, y, constraints=ordered, reason="active") == ["x0", "x1"]
+    assert missing_lines(X, y, constraints=fixed, reason="constraints fix") == ["x3"]
+    once, groups = np.column_stack([X, np.arange(120) == 7]), np.arange(120) // 10
+    for loss in LOSSES[:3]:
+        assert missing_lines(once, y, loss, reason="fitted exactly") == ["x5"]
+        own = np.column_stack([X, groups == 2])
+        assert missing_lines(own, y, loss, groups=groups, reason="single clusters") == ["x5"]
+
+
+def test_a_best_subset_gets_the_full_models_intervals_and_not_its_own():
+    X, y, _ = sample()
+    assert_allclose(pz.best_subset(X, y)[2].inference(terms=[0, 1]), table(X, y).loc[["x0", "x1"]])
+
+
+def test_what_has_no_intervals_is_refused():
+    X, y, _ = sample()
+    for reason, arguments, options in [
+        ("fits every row exactly", (X, X[:, 0]), {}),
+        ("need a penalty", (X[:5], y[:5]), {"lam": 0.0}),
+        ("needs 20 to", (X[:5], y[:5]), {}),
+        ("at least 5 clusters", (X, y), {"groups": np.arange(120) % 4}),
+        ("one label for each", (X, y), {"groups": np.arange(7)}),
+        ("signal", (None, y), {}),
+        ("both sides of 0", (X, y, pz.Custom(lambda r: cp.sum_squares(cp.pos(r)))), {}),
+        ("largest residuals", (X, y, pz.Norm(np.inf)), {"lam": 0.1}),
+        ("on each side", (X, y, pz.Quantile(0.98)), {}),
+        ("most rows", (X, y * (y > 3), pz.L1()), {}),
+        ("linear constraints", (X, y), {"constraints": lambda coef: [cp.norm2(coef) <= 1]}),
+    ]:
+        with pytest.raises(ValueError, match=reason):
+            table(*arguments, **options)
+
+
+def test_bad_arguments_are_named():
+    fit = pz.Problem(*sample()[:2]).solve(1.0)
+    for error, reason, options in [
+        (ValueError, "level must", {"level": 95}),
+        (ValueError, "terms names 'z'", {"terms": "z"}),
+        (ValueError, "positions", {"terms": [5]}),
+        (ValueError, "name nothing", {"terms": []}),
+        (TypeError, "contrasts must map", {"contrasts": "x0 - x1"}),
+        (ValueError, "names 'z'", {"contrasts": {"a": {"z": 1}}}),
+        (ValueError, "not all 0", {"contrasts": {"a": {"x0": 0}}}),
+        (ValueError, "another line", {"contrasts": {"x0": {"x1": 1}}, "terms": "x0"}),
+        (TypeError, "column itself", {"groups": "id"}),
+    ]:
+        with pytest.raises(error, match=reason):
+            fit.inference(**options)
