@@ -68,7 +68,7 @@ def debias(
         units = clusters or data.observations
         if tall := _is_tall(model, lam, usable.sum() - len(limits.equalities), limits):
             origin = theta * np.append(limits.tied, [False] * data.fit_intercept)
-            local, spare = lift(model, allowed_moves(limits.equalities, usable), origin, units)
+            local, spare = lift(model, allowed_moves(limits.equalities, usable), origin, theta, units)
             parts = tall_parts(local, spare, targets, coding)
         else:
             local, spare = lift_few(model, theta, usable, list(coding.terms.values()), units)

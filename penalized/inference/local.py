@@ -64,10 +64,10 @@ def times(design: Any, moves: Any) -> Any:
     return design.take(moves.indices, axis=1) if isinstance(design, np.ndarray) else design[:, moves.indices]
 
 
-def lift(model: Model, moves: Any, origin: np.ndarray, units: float) -> tuple[Local, Any]:
+def lift(model: Model, moves: Any, origin: np.ndarray, start: np.ndarray, units: float) -> tuple[Local, Any]:
     """Minimise the loss over ``origin + moves @ x``. Also return the moves that others can stand in for.
 
-    ``units`` is the number of independent observations or clusters.
+    ``start`` is a theta near the answer. ``units`` is the number of independent observations or clusters.
     """
     data, squared = model.data, square_weights(model.lowered_loss)
     weight = data.weight if squared is None else squared
@@ -81,10 +81,12 @@ def lift(model: Model, moves: Any, origin: np.ndarray, units: float) -> tuple[Lo
     if len(kept) >= np.count_nonzero(weight):
         raise _interpolates()
     y = data.y - data.design @ origin if origin.any() else data.y
+    inverse = _inverse(square)
     if squared is None:
-        x = _minimise(model, design, y, square.diagonal())
+        guess = inverse @ (design.T @ (weight * (data.design @ (start - origin))))
+        x = _minimise(model, design, y, square.diagonal(), guess)
     else:
-        inverse, x = _inverse(square), np.zeros(len(kept))
+        x = np.zeros(len(kept))
         for _ in range(2):  # the second step wins back the digits that the Gram matrix loses
             x += inverse @ (design.T @ (weight * (y - design @ x if x.any() else y)))
     residuals = y - design @ x
@@ -122,7 +124,7 @@ def _inverse(square: np.ndarray) -> np.ndarray:
     return cho_solve((np.linalg.cholesky(square * unit * unit[:, None]), True), np.diag(unit)) * unit[:, None]
 
 
-def _minimise(model: Model, design: Any, y: np.ndarray, norms: np.ndarray) -> np.ndarray:
+def _minimise(model: Model, design: Any, y: np.ndarray, norms: np.ndarray, guess: np.ndarray) -> np.ndarray:
     """The unpenalised fit, by the engine that suits the loss. An intercept is one more column here."""
     k, weight = design.shape[1], model.data.weight
     if not k:
@@ -132,4 +134,6 @@ def _minimise(model: Model, design: Any, y: np.ndarray, norms: np.ndarray) -> np
         model.data, design=design, y=y, fit_intercept=False, standardize=False, columns=Columns(k), **plain
     )
     free = Model(data, model.loss, L1(), np.full(k, -np.inf), np.full(k, np.inf))
-    return Tracer(free, progress=False).solve(0.0).theta
+    tracer = Tracer(free, progress=False)
+    tracer.engine.start_from(0.0, guess)
+    return tracer.solve(0.0).theta

@@ -31,12 +31,12 @@ def lift_few(
     free = always.copy()
     free[np.argsort(-effects)[: min(int(START * n), np.count_nonzero(effects))]] = True
     every, origin = sparse.eye_array(len(theta), format="csc"), np.zeros(len(theta))
-    local, spare = lift(model, every[:, np.flatnonzero(free)], origin, units)
+    local, spare = lift(model, every[:, np.flatnonzero(free)], origin, theta, units)
     for _ in range(ROUNDS):
         before, free = free, _Search(local, usable, always).run()
         if (free == before).all():
             break
-        local, spare = lift(model, every[:, np.flatnonzero(free)], origin, units)
+        local, spare = lift(model, every[:, np.flatnonzero(free)], origin, local.theta, units)
     return local, spare
 
 
