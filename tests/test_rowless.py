@@ -25,7 +25,18 @@ def sample(n=60):
 
 
 @pytest.mark.parametrize(
-    "name", ["residuals", "outliers", "high_leverage", "set_aside", "dual", "constraint_duals", "plot"]
+    "name",
+    [
+        "residuals",
+        "outliers",
+        "high_leverage",
+        "set_aside",
+        "dropped",
+        "dual",
+        "constraint_duals",
+        "plot",
+        "inference",
+    ],
 )
 def test_what_needs_the_rows_says_so(name):
     bare = pz.Problem(*sample()).solve(1.0).without_rows()

@@ -161,6 +161,20 @@ def test_an_analysis_of_ten_coefficients_is_small(file):
         loaded.predict_interval(X)
 
 
+@pytest.mark.filterwarnings("ignore:No inference")
+@pytest.mark.parametrize("clustered", [False, True])
+def test_an_analysis_keeps_its_intervals(clustered, file):
+    frame = table().assign(flat=1.0)
+    groups = frame.index[np.arange(80) // 4] if clustered else None
+    fit = pz.fit("y ~ bs(a, df=4) + b + town + flat", frame, groups=groups, n_lams=5)
+    loaded = assert_survives(fit, frame, file)
+    assert "97.5%" in loaded.summary() and loaded.summary().split("\n\n")[2] == fit.summary().split("\n\n")[2]
+    ours, theirs = loaded.inference(0.8), fit.inference(0.8)
+    assert ours.equals(theirs) and ours.attrs == theirs.attrs and "flat" in ours.attrs["reasons"]
+    with pytest.raises(ValueError, match="needs the rows"):
+        loaded.inference(contrasts={"b": {"b": 2}})
+
+
 def test_a_loaded_fit_starts_a_solve_and_a_garotte(file):
     X, y = numbers()
     fit = pz.Problem(X, y).solve(1.0)
@@ -194,7 +208,7 @@ def test_the_layout_of_a_file_changes_nothing(encoding, spelling, file):
 @pytest.fixture(scope="module")
 def text(tmp_path_factory):
     file = tmp_path_factory.mktemp("saved") / "model.json"
-    with_formula().save(file)
+    pz.fit(FORMULA, table(), lams=[0.5], over={}).save(file)
     return file.read_text()
 
 

@@ -66,6 +66,7 @@ class Findings(NamedTuple):
     df: float | None = None
     noise_sd: float | None = None
     report: Report | None = None
+    intervals: Any = None  # the `Estimates` of its summary
 
 
 def described_model(outline: Outline, loss: Described, penalty: Described) -> Model:
@@ -116,6 +117,20 @@ class RowlessFit(Fit):
         return pd.DataFrame({"coef": self.coef, "kind": self.kinds})
 
     @property
+    def _intervals(self) -> Any:
+        return self.findings.intervals if self.findings else None
+
+    def inference(
+        self, level: float = 0.95, *, terms: Any = None, contrasts: Any = None, groups: Any = None
+    ) -> pd.DataFrame:
+        """The intervals that its summary has, at any level. The other arguments need the rows."""
+        from ..inference import read_level, tabulate
+
+        if any(argument is not None for argument in (terms, contrasts, groups)):
+            self._refuse()
+        return tabulate(self._found("intervals"), read_level(level))
+
+    @property
     def _report(self) -> Report:
         return (self.findings and self.findings.report) or brief_report(self)
 
@@ -164,7 +179,7 @@ def _strip_fit(fit: Fit) -> RowlessFit:
         noise_sd = fit.noise_sd
     except ValueError:  # it has lost its rows already
         noise_sd = None
-    findings = Findings(_kinds(fit), fit._known_df, noise_sd, fit._report.anonymous())
+    findings = Findings(_kinds(fit), fit._known_df, noise_sd, fit._report.anonymous(), fit._intervals)
     model, theta = _strip_model(fit.model, fit.coef, np.array(fit.intercept))
     return RowlessFit(
         model, theta, fit.lam, fit.sigma, fit.tau, fit.objective, fit.gap, fit.engine, findings=findings

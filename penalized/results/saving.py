@@ -69,8 +69,36 @@ def _from_atom(atom: saved.Atom) -> Described:
     return Described(atom.text, parameters, scale="fit" if atom.fitted else 1.0)
 
 
+def _to_intervals(found: Any) -> saved.Intervals:
+    return saved.Intervals(
+        names=list(map(str, found.names)),
+        columns=found.columns.tolist(),
+        tests=[(name, saved.number(p), int(first)) for name, (p, first) in found.tests.items()],
+        reasons=list(found.reasons.items()),
+        references=found.references,
+        free=None if found.free is None else int(found.free),
+        clusters=found.clusters,
+        **{name: list(map(saved.number, getattr(found, name))) for name in saved.ESTIMATES},
+    )
+
+
+def _from_intervals(found: saved.Intervals) -> Any:
+    from ..inference import Estimates
+
+    return Estimates(
+        names=found.names,
+        columns=np.array(found.columns),
+        tests={name: (float(p), first) for name, p, first in found.tests},
+        reasons=dict(found.reasons),
+        references=found.references,
+        free=found.free,
+        clusters=found.clusters,
+        **{name: np.array(list(map(float, getattr(found, name)))) for name in saved.ESTIMATES},
+    )
+
+
 def _to_fit(fit: Any) -> saved.Fit:
-    kinds, df, noise_sd, report = fit.findings
+    kinds, df, noise_sd, report, intervals = fit.findings
     return saved.Fit(
         intercept=fit.intercept,
         coef=fit.coef.tolist(),
@@ -78,6 +106,7 @@ def _to_fit(fit: Any) -> saved.Fit:
         df=None if df is None else saved.number(df),
         noise_sd=None if noise_sd is None else saved.number(noise_sd),
         report=report and saved.Report(*report),
+        intervals=intervals and _to_intervals(intervals),
         **{name: saved.number(getattr(fit, name)) for name in _SCALARS},
     )
 
@@ -88,6 +117,7 @@ def _findings(fit: saved.Fit) -> Findings:
         None if fit.df is None else float(fit.df),
         None if fit.noise_sd is None else float(fit.noise_sd),
         None if fit.report is None else Report(list(map(list, fit.report.facts)), fit.report.notes),
+        fit.intervals and _from_intervals(fit.intervals),
     )
 
 

@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 NAME, VERSION = "penalized", 1
+ESTIMATES = "estimate", "stderr", "scale", "dof"  # the numbers of each line of `Intervals`
 
 Count = Annotated[int, Meta(ge=0)]
 Number = float | Literal["nan", "inf", "-inf"]  # JSON has no words for these
@@ -110,6 +111,25 @@ class Report(Record):
     notes: list[str]
 
 
+class Intervals(Record):
+    names: list[str]
+    columns: list[Count]
+    estimate: list[Number]
+    stderr: list[Number]
+    scale: list[Number]
+    dof: list[Number]
+    tests: list[tuple[str, Number, Count]]
+    reasons: list[tuple[str, str]]
+    references: list[str]
+    free: Count | None
+    clusters: Count | None
+
+    def __post_init__(self) -> None:
+        _require_length(len(self.names), **{name: getattr(self, name) for name in ("columns", *ESTIMATES)})
+        if any(first > len(self.names) for *_, first in self.tests):
+            raise ValueError("a joint test stands above a line that is not listed")
+
+
 class Fit(Record):
     lam: Number
     intercept: float
@@ -122,6 +142,7 @@ class Fit(Record):
     df: Number | None = None
     noise_sd: Number | None = None
     report: Report | None = None
+    intervals: Intervals | None = None
 
 
 class Document(Record):
