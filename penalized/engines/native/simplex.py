@@ -11,7 +11,7 @@ from .setup import Point, Setup, Solutions, typical_force
 from .tolerances import ROW_SLACK, STATIONARY, TIE, WORK_PER_CALL, residual_noise
 
 # Past either of these the method of multipliers is the faster.
-MOST_EDGES = 4e6  # numbers that a step updates; a sparse X makes only the other method cheaper
+MOST_EDGES = 4e6  # numbers that a step updates
 TALLEST = 5000  # rows to a column: then a great many cross their kink in each step
 
 
@@ -35,7 +35,7 @@ class Simplex:
         return bool(
             _is_wedge(setup.rows, collapsed)
             and (_is_wedge(columns) or not columns.weights.any())
-            and min(n, width) * width <= MOST_EDGES / (5 if setup.sparse else 1)
+            and min(n, width) * width <= MOST_EDGES
             and n <= TALLEST * width
             and (columns.low <= 0).all()
             and np.isin([columns.lower, columns.upper], [-np.inf, 0.0, np.inf]).all()
@@ -87,15 +87,18 @@ class Simplex:
         wanted = np.where(vertex.held[n:], slopes, np.where(above, vertex.high[n:], vertex.low[n:]))
         vertex.imbalance[:] -= wanted - slopes
         slopes[:], left = wanted, 1000 + 50 * min(n, width)
+        in_a_row = self.setup.matrix.size / n  # stored numbers
         while left > 0:
             entries = self._watched_entries()
-            work = width * (len(entries) - width + 2 * vertex.free[0] + 1)
+            work = in_a_row * (len(entries) - width) + width * (2 * vertex.free[0] + 1)
             outcome, steps = pivot(
                 vertex, entries, int(min(max(8 * n * width, 2e7), WORK_PER_CALL) / work) + 2
             )
             crossed, left = self._refresh(), left - steps - 1
             surprised = outcome == UNBOUNDED or crossed > self.watched / 32
-            self.watched = min(2 * self.watched, n) if surprised else max(int(0.9 * self.watched), 100)
+            # An unseen row can undo many steps, so all are watched that cost little beside the edges.
+            fewest = max(100, vertex.free[0] * width / (4 * max(in_a_row, 1)))
+            self.watched = int(min(max((2 if surprised else 0.9) * self.watched, fewest), n))
             if outcome == OPTIMAL and not crossed:
                 return True
         return False
