@@ -31,6 +31,8 @@ SUITES = {
     "selection": "costs.selection",
     "scaling": "costs.scaling",
     "ties": "costs.ties",
+    "factor": "costs.factor",
+    "interrupt": "costs.interrupt",
     "startup": "costs.startup",
     "cores": "costs.cores",
     "features": "features.features",

@@ -1,12 +1,14 @@
-"""Our own costs: selection, more rows or columns, memory, ties, start-up and a second core."""
+"""Our own costs: selection, more rows or columns, memory, ties, Ctrl-C, start-up and a second core."""
 
 from __future__ import annotations
 
 import os
 import runpy
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import penalized as pz
 
@@ -85,6 +88,54 @@ def scaling(bench: Bench) -> None:
     for case in bench.wanted(["20000x50000-sparse"]):
         path = partial(_problem, *inputs.load(case, bench.data), "lasso", "path")
         verdict(f"Peak memory of a lasso path on {case}, in GB", _peak(path) / 1e9, most=1)
+
+
+def factor(bench: Bench) -> None:
+    """A lasso path on a frame with a factor of 10,000 levels."""
+    for case in bench.wanted(["10000-levels"]):
+        rng, (X, y) = np.random.default_rng(0), inputs.correlated(100_000, 10)
+        levels = rng.integers(10_000, size=len(y))
+        frame = pd.DataFrame(X).add_prefix("x").assign(level=pd.Categorical(levels))
+        path = partial(_problem, frame, y + rng.standard_normal(10_000)[levels], "lasso", "path")
+        heading("A factor on 100,000 rows", "case", "call", "time", "ratio")
+        _times(bench, case, {"lasso path": path})
+        verdict("Its peak memory, in GB, where dense coding takes 8", _peak(path) / 1e9, most=1)
+
+
+def interrupt(bench: Bench) -> None:
+    """The longest that Ctrl-C would wait, in each method of the separable solver."""
+    cases = {
+        "lasso 50000x900": (MODELS["lasso"], 0.01),
+        "hybrid 200000x200": (MODELS["hybrid"], 0.01),
+        "hybrid 4000x2000-dense": (MODELS["hybrid"], 0.01),
+        "hybrid 200x20000": (MODELS["hybrid"], 0.3),
+        "median 5000x500": ((pz.Quantile(0.5), pz.L1()), 0.01),
+        "median 4000x2000-sparse": ((pz.Quantile(0.5), pz.L1()), 0.15),
+    }
+
+    def solve(X: Any, y: np.ndarray, atoms: tuple[pz.Atom, pz.Atom], share: float) -> None:
+        problem = pz.Problem(X, y, *atoms)
+        problem.solve(share * problem.lam_max, progress=False)
+
+    for case in bench.wanted(list(cases)):
+        X, y = inputs.load(case.split()[1], bench.data)
+        solve(X[:200, :50], y[:200], *cases[case])  # loads the kernels
+        wait = _longest_wait(partial(solve, X, y, *cases[case]), bench.cpu)
+        verdict(f"Longest wait for Ctrl-C in seconds, {case}", wait, most=1)
+
+
+def _longest_wait(call: Callable[[], Any], cpu: bool) -> float:
+    """The longest time for which Python could not handle a signal, such as that of a timer."""
+    now = time.process_time if cpu else time.perf_counter
+    handled = [now()]
+    usual = signal.signal(signal.SIGALRM, lambda *_: handled.append(now()))
+    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+    try:
+        call()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, usual)
+    return float(np.diff([*handled, now()]).max())
 
 
 def ties(bench: Bench) -> None:
