@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from cases import BERHU, HUBER, L1, L2, assert_optimal, assert_same, build, sample, some_pairs
 from reference import Term
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, random_array
 
 import penalized as pz
 from penalized.engines.native.multipliers import Multipliers
 from penalized.engines.native.repeats import merge_repeats
 from penalized.engines.native.setup import prepare
+from penalized.engines.triangle import gram_of
 from penalized.terms.segments.prox import Graph, prox
 from penalized.terms.segments.side import TINY
 
@@ -43,6 +44,32 @@ def test_the_simplex_method_solves_a_quantile_path_alone(shape, kind, layout, sh
     case = replace(case, **changes[kind])
     assert_optimal(case, build(case, layout).path(n_lams=20)[::4])
     assert not shapes
+
+
+def test_the_simplex_method_watches_all_rows_of_a_large_sparse_problem(shapes):
+    rng = np.random.default_rng(0)
+    X = random_array((1200, 950), density=0.01, rng=rng, data_sampler=rng.standard_normal)
+    problem = pz.Problem(X, rng.standard_t(3, 1200), pz.Quantile(0.5), pz.L1())
+    path = problem.path(problem.lam_max * np.geomspace(1, 0.1, 6))
+    assert np.count_nonzero(path.coefs[-1]) > 500 and path.gaps.max() < 1e-9
+    assert not shapes
+
+
+@some_pairs((HUBER, BERHU), (HUBER, L1), (L2, L1))
+def test_a_descent_that_pauses_after_every_step_still_finishes(pair, shapes, monkeypatch):
+    monkeypatch.setattr("penalized.engines.native.newton.WORK_PER_CALL", 1)
+    case = sample(pair, 300, 40)
+    assert_optimal(case, build(case).path(n_lams=12)[::3])
+    assert not shapes
+
+
+@pytest.mark.parametrize("weights", [np.full(50, 2.0), np.arange(50) % 3.0], ids=["even", "uneven"])
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_a_gram_matrix_is_the_sum_of_its_bands(weights, layout, monkeypatch):
+    monkeypatch.setattr("penalized.engines.triangle.BAND", 100)
+    both = np.random.default_rng(0).normal(size=(50, 5))
+    gram = gram_of(layout(both[:, :4].copy()), both[:, 4], weights)
+    np.testing.assert_allclose(np.tril(gram), np.tril(both.T * weights @ both))
 
 
 @some_pairs((HUBER, BERHU), (L2, Term("Berhu", 0.01)), (L1, BERHU))

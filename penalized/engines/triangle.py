@@ -12,6 +12,7 @@ from ..compiled.block import add_outers, as_block, products
 
 # Forming the Gram matrix squares the condition number, and a certificate would not see what that loses.
 WELL_CONDITIONED = 1e-6
+BAND = 10**10  # multiplications in the Gram matrix between chances to see Ctrl-C
 
 
 def triangular_factor(
@@ -35,10 +36,13 @@ def gram_of(matrix: Any, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The lower triangle of the weighted Gram matrix of [X y]. Rows of weight 0 cost nothing."""
     n, width = matrix.shape
     block, part, gram = as_block(matrix), np.zeros((width, width)), np.zeros((width + 1, width + 1))
-    if isinstance(matrix, np.ndarray) and not np.ptp(weights):
-        blas.add_gram(part, weights[0], block.dense, n)
-    else:
-        add_outers(block, np.flatnonzero(weights), weights[weights != 0], part)
+    even, height = isinstance(matrix, np.ndarray) and not np.ptp(weights), BAND // width**2 + 1
+    for top in range(0, n, height):
+        if even:
+            blas.add_gram(part, weights[0], block.dense[top:], min(height, n - top))
+        else:
+            rows = top + np.flatnonzero(weights[top : top + height])
+            add_outers(block, rows, weights[rows], part)
     weighted = weights * y
     gram[:width, :width], gram[width, :width] = part, products(weighted[None], matrix)[0]
     gram[width, width] = (weighted * y).sum()

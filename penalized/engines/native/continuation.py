@@ -79,8 +79,9 @@ class Continuation:
                 return min(failed, key=lambda one: np.nan_to_num(one.gaps[0], nan=np.inf))
             if restarted:
                 self._pause_fast_method()
-            # Its running sums may have drifted, or missed a row that changed piece.
-            self.fast, self.cautious, restarted, lams = None, True, True, lams[:1]
+            # Its running sums have drifted, which fails narrowly, or it has missed a row that changed piece.
+            self.cautious |= not batch.gaps[0] < 10 * self.tol
+            self.fast, restarted, lams = None, True, lams[:1]
             start = batch.point(0) if np.isfinite(batch.gaps[0]) else start
 
     def _use_fast_method(self, lams: np.ndarray, start: Point) -> Primals | Solutions | None:

@@ -82,8 +82,9 @@ def _classify(tally: Tally, coefs: Coefficients, lam: float, release: bool) -> t
         else:
             coefs.status[j], error, active = ACTIVE, max(error, size), active + 1
     pulled = strongest > STATIONARY
-    # A pull that is weaker than the error among the active is likely to vanish with that error.
-    threshold = max(STATIONARY, min(error, 0.999 * strongest)) if release else np.inf
+    # A weak pull may vanish with the error among the active, the more likely the nearer they are to spanning.
+    doubtful = error * min(2 * active / len(tally.y), 1.0)
+    threshold = max(STATIONARY, min(doubtful, 0.999 * strongest)) if release else np.inf
     while release and pulled:  # the strongest first: a crowd of correlated columns would mostly come back
         count = 0
         for size in strength:
@@ -254,44 +255,50 @@ def _leave_zero(tally: Tally, coefs: Coefficients, lam: float, target: np.ndarra
 
 
 @inner
-def _predict(coefs: Coefficients, lams: np.ndarray, points: np.ndarray, row: int, target: np.ndarray) -> bool:
-    """Extrapolate the last two solutions, or take the last if that is too far. Returns which."""
+def _predict(coefs: Coefficients, lams: np.ndarray, points: np.ndarray, row: int, target: np.ndarray) -> None:
+    """Move ``target`` on along the line of the last two solutions, unless that is too far ahead."""
     ahead = (lams[row] - lams[row - 1]) / (lams[row - 1] - lams[row - 2])
     for j in range(len(target)):
-        target[j] = points[row - 1, j]
         if 0 < ahead < 2 and coefs.status[j] != RESTING:
             guess = target[j] + ahead * (target[j] - points[row - 2, j])
             target[j] = min(max(guess, coefs.floor[j]), coefs.ceiling[j])
-    return 0 < ahead < 2
 
 
 @kernel
 def descend(
-    tally: Tally, coefs: Coefficients, factor: Factor, lams: np.ndarray, points: np.ndarray, steps: int
-) -> tuple[int, bool]:
-    """Solve at ``lams[2:]``, writing (beta, sigma, tau) to the same rows of ``points``.
+    tally: Tally,
+    coefs: Coefficients,
+    factor: Factor,
+    lams: np.ndarray,
+    points: np.ndarray,
+    first: int,
+    damping: float,
+    steps: int,
+) -> tuple[int, float, bool]:
+    """Solve at ``lams[first:]``, writing (beta, sigma, tau) to the same rows of ``points``.
 
-    Row 1 is where to start. Returns the row reached, and whether it got stuck there.
-    After ``steps`` steps it pauses. The last row of ``points`` is scratch.
+    The spare last row of ``points`` is where to start, and follows the fit. After ``steps`` steps it pauses.
+    Returns the row reached and the damping there, to resume with, and whether it got stuck.
     """
     width, target = len(coefs.beta), points[-1, :-2]
-    for row in range(2, len(lams)):
-        lam, setbacks, damping, before = lams[row], 0, 0.0, np.inf
-        release = _predict(coefs, lams, points, row, target)
+    for row in range(first, len(lams)):
+        lam, setbacks, before, release = lams[row], 0, np.inf, True
+        if row > first:
+            _predict(coefs, lams, points, row, target)
         _aim(tally, coefs, target)
         while True:
             objective, share = _search(tally, coefs, lam, target, before)
             collapsed = coefs.columns.budget > 0 and coefs.graph.scale[0] <= TINY
             setbacks += release and objective > before * (1 - 1e-9)
             if np.isnan(objective) or setbacks > 60:
-                return row, True
+                return row, damping, True
             if share < 1:  # the pieces changed too much on the way: damp the next steps
                 damping = min(max(10 * damping, 1e-3) / share, 1.0)
                 release, setbacks = True, setbacks + 1
                 factor.counts[WASTED] += width + 2
             if collapsed:
                 if not _leave_zero(tally, coefs, lam, target):
-                    return row, True
+                    return row, damping, True
                 continue
             error, free, pulled = _classify(tally, coefs, lam, release)
             if error <= STATIONARY and pulled:
@@ -299,7 +306,7 @@ def descend(
             if not error > STATIONARY or steps <= 0:
                 break
             if free > len(factor.order):
-                return row, True
+                return row, damping, True
             if tally.sums[BEND] > 0:  # rows on straight pieces may leave a direction with no curvature
                 for j in range(width):
                     coefs.ridge[j] += (damping + 1e-2 * error + 1e-10) * coefs.columns.metric[j]
@@ -309,8 +316,8 @@ def descend(
                 outcome = _project(tally, coefs, target)
             before, release, damping, steps = objective, outcome == WHOLE, 0.1 * damping, steps - 1
         if not error <= STATIONARY:
-            return row, np.isnan(error)
-        for j in range(width):
-            points[row, j] = coefs.beta[j]
+            return row, damping, np.isnan(error)
+        blas.copy(coefs.beta, points[row])
         points[row, width], points[row, width + 1] = tally.sums[SIGMA], coefs.graph.scale[0]
-    return len(lams), False
+        damping = 0.0
+    return len(lams), damping, False

@@ -17,6 +17,15 @@ RESTING, ACTIVE, RELEASED = 0, 1, 2
 SIZE, WASTED = 0, 1
 
 
+def with_room(square: np.ndarray, used: int, wanted: int) -> np.ndarray:
+    """A square array of at least the side ``wanted``, with the same leading block. It is seldom a copy."""
+    if len(square) >= wanted:
+        return square
+    larger = np.zeros((wanted + wanted // 4,) * 2)
+    larger[:used, :used] = square[:used, :used]
+    return larger
+
+
 class Factor(NamedTuple):
     lower: np.ndarray
     order: np.ndarray  # the column at each position
@@ -31,9 +40,9 @@ class Factor(NamedTuple):
 
     def widened(self, width: int, capacity: int) -> Factor:
         new, size = Factor.empty(width, capacity), self.counts[SIZE]
-        new.lower[:size, :size], new.order[:size] = self.lower[:size, :size], self.order[:size]
+        new.order[:size] = self.order[:size]
         new.member[: len(self.member)], new.counts[:] = self.member, self.counts
-        return new
+        return new._replace(lower=with_room(self.lower, size, capacity))
 
 
 @inner
@@ -101,7 +110,7 @@ def follow(factor: Factor, gram: np.ndarray, ridge: np.ndarray, status: np.ndarr
     for j in range(len(status)):
         missing += status[j] != RESTING and not factor.member[j]
     size = factor.counts[SIZE]
-    if missing > min(24 + size // 2, 160) or factor.counts[WASTED] > 1 + size // 20:
+    if missing > min(24 + size // 2, 160) or factor.counts[WASTED] > 1 + size // 12:
         _rebuild(factor, gram, ridge, status)
     for position in range(factor.counts[SIZE] - 1, -1, -1):
         if status[factor.order[position]] == RESTING:

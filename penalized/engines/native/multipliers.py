@@ -79,7 +79,7 @@ class Multipliers:
                 return self._cleared(self.best)
             self._load(self.best if self.least < 1e-3 else start)
         self.misses += 1
-        self._tighten(0.1 if 0.1 < self.least < np.inf else 0.01)
+        self._tighten(0.1 if 0.1 < self.least < np.inf else 0.01 if self.primal else 0.03)
         return self._cleared(self.best)
 
     def _tighten(self, level: float) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from ...compiled.block import cross_products
 from ...terms.segments.side import T_END, TINY, B
 from .descent import Coefficients, descend
-from .factor import Factor
+from .factor import Factor, with_room
 from .setup import Point, Primals, Setup, is_smooth
 from .tally import CAUTION, FLOOR, SIGMA, Tally
 from .tolerances import COLLAPSED, WORK_PER_CALL
@@ -17,6 +17,14 @@ def _capacity(setup: Setup) -> int:
     """Past this many free coefficients the system in the rows is the smaller one."""
     n, width = setup.matrix.shape
     return min(width, n + n // 2 + 32)
+
+
+def _steps_per_call(setup: Setup) -> int:
+    """A hard step factors afresh and moves half of the rows, by matrix products, which are far quicker."""
+    n, width = setup.matrix.shape
+    moved = n / 2 if setup.rows.segments.shape[1] > 1 and not setup.sparse else 0
+    work = width * (n + 4 * width) + width**2 * (width / 3 + moved) / 16
+    return min(int(WORK_PER_CALL / work) + 1, 2000)
 
 
 class Newton:
@@ -38,14 +46,17 @@ class Newton:
 
     def __init__(self, setup: Setup, start: Point, narrower: Newton | None, cautious: bool) -> None:
         self.setup, (n, width) = setup, setup.matrix.shape
-        gram = np.zeros((width, width))
+        self.room: np.ndarray  # begins with the Gram matrix
         if narrower is None:
-            held, self.factor = np.zeros(n), Factor.empty(width, _capacity(setup))
+            held, self.room = np.zeros(n), np.zeros((width, width))
+            self.factor = Factor.empty(width, _capacity(setup))
         else:
             held, old = narrower.tally.held, len(narrower.tally.gram)
-            gram[:old, :old] = narrower.tally.gram
-            cross_products(setup.matrix, width - old, held, gram[old:])
+            self.room, added = with_room(narrower.room, old, width), np.empty((width - old, width))
+            cross_products(setup.matrix, width - old, held, added)
+            self.room[old:width, :width] = added
             self.factor = narrower.factor.widened(width, _capacity(setup))
+        gram = self.room[:width]
         self.tally: Tally = Tally.open(setup.block, setup.y, setup.rows, setup.columns.metric, gram, held)
         self.coefs = Coefficients.at(setup.columns, start.theta)
         self.coefs.graph.scale[0] = max(start.tau, TINY)
@@ -56,20 +67,18 @@ class Newton:
 
     def solve(self, lams: np.ndarray, start: Point) -> Primals:
         """Solutions at the first of ``lams``: all of them, unless it gets ``stuck``."""
-        n, width = self.setup.matrix.shape
-        points = np.empty((len(lams) + 3, width + 2))
-        steps = min(int(WORK_PER_CALL / (width * (n + 4 * width))) + 1, 2000)
-        grid, theta, done, spent = np.concatenate([[np.nan, start.lam], lams]), start.theta, 0, 0
-        solved = np.empty((len(lams), width + 2))
-        while done < len(lams) and not self.stuck:
-            points[1, :width] = theta
-            row, self.stuck = descend(self.tally, self.coefs, self.factor, grid, points, steps)
-            solved[done : done + row - 2] = points[2:row]
-            done, spent = done + row - 2, spent + steps if row == 2 else 0
+        grid, width = np.append(start.lam, lams), len(start.theta)
+        points = np.empty((len(grid) + 1, width + 2))
+        points[0, :width] = points[-1, :width] = start.theta
+        row, damping, spent, steps = 1, 0.0, 0, _steps_per_call(self.setup)
+        while row < len(grid) and not self.stuck:
+            reached, damping, self.stuck = descend(
+                self.tally, self.coefs, self.factor, grid, points, row, damping, steps
+            )
+            row, spent = reached, spent + steps if reached == row else 0
             self.stuck |= spent > 200 + 4 * width
-            grid, theta = np.concatenate([[np.nan, np.nan], lams[done:]]), self.coefs.beta
         sigma = self.tally.sums[SIGMA]
-        if not done and self.tally.sums[FLOOR] < sigma < 0.1 * start.sigma:
+        if row == 1 and self.tally.sums[FLOOR] < sigma < 0.1 * start.sigma:
             # The sums have lost their digits as sigma fell. A fresh start from here will finish.
-            solved[0], done, self.stuck = [*self.coefs.beta, sigma, self.coefs.graph.scale[0]], 1, False
-        return Primals(lams[:done], solved[:done, :width].copy(), *solved[:done, width:].T.copy())
+            points[1], row, self.stuck = [*self.coefs.beta, sigma, self.coefs.graph.scale[0]], 2, False
+        return Primals(grid[1:row], points[1:row, :width].copy(), *points[1:row, width:].T.copy())

@@ -82,7 +82,7 @@ class ColumnPools:
     @staticmethod
     def pay(setup: Setup) -> bool:
         (n, width), (tables, count, _) = setup.matrix.shape, setup.columns.segments.shape
-        return tables == 1 and count > 1 and not setup.sparse and width > 8 * n and n * width > 50_000
+        return tables == 1 and count > 1 and not setup.sparse and width > 12 * n and n * width > 50_000
 
     def __init__(self, setup: Setup) -> None:
         self.setup, columns, f = setup, setup.columns, setup.columns.segments[0]

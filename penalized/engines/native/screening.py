@@ -81,7 +81,7 @@ class WorkingSet:
         most = max(len(self.chosen), 4 * len(self.setup.y) if self.generous else 50)
         if len(new) > most and not fitted:  # under a fitted scale they enter in a block
             new = np.sort(new[np.argpartition(pressure[new], -most)[-most:]])
-        tall = len(pressure) <= len(self.setup.y) and not self.setup.sparse
+        tall = len(pressure) <= len(self.setup.y) and (self.generous or not self.setup.sparse)
         if len(new) and (fitted or tall) and 2 * (len(new) + len(self.chosen)) > len(pressure):
             new = np.setdiff1d(np.arange(len(pressure)), self.chosen)
         if len(new):

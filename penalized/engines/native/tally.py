@@ -16,9 +16,12 @@ import numpy as np
 from ...compiled import blas
 from ...compiled.block import Block, add_outers, add_row, dot_row, prefetch_row, row_norms
 from ...compiled.compile import inline, inner
-from ...terms.segments.side import T_END, A, C, E, Side, left_piece, owner
+from ...terms.segments.side import T_END, A, C, E, Side, owner
 
-SQUARE, LINEAR, LEVEL, PUSH, MASS, SIGMA, ODOMETER, CAUTION, BEND, FLOOR, WEIGHT, MIRRORED, SEEN = range(13)
+SQUARE, LINEAR, LEVEL, PUSH, MASS, SIGMA, ODOMETER, CAUTION, BEND, FLOOR, WEIGHT = range(11)
+SEEN, DRIFT = 11, 12  # in the step on trial: the rows looked at, and how far the knots have moved with sigma
+READS = 13  # products with a sparse vector since the Gram matrix last changed
+MIRROR_COST = 8  # in products
 UNCOUNTED = -1
 
 
@@ -28,7 +31,7 @@ class Tally(NamedTuple):
     rows: Side
     sums: np.ndarray  # indexed by the names above
     accepted: np.ndarray  # the sums before the step on trial
-    gram: np.ndarray  # sum of held * x x', lower triangle; the upper too while MIRRORED
+    gram: np.ndarray  # sum of held * x x', lower triangle
     held: np.ndarray  # w * A of each row's piece
     curved: np.ndarray  # sum of w * A * r * x
     straight: np.ndarray  # sum of w * C * x
@@ -38,6 +41,7 @@ class Tally(NamedTuple):
     seen: np.ndarray  # scratch: the rows being looked at, with their residuals and trial pieces
     residuals: np.ndarray
     trial: np.ndarray
+    safe: np.ndarray  # the DRIFT up to which each stays on its trial piece
 
     @staticmethod
     def open(
@@ -45,7 +49,7 @@ class Tally(NamedTuple):
     ) -> Tally:
         """A tally in which no row is counted yet, except in ``gram``."""
         n, width = len(y), len(norms)
-        sums, gain = np.zeros(SEEN + 1), np.ones(n)
+        sums, gain = np.zeros(READS + 1), np.ones(n)
         sums[LEVEL], sums[SIGMA], sums[CAUTION] = rows.budget, 1.0, min(np.sqrt(width), 4.0)
         sums[WEIGHT] = rows.weights.sum()
         if rows.segments.shape[1] > 1:
@@ -53,7 +57,7 @@ class Tally(NamedTuple):
             row_norms(block, sums[WEIGHT] / (width * norms), gain)
             np.sqrt(np.maximum(gain, 1.0, out=gain), out=gain)
         vectors = np.zeros(width), np.zeros(width), np.full(n, UNCOUNTED, np.int16), np.full(n, -1.0), gain
-        scratch = np.empty(n + 1, np.int64), np.empty(n), np.empty(n, np.int16)
+        scratch = np.empty(n + 1, np.int64), np.empty(n), np.empty(n, np.int16), np.empty(n)
         return Tally(block, y, rows, sums, sums.copy(), gram, held, *vectors, *scratch)
 
 
@@ -68,6 +72,7 @@ def _look(tally: Tally, beta: np.ndarray, since: float, until: float, seen: int)
         i = rows[c]
         prefetch_row(tally.block, rows[min(c + 4, count - 1)], len(beta))
         tally.residuals[c], tally.trial[c] = tally.y[i] - dot_row(tally.block, i, beta), tally.piece[i]
+        tally.safe[c] = -1.0
     return count
 
 
@@ -81,11 +86,16 @@ def _change(tally: Tally, i: int, old: int, new: int, number: int) -> float:
 @inner
 def _sort(tally: Tally, seen: int) -> bool:
     """Put the seen rows on trial pieces, in the scalar sums only. Returns whether any changed."""
-    sums, inverse, changed = tally.sums, 1 / tally.sums[SIGMA], False
+    sums, sigma, drift, changed = tally.sums, tally.sums[SIGMA], tally.sums[DRIFT], False
     for c in range(seen):
+        if tally.safe[c] > drift:
+            continue
         i, r, old = tally.seen[c], tally.residuals[c], tally.trial[c]
-        f = tally.rows.segments[owner(tally.rows, i)]
-        k = left_piece(f, r * inverse)
+        f, k, slack = tally.rows.segments[owner(tally.rows, i)], 0, np.inf
+        for end in range(len(f) - 1):
+            beyond = r - sigma * f[end, T_END]
+            k, slack = k + (beyond > 0), min(slack, abs(beyond))
+        tally.safe[c] = drift + slack
         if k != old:
             curvature, slope = _change(tally, i, old, k, A), _change(tally, i, old, k, C)
             sums[SQUARE] += 0.5 * curvature * r * r
@@ -104,12 +114,10 @@ def accept(tally: Tally, gram_step: np.ndarray) -> None:
     for j in range(len(gram_step)):
         tally.curved[j] -= gram_step[j]
     for c in range(seen):
-        i, r, k = tally.seen[c], tally.residuals[c], tally.trial[c]
-        f, old, slack = tally.rows.segments[owner(tally.rows, i)], tally.piece[i], np.inf
-        for end in range(len(f) - 1):
-            slack = min(slack, abs(r - sums[SIGMA] * f[end, T_END]))
-        tally.due[i] = sums[ODOMETER] + slack / tally.gain[i]
-        if k != old:
+        i, k = tally.seen[c], tally.trial[c]
+        tally.due[i] = sums[ODOMETER] + (tally.safe[c] - sums[DRIFT]) / tally.gain[i]
+        if k != tally.piece[i]:
+            f, r, old = tally.rows.segments[owner(tally.rows, i)], tally.residuals[c], tally.piece[i]
             add_row(tally.block, i, _change(tally, i, old, k, A) * r, tally.curved)
             add_row(tally.block, i, _change(tally, i, old, k, C), tally.straight)
             tally.piece[i], held = k, tally.rows.weights[i] * f[k, A]
@@ -118,7 +126,7 @@ def accept(tally: Tally, gram_step: np.ndarray) -> None:
                 tally.held[i], moved = held, moved + 1
         if moved == 128 or (moved and c == seen - 1):  # while the rows are still in cache
             add_outers(tally.block, tally.seen[:moved], tally.residuals[:moved], tally.gram)
-            moved, sums[MIRRORED] = 0, 0.0
+            moved, sums[READS] = 0, 0.0
 
 
 @inner
@@ -126,11 +134,13 @@ def settle(tally: Tally, beta: np.ndarray) -> bool:
     """Bring the trial pieces and sigma into agreement with ``beta``. False if sigma collapses."""
     sums, fitted, bends = tally.sums, tally.rows.budget > 0, tally.rows.segments.shape[1] > 1
     start, seen, reading, exact = sums[SIGMA], np.int64(0), -np.inf, not fitted
+    sums[DRIFT] = 0.0
     for _ in range(100):
         if fitted and (seen or tally.piece[0] != UNCOUNTED):
             best = np.sqrt(max(sums[SQUARE], 0.0) / sums[LEVEL]) if sums[LEVEL] > 0 else np.inf
-            sums[SIGMA] = min(max(best, 0.5 * sums[SIGMA]), 1.9 * sums[SIGMA])
-            exact = sums[SIGMA] == best
+            sigma = min(max(best, 0.5 * sums[SIGMA]), 1.9 * sums[SIGMA])
+            sums[DRIFT] += sums[BEND] * abs(sigma - sums[SIGMA]) * (seen > 0)
+            sums[SIGMA], exact = sigma, sigma == best
             if not sums[SIGMA] > sums[FLOOR]:
                 break
         now = sums[ODOMETER] + sums[BEND] * abs(sums[SIGMA] - start)
@@ -146,16 +156,16 @@ def settle(tally: Tally, beta: np.ndarray) -> bool:
 
 @inner
 def gram_times(tally: Tally, x: np.ndarray, out: np.ndarray) -> None:
-    """``out = gram @ x``, reading only the rows needed when x is mostly 0."""
+    """``out = gram @ x``, by whole rows where x is mostly 0, once filling in the upper triangle pays."""
     gram, count = tally.gram, 0
     for entry in x:
         count += entry != 0
-    if 2 * count > len(x):
+    tally.sums[READS] += 2 * count <= len(x)
+    if 2 * count > len(x) or tally.sums[READS] < MIRROR_COST:
         blas.symmetric_times(gram, x, out)
         return
-    if not tally.sums[MIRRORED]:
+    if tally.sums[READS] == MIRROR_COST:
         blas.mirror(gram)
-        tally.sums[MIRRORED] = 1.0
     blas.fill(out, 0.0)
     for i in range(len(x)):
         if x[i] != 0:
