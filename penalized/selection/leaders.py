@@ -76,7 +76,7 @@ def leaders(
     part = _fair(model.take(rows, counts), field, size)
     tracer, data = trace(part), part.data
     with tracer.threads:
-        for lam in tracer.lam_max * LAMS:
+        for lam in (tracer.lam_max or 1.0) * LAMS:
             coef = part.seen(tracer.solve(lam).theta)[: data.p] * (data.sd / data.unit)
             effects = np.sqrt(np.bincount(field.term, coef**2)) * field.running
             if np.count_nonzero(effects) >= size:
@@ -101,7 +101,6 @@ def _fair(model: Model, field: Field, size: int) -> Model:
     elif field.grouped and np.ptp(widths[field.running]):
         # A term enters with its sum of squares, which for noise is nearly a multiple of a chi-square.
         hurdles = np.sqrt(chdtri(dimensions, chance) * widths / dimensions) * ~field.forced
-        penalty = GroupL2(field.term, weights=hurdles) + 0 * L1(
-            weights=np.where(penalty.dropped(p), np.inf, 0)
-        )
+        dropping = 0 * L1(weights=np.where(penalty.dropped(p), np.inf, 0))
+        penalty = GroupL2(field.term, weights=hurdles) + dropping
     return replace(model, penalty=penalty)
