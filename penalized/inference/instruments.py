@@ -13,6 +13,8 @@ from ..freedom.matrices import dense, gram, inverse_roots
 from .local import Local
 from .search import SPANNED, spreads
 
+LEAST_REACH = 0.25  # of its expected value: how little chance may let an instrument follow its own column
+
 
 class Instruments:
     """Finds the w for which a target is estimated by its value at the fit plus ``w @ slope``.
@@ -36,7 +38,7 @@ class Instruments:
         count = min(np.count_nonzero(root) - local.k, np.count_nonzero(self.held))
         self.ridge = max(float(np.median(values[-count:])), SPANNED * values[-1]) or 1.0
         maker = (vectors * (self.ridge / (values + self.ridge))) @ (vectors.T @ outside)
-        maker *= inverse_roots(self.even)[:, None]
+        self.plain = maker = maker * inverse_roots(self.even)[:, None]
         # From a column to its residual, which no free coefficient leaks into.
         self.maker = maker - self.free @ (local.inverse @ (self.free.T * local.scores.curvature) @ maker)
 
@@ -44,8 +46,9 @@ class Instruments:
         """For single entries of theta that are not free: w, and whether each is identified."""
         X, curvature = dense_columns(self.local.data.design, columns), self.local.scores.curvature
         w = self.maker @ X
-        reach = curvature @ (w * X)
-        found = reach > SPANNED**1.5 * (curvature @ (X * X))
+        expected = self.even @ (self.plain @ X * X)
+        reach = np.maximum(curvature @ (w * X), LEAST_REACH * expected)
+        found = expected > SPANNED**1.5 * (self.even @ (X * X))
         return w * inverse_roots(reach * found) ** 2, found
 
     def together(self, matrix: np.ndarray, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -81,18 +81,16 @@ def lift(model: Model, moves: Any, origin: np.ndarray, start: np.ndarray, units:
     if len(kept) >= np.count_nonzero(weight):
         raise _interpolates()
     y = data.y - data.design @ origin if origin.any() else data.y
-    inverse = _inverse(square)
-    if squared is None:
-        guess = inverse @ (design.T @ (weight * (data.design @ (start - origin))))
-        x = _minimise(model, design, y, square.diagonal(), guess)
-    else:
-        x = np.zeros(len(kept))
-        for _ in range(2):  # the second step wins back the digits that the Gram matrix loses
-            x += inverse @ (design.T @ (weight * (y - design @ x if x.any() else y)))
-    residuals = y - design @ x
+    inverse, x, residuals = _inverse(square), np.zeros(len(kept)), y
+    for _ in range(2):  # the second step wins back the digits that the Gram matrix loses
+        x += inverse @ (design.T @ (weight * residuals))
+        residuals = y - design @ x
     if np.abs(residuals[weight > 0]).max() <= ROUNDING * (abs(data.y_shift) + np.abs(y[weight > 0]).max()):
         raise _interpolates()
     if squared is None:
+        guess = inverse @ (design.T @ (weight * (data.design @ (start - origin))))
+        x = _minimise(model, design, y, square.diagonal(), guess)
+        residuals = y - design @ x
         scores = find_scores(model, design, residuals, _pooling(data, design, square.diagonal(), units))
         inverse = _inverse(gram(design, scores.curvature))
     else:

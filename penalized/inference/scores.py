@@ -147,9 +147,8 @@ def _averaged(
     # The density is wanted among the k rows on the kink, and is measured around them. A Gaussian's shape
     # tells by how much the two differ.
     lower, upper = (repeats @ ((distance < half) & side) + 0.5 for side in (offset < 0, offset > 0))
-    gaps = np.diff(
-        ndtri((below + on / 2 + 1 + np.array([-k / 2 - lower, -k / 2, k / 2, k / 2 + upper])) / (n + 2))
-    )
+    ranks = below + on / 2 + 1 + np.array([-k / 2 - lower, -k / 2, k / 2, k / 2 + upper])
+    gaps = np.diff(ndtri(np.clip(ranks, 0.5, n + 1.5) / (n + 2)))
     return found, float((lower + upper) / (gaps[0] + gaps[2]) * gaps[1] / k)
 
 
