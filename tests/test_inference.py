@@ -115,6 +115,13 @@ def test_on_wide_data_terms_contrasts_and_sparse_columns_agree_with_the_whole_ta
     assert_allclose(table(sparse.csc_array(X), y, pz.Huber()), whole, atol=1e-4)
 
 
+@pytest.mark.parametrize("loss", LOSSES[:3], ids=repr)
+def test_wide_noise_with_no_intercept_needs_no_free_column(loss):
+    rng = np.random.default_rng(0)
+    found = table(rng.normal(size=(50, 100)), rng.normal(size=50), loss, 1e4, fit_intercept=False)
+    assert found.notna().all(axis=None) and (found.p < 0.05).mean() < 0.12
+
+
 def test_on_wide_data_a_near_copy_widens_the_interval():
     X, y, _ = sample(60, 100)
     X[:, 99] = X[:, 0] + 0.02 * X[:, 99]
@@ -167,6 +174,8 @@ def test_more_lines_with_no_interval():
     ordered, fixed = (lambda c: [c[0] <= c[1], c[2] <= 9]), (lambda c: [c[3] == 1])
     assert missing_lines(X, y, constraints=ordered, reason="active") == ["x0", "x1"]
     assert missing_lines(X, y, constraints=fixed, reason="constraints fix") == ["x3"]
+    level = (np.arange(120) < 20)[:, None]
+    assert missing_lines(level, np.where(level[:, 0], y, 0.1), reason="fitted exactly") == ["(intercept)"]
     once, groups = np.column_stack([X, np.arange(120) == 7]), np.arange(120) // 10
     for loss in LOSSES[:3]:
         assert missing_lines(once, y, loss, reason="fitted exactly") == ["x5"]

@@ -123,7 +123,7 @@ def _measure(
         failures = (
             (~part.identified, UNIDENTIFIED),
             (np.isnan(spread.dof) & spread.seen, FIXED),
-            (~spread.seen | (stderr == 0), UNSEEN if groups is None else UNSEEN_GROUPS),
+            (~spread.seen, UNSEEN if groups is None else UNSEEN_GROUPS),
         )
         for failed, reason in failures:
             why[which[failed & (why[which] == "")]] = reason

@@ -101,7 +101,8 @@ def lift(model: Model, moves: Any, origin: np.ndarray, start: np.ndarray, units:
 def _pooling(data: Data, design: Any, norms: np.ndarray, units: float) -> np.ndarray:
     """Roughly each row's leverage, which is the greater where rows are not independent."""
     own = (design * design) @ (1 / norms) * data.weight / np.maximum(data.repeats, 1)
-    return np.minimum(np.maximum(own, POOLING * len(norms) / np.sqrt(data.observations * units)), 1.0)
+    least = POOLING * max(len(norms), 1) / np.sqrt(data.observations * units)
+    return np.minimum(np.maximum(own, least), 1.0)
 
 
 def _interpolates() -> ValueError:

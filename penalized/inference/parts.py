@@ -32,6 +32,7 @@ def _left_out(coding: Coding, size: int) -> Any:
 
 
 def tall_parts(local: Local, spare: Any, targets: Targets, coding: Coding) -> Iterator[Part]:
+    """With every column free, the local model's own estimates. ``spare`` are the moves that it cannot see."""
     matrix, written = targets.matrix, targets.columns < 0
     identified = ~local.misses(matrix, spare)
     if written.any():
@@ -44,6 +45,7 @@ def tall_parts(local: Local, spare: Any, targets: Targets, coding: Coding) -> It
 def wide_parts(
     local: Local, spare: Any, targets: Targets, coding: Coding, usable: np.ndarray
 ) -> Iterator[Part]:
+    """A factor or a contrast at a time, with all its columns taken exactly; then the rest in blocks."""
     data, matrix, columns = local.data, targets.matrix, targets.columns
     instruments = Instruments(local, usable)
     unknown = (abs(matrix) @ instruments.copies() > 0) & (columns != data.p) | local.misses(matrix, spare)
@@ -56,9 +58,9 @@ def wide_parts(
         w, leak = instruments.together(rows, exact)
         unit = inverse_roots(data.norms)
         leaks = np.abs(leak * unit)[:, exact].max(axis=1, initial=0.0) > LEAK * (np.abs(rows) @ unit)
-        return part(
-            which, w, ~leaks & ~unknown[which], instruments.bias(leak) * rows[:, data.p :].any(axis=1)
-        )
+        # The intercept leans on every column's mean, so its leak is not small.
+        bias = instruments.bias(leak) * rows[:, data.p :].any(axis=1)
+        return part(which, w, ~leaks & ~unknown[which], bias)
 
     left = columns >= 0
     for own in coding.terms.values():

@@ -20,6 +20,7 @@ from .local import Local
 CELLS = 2**17  # handled at once
 ABSORBED = 1e-7  # a row with less than this share of its noise left in its residual is fitted exactly
 HIDDEN = 0.05  # the same for a cluster, relative to an average row
+SILENT = 1e-20  # of the usual variance: what rounding leaves where y is one value in all rows that matter
 MOST_SHARED = 100.0  # times a row's own variance
 MOST_UNSEEN = 0.2  # of an estimate's variance that may come from such rows or clusters
 
@@ -78,7 +79,9 @@ def find_spread(local: Local, influence: Influence, m: int, groups: np.ndarray |
     meat += drift * (drift * pushed - 2 * crossed)  # each term is less by drift * push
     with np.errstate(invalid="ignore", divide="ignore"):
         widen, dof = np.sqrt(whole / shown / factor), np.clip(shown**2 / scatter - 1, 1, most)
-    return Spread(np.sqrt(factor * np.maximum(meat, 0.0)), widen, dof, unseen <= MOST_UNSEEN * whole)
+    usual = np.square(local.scores.noise).sum() / local.scores.curvature.sum()
+    seen = (unseen <= MOST_UNSEEN * whole) & (meat >= SILENT * usual * whole)
+    return Spread(np.sqrt(factor * np.maximum(meat, 0.0)), widen, dof, seen)
 
 
 def _batches(local: Local, influence: Influence, m: int, members: Any) -> Iterator[tuple[Any, ...]]:
@@ -115,10 +118,8 @@ def _clusters(local: Local, influence: Influence, m: int, groups: np.ndarray) ->
             total, centre = pull.sum(axis=1), (X * curvature).sum(axis=1)
             followed = np.einsum("gs,gsm->gm", np.vecdot(T, centre[:, None]), pull)
             spilt = _quadratic(pull, (T.reshape(-1, local.k) @ between).reshape(T.shape), T)
-            whole, shown = (
-                whole + shared * total**2,
-                shown + shared * (total * (total - 2 * followed) + spilt),
-            )
+            whole += shared * total**2
+            shown += shared * (total * (total - 2 * followed) + spilt)
             roots = np.hstack([roots, np.sqrt(shared) * total[:, None]])
         sums = (local.scores.noise[rows][:, None] @ w)[:, 0]
         yield _Units(rows, w, sums, whole, np.maximum(shown, 0.0), hidden, roots)

@@ -69,7 +69,7 @@ def find_scores(model: Model, design: Any, residuals: np.ndarray, pooling: np.nd
     One residual says little about the curvature to be expected in a row that the fit leans on. So a share
     ``pooling``, (n,), of each row's curvature is the mean of all rows'.
     """
-    data, k = model.data, design.shape[1]
+    data, k = model.data, max(design.shape[1], 1)
     rows, repeats, n = _on_face(model, residuals), data.repeats, data.observations
     if repeats @ rows.pinned > (n + k) / 2:
         raise ValueError(
