@@ -38,10 +38,10 @@ class Run(NamedTuple):
 
 def make_chunk(number: int, rows: int, columns: int) -> np.ndarray:
     """[X y]: correlated columns, one of them a rare indicator, and t(3) noise with 1% of gross outliers."""
-    rng, truth = np.random.default_rng([1, number]), np.random.default_rng(0).normal(0, 1.5, columns + 1)
+    rng, truth = np.random.default_rng([1, number]), np.random.default_rng(0).normal(0, 5, columns + 1)
     truth[2 * columns // 5 :] = 0.0
-    chunk = rng.standard_normal((rows, columns + 1))
-    chunk += chunk[:, -1:].copy()
+    chunk = rng.random((rows, columns + 1))
+    chunk += rng.normal(0, 0.3, (rows, 1))
     chunk[:, -2] = rng.random(rows) < 0.002
     chunk[:, -1] = chunk @ truth + rng.standard_t(3, rows) + 1e4 * (rng.random(rows) < 0.01)
     return chunk

@@ -32,14 +32,10 @@ class Summand(NamedTuple):
         fields = getattr(self.function, "weight_fields", ("weights",))
         return replace(self.function, **{name: getattr(self.function, name)[0] * weight for name in fields})
 
-    def derivatives(self, z: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted slopes and curvatures, and the conjugate ``z'slopes - value`` for each row of z."""
+    def derivatives(self, z: np.ndarray, weight: np.ndarray, both: np.ndarray) -> np.ndarray:
+        """Write the weighted slopes and curvatures, and return ``z'slopes - value`` for each row of z."""
         function, plain = self.on(weight), (self.gain, self.shift) == (1, 0)
-        inside, both, conjugates = (
-            z if plain else self.gain * z + self.shift,
-            np.empty((2, *z.shape)),
-            np.empty(len(z)),
-        )
+        inside, conjugates = z if plain else self.gain * z + self.shift, np.empty(len(z))
         if isinstance(function, Table):
             ends, middle = np.r_[-np.inf, function.knots, np.inf], np.searchsorted(function.knots, 0.0)
             constant, slope, _ = function.rows[:, 0, middle]
@@ -53,7 +49,7 @@ class Summand(NamedTuple):
         if not plain:
             conjugates -= self.shift * both[0].sum(axis=1)
             both *= np.array([self.gain, self.gain**2])[:, None, None]
-        return both, conjugates
+        return conjugates
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,23 +76,25 @@ class RowLoss:
             raise refusal(atom, role, "it has a kink, and each pass steps by the curvature of the loss")
         return loss
 
-    def derivatives(self, z: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For (k, m) z: ``w f'(z)`` and ``w f''(z)`` in one array, and the (k,) derivatives in the scale."""
-        (both, conjugates), *others = (summand.derivatives(z, weight) for summand in self.summands)
-        for more, conjugate in others:
-            both, conjugates = both + more, conjugates + conjugate
-        return both, (self.cost + self.constant) * weight.sum() - conjugates
+    def derivatives(self, z: np.ndarray, weight: np.ndarray, both: np.ndarray) -> np.ndarray:
+        """For (k, m) z, write ``w f'(z)`` and ``w f''(z)`` in ``both``. Returns the slopes in the scale."""
+        first, *others = self.summands
+        conjugates = first.derivatives(z, weight, both)
+        for summand in others:
+            conjugates += summand.derivatives(z, weight, more := np.empty_like(both))
+            both += more
+        return (self.cost + self.constant) * weight.sum() - conjugates
 
-    def costs(self, z: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """(k, m) ``w * (cost + f(z))``."""
-        total = np.broadcast_to((self.cost + self.constant) * weight, z.shape)
+    def costs(self, residuals: np.ndarray, scales: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """(k, m) what each residual adds to the loss, at the scale of its row."""
+        costs = np.outer(scales, (self.cost + self.constant) * weight)
         for summand in self.summands:
-            function, inside = summand.on(weight), summand.gain * z + summand.shift
-            if isinstance(function, Table):
-                total = total + function.weights * function.costs(inside, 1.0)
-            else:
-                total = total + np.array([function.costs(row) for row in inside])
-        return total
+            function = summand.on(weight)
+            for row, scale, own in zip(residuals, scales.tolist(), costs, strict=True):
+                z = row * (summand.gain / scale) + summand.shift
+                is_table = isinstance(function, Table)
+                own += scale * (function.weights * function.costs(z, 1.0) if is_table else function.costs(z))
+        return costs
 
 
 def require_sum_over_rows(atom: Atom, role: str) -> None:

@@ -126,11 +126,11 @@ class NewtonEngine(Engine):
     def request(self) -> Request:
         """What a pass must measure for the `unsettled` answers."""
         data, guesses = self.model.data, Points.join(answer.guess for answer in self.unsettled.values())
-        basis, level = self.basis[: data.p] / data.unit[:, None], self.basis[data.p :].sum(axis=0)
-        fits, reach = guesses.thetas @ self.coordinates.T, REACH * data.spread
-        return Request(
-            self.loss, self.fold, data.shift, basis, level, data.y_shift, reach, fits, guesses.sigmas
-        )
+        basis = np.zeros((data.p + 2, len(self.coordinates) + 1))
+        basis[0, :-1], basis[-1, -1] = self.basis[data.p :].sum(axis=0), 1.0
+        basis[1:-1, :-1] = self.basis[: data.p] / data.unit[:, None]
+        shift, fits = np.append(data.shift, data.y_shift), guesses.thetas @ self.coordinates.T
+        return Request(self.loss, self.fold, shift, basis, REACH * data.spread, fits, guesses.sigmas)
 
     def learn(self, sums: Sums) -> None:
         """Take a pass's findings as the new anchors."""

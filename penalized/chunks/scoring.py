@@ -9,36 +9,45 @@ from typing import NamedTuple
 import numpy as np
 
 from ..atoms import L2, Atom, Huber
-from ..data import Columns
+from ..data import Columns, Data
 from ..errors import CertificationError
+from ..results import Path
 from ..selection import Loss
 from ..selection.choice import Curve
 from ..selection.validation import CAP
 from .losses import RowLoss, best_scales
 from .source import Chunk
-from .tiles import tiles
+from .tiles import make_room, tiles
 
 SETTLED = 1e-7  # a relative change of a scale, whose square is what the score would gain
 MOST_PASSES = 40
 _HUBER, _SQUARES = Huber(), L2()
 
 
-class Fitted(NamedTuple):
-    """k fits that did not see a fold: its residuals are ``y - y_shift - levels - coefs @ (X - shift).T``."""
+class Fits(NamedTuple):
+    """k fits that did not see a fold, whose residuals are ``matrix @ [1, [X y] - shift].T``."""
 
     shift: np.ndarray
-    y_shift: float
-    coefs: np.ndarray  # (k, p)
-    levels: np.ndarray  # (k,)
+    matrix: np.ndarray
 
-    def residuals(self, shifted: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (y - self.y_shift) - self.levels[:, None] - self.coefs @ shifted.T
+    @staticmethod
+    def of(path: Path) -> Fits:
+        data, thetas = path.model.data, path.thetas
+        parts = -thetas[:, data.p :].sum(axis=1), -thetas[:, : data.p] / data.unit, np.ones(len(thetas))
+        return Fits(np.append(data.shift, data.y_shift), np.column_stack(parts))
+
+    def residuals(self, data: Data) -> np.ndarray:
+        """On rows that are in memory, with an intercept and not standardised."""
+        rows = np.column_stack([data.design[:, :-1], data.y]) + (
+            np.append(data.shift, data.y_shift) - self.shift
+        )
+        return self.matrix[:, :1] + self.matrix[:, 1:] @ rows.T
 
 
 def held_out_curve(
     score: Atom,
     columns: Columns,
-    fits: Sequence[Fitted],
+    fits: Sequence[Fits],
     sample: tuple[np.ndarray, np.ndarray],
     spread: float,
     count: float,
@@ -83,7 +92,7 @@ def held_out_curve(
 
 def _add_up(
     columns: Columns,
-    fits: Sequence[Fitted],
+    fits: Sequence[Fits],
     losses: Sequence[RowLoss],
     scales: np.ndarray,
     caps: np.ndarray,
@@ -91,20 +100,23 @@ def _add_up(
 ) -> np.ndarray:
     """The first loss; with t its capped terms, sums of t, t*t, t*w and w*w; each scale's derivatives."""
     X, y, weight = chunk.encode(columns)
-    sums = np.zeros((5 + 2 * len(losses), len(caps)))
-    for fold, fitted in enumerate(fits):
-        for band, tile in tiles(X, weight - chunk.outside(fold, weight), fitted.shift, len(caps)):
-            residuals, w, scale = fitted.residuals(tile, y[band]), weight[band], scales[0, :, None]
-            terms = scale * losses[0].costs(residuals / scale, w)
+    sums, room = np.zeros((5 + 2 * len(losses), len(caps))), make_room()
+    for fold, (shift, matrix) in enumerate(fits):
+        for band, tile in tiles(X, y, weight - chunk.outside(fold, weight), shift, len(caps)):
+            residuals, w = (
+                np.matmul(matrix, tile.T, out=room("residuals", len(caps), len(tile))),
+                weight[band],
+            )
+            terms = losses[0].costs(residuals, scales[0], w)
             sums[0] += terms.sum(axis=1)
             if (wild := np.flatnonzero((np.abs(residuals) > caps[:, None]).any(axis=0))).size:
                 capped = np.clip(residuals[:, wild], -caps[:, None], caps[:, None])
-                terms[:, wild] = scale * losses[0].costs(capped / scale, w[wild])
+                terms[:, wild] = losses[0].costs(capped, scales[0], w[wild])
             sums[1:4] += terms.sum(axis=1), np.vecdot(terms, terms), terms @ w
             sums[4] += w @ w
             for j, loss in enumerate(losses):
                 if loss.fitted:
-                    z = residuals / scales[j, :, None]
-                    both, slopes = loss.derivatives(z, w)
-                    sums[5 + 2 * j : 7 + 2 * j] += slopes, np.vecdot(both[1] * z, z)
+                    z, both = residuals / scales[j, :, None], room("both", 2, *residuals.shape)
+                    sums[5 + 2 * j] += loss.derivatives(z, w, both)
+                    sums[6 + 2 * j] += np.einsum("ki,ki,ki->k", both[1], z, z)
     return sums

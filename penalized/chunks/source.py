@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from copy import deepcopy
+from functools import partial, reduce
+from itertools import pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
+from uuid import uuid4
 
-import dask
 import numpy as np
+from dask.core import flatten
+from dask.delayed import Delayed
+from dask.utils import ensure_dict
 
 from ..data import Columns, is_dask, shared_index
 from ..data.arrays import as_vector, first_row, is_pandas, require_length
-from ..data.lazy import in_whole_rows, parts_of
+from ..data.lazy import in_whole_rows
 from ..data.rows import read_counts, read_weight
 from ..selection.folds import MOST_SHUFFLED
 from ..threads import one_thread
@@ -60,78 +66,107 @@ class BadChunk(Exception):
 
 
 class Chunks:
-    """X, and vectors that are cut where it is. Nothing is read until `total` is called."""
+    """X, and vectors that are cut where it is, as keys in one Dask graph. Nothing is read until `total`.
+
+    Tasks are written into the graph, since ``dask.delayed`` takes a time that grows as the chunks squared.
+    """
 
     def __init__(self, X: Any, **vectors: Any) -> None:
         X = in_whole_rows(X)
-        self.X = parts_of(X)
-        self.lengths = _known_lengths(X)
-        self.vectors = {
-            name: self._cut(value, name)
-            for name, value in vectors.items()
-            if value is not None or name == "y"
-        }
+        self.graph: dict[Any, Any] = {}
+        self.X, self.lengths = self._include(X), _known_lengths(X)
+        given = {name: value for name, value in vectors.items() if value is not None or name == "y"}
+        self.vectors = {name: self._cut(value, name) for name, value in given.items()}
 
-    def total(self, task: Callable[[Chunk], T], merge: Callable[[T, T], T], folds: Sequence[Any] = ()) -> T:
+    def total(self, task: Callable[[Chunk], T], merge: Callable[[T, T], T], folds: Folds | None = None) -> T:
         """One pass: the task's results for all chunks, merged in an order that no scheduler changes."""
-        shared = dask.delayed(task, traverse=False)
-        level = [dask.delayed(_run)(shared, *self._parts(k), *folds[k : k + 1]) for k in range(len(self.X))]
+        graph = dict(self.graph)
+        (shared,), dealt = _add(graph, "task", [task]), [folds.write(graph)] if folds else []
+        parts = list(zip(self.X, *self.vectors.values(), *dealt, strict=True))
+        runs = [partial(_run, k, list(self.vectors)) for k in range(len(parts))]
+        level = _add(graph, "pass", [(run, shared, *own) for run, own in zip(runs, parts, strict=True)])
         while len(level) > 1:
-            level = [dask.delayed(reduce)(merge, level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
+            groups = (level[k : k + FAN_IN] for k in range(0, len(level), FAN_IN))
+            level = _add(graph, "merge", [(partial(reduce, merge), group) for group in groups])
         try:
-            with one_thread:  # the scheduler's threads are busy with chunks of their own
-                return level[0].compute()
+            return _compute(graph, level[0])
         except BadChunk as error:
             number = error.args[0]
         # Errors count rows from the top of the data, so the chunk is read again once its place is known.
         lengths = self._count()
-        for name, parts in self.vectors.items():
-            if (theirs := _measure(parts)) != lengths:
+        for name, keys in self.vectors.items():
+            if (theirs := self._measure(keys)) != lengths:
                 require_length(sum(theirs), name, sum(lengths))
                 raise _cut_apart(name)
-        dask.delayed(_explain)(
-            sum(lengths[:number]), shared, *self._parts(number), *folds[number : number + 1]
-        ).compute()
+        again = partial(runs[number], start=sum(lengths[:number]))
+        _compute(graph, *_add(graph, "check", [(again, shared, *parts[number])]))
         raise ValueError("The data changed while they were read. Each chunk must be the same in every pass.")
 
-    def deal(self, count: int, sizes: Sequence[int], seed: Any) -> list[Any]:
-        """The ``folds`` of each chunk, given how many of its rows have weight. Each pass deals them again."""
-        rng = np.random.default_rng(seed)
-        if sum(sizes) > MOST_SHUFFLED:
-            return [
-                dask.delayed(_deal)(count, [size], own.bit_generator.state)[0]
-                for size, own in zip(sizes, rng.spawn(len(sizes)), strict=True)
-            ]
-        dealt = dask.delayed(_deal)(count, sizes, rng.bit_generator.state)
-        return [dealt[k] for k in range(len(sizes))]
+    def _include(self, collection: Any) -> list[Any]:
+        """The key of each chunk.
 
-    def _parts(self, k: int) -> tuple[int, Any, dict[str, Any]]:
-        return k, self.X[k], {name: parts[k] for name, parts in self.vectors.items()}
+        Dask's optimiser would merge a frame's small files by how many columns are read, which differs for X
+        and y, and would compute twice what they share. ``simplify`` only drops the unused columns.
+        """
+        collection = collection.simplify() if hasattr(collection, "simplify") else collection
+        self.graph.update(ensure_dict(collection.__dask_graph__()))
+        return list(flatten(collection.__dask_keys__()))
 
     def _count(self) -> list[int]:
-        self.lengths = self.lengths or _measure(self.X)
+        self.lengths = self.lengths or self._measure(self.X)
         return self.lengths
+
+    def _measure(self, keys: Sequence[Any]) -> list[int]:
+        graph = dict(self.graph)
+        lengths = _add(graph, "length", [(len, key) for key in keys])
+        return _compute(graph, *_add(graph, "lengths", [(list, lengths)]))
 
     def _cut(self, vector: Any, name: str) -> list[Any]:
         """The vector's part for each chunk of X. Rows are counted, in a pass, only if they must be."""
         if not is_dask(vector):
             ends = np.cumsum([0, *self._count()])
             values = as_vector(vector, name, ends[-1])
-            values = vector.iloc if is_pandas(vector, "Series") else values  # its labels are checked too
-            return [
-                dask.delayed(values[a:b], traverse=False) for a, b in zip(ends[:-1], ends[1:], strict=True)
-            ]
-        if not hasattr(vector, "ndim") or vector.shape[1:] not in ((), (1,)) or not vector.ndim:
-            raise ValueError(
-                f"{name} must hold one number for each row of X: pass a Dask Series or a vector."
-            )
-        parts, lengths = parts_of(vector), _known_lengths(vector)
-        if lengths is None and len(parts) == len(self.X):
-            return parts  # their lengths are compared as they are read
-        require_length(sum(lengths or _measure(parts)), name, sum(self._count()))
+            values = vector.copy().iloc if is_pandas(vector, "Series") else values  # labels are checked too
+            return _add(self.graph, name, [values[a:b] for a, b in pairwise(ends)])
+        if not getattr(vector, "ndim", 0) or vector.shape[1:] not in ((), (1,)):
+            raise ValueError(f"{name} must hold one number for each row of X: pass a Dask Series or vector.")
+        keys, lengths = self._include(vector), _known_lengths(vector)
+        if lengths is None and len(keys) == len(self.X):
+            return keys  # their lengths are compared as they are read
+        require_length(sum(lengths or self._measure(keys)), name, sum(self._count()))
         if lengths is None:
             raise _cut_apart(name)
-        return parts_of(vector.rechunk({0: tuple(self._count())}))
+        return self._include(vector.rechunk({0: tuple(self._count())}))
+
+
+class Folds(NamedTuple):
+    """How rows are dealt into folds. Each pass deals them again, so that no client holds a label a row."""
+
+    number: int
+    sizes: Sequence[int]  # how many rows of each chunk have weight
+    rng: np.random.Generator
+
+    def write(self, graph: dict[Any, Any]) -> list[Any]:
+        """Add each chunk's labels to the graph. Unless the rows are very many, they are those of memory."""
+        if sum(self.sizes) > MOST_SHUFFLED:
+            seeds = deepcopy(self.rng).integers(2**63, size=len(self.sizes))
+            each = zip(self.sizes, seeds, strict=True)
+            return _add(graph, "folds", [(partial(_deal, self.number, *own),) for own in each])
+        (labels,) = _add(graph, "deal", [(partial(_deal, self.number, sum(self.sizes), self.rng),)])
+        bands = pairwise(np.cumsum([0, *self.sizes]))
+        return _add(graph, "folds", [(itemgetter(slice(*band)), labels) for band in bands])
+
+
+def _add(graph: dict[Any, Any], name: str, tasks: Sequence[Any]) -> list[Any]:
+    """Put tasks or values in the graph, under new keys."""
+    token = f"penalized-{name}-{uuid4().hex}"
+    graph.update({(token, k): task for k, task in enumerate(tasks)})
+    return [(token, k) for k in range(len(tasks))]
+
+
+def _compute(graph: dict[Any, Any], key: Any) -> Any:
+    with one_thread:  # the scheduler's threads are busy with chunks of their own
+        return Delayed(key, graph).compute()
 
 
 def _cut_apart(name: str) -> ValueError:
@@ -142,31 +177,29 @@ def _cut_apart(name: str) -> ValueError:
 
 
 def _known_lengths(collection: Any) -> list[int] | None:
-    chunks = () if hasattr(collection, "index") else collection.chunks[0]
+    chunks = () if hasattr(type(collection), "index") else collection.chunks[0]
     return list(chunks) if chunks and not np.isnan(chunks).any() else None
 
 
-def _measure(parts: Sequence[Any]) -> list[int]:
-    return list(dask.compute(*(part.shape[0] for part in parts)))
-
-
-def _run(task: Callable[[Chunk], T], number: int, *parts: Any) -> T:
+def _run(
+    number: int,
+    names: Sequence[str],
+    task: Callable[[Chunk], T],
+    X: Any,
+    *parts: Any,
+    start: int | None = None,
+) -> T:
+    """The task on one chunk. A fault is explained only if the ``start`` of the chunk is known."""
+    token = first_row.set(start or 0)
     try:
-        return task(Chunk(number, *parts))
+        return task(Chunk(number, X, dict(zip(names, parts, strict=False)), *parts[len(names) :]))
     except (TypeError, ValueError):
-        raise BadChunk(number) from None
-
-
-def _explain(start: int, task: Callable[[Chunk], Any], *parts: Any) -> None:
-    token = first_row.set(start)
-    try:
-        task(Chunk(*parts))
+        if start is None:
+            raise BadChunk(number) from None
+        raise
     finally:
         first_row.reset(token)
 
 
-def _deal(count: int, sizes: Sequence[int], state: dict[str, Any]) -> list[np.ndarray]:
-    bits = getattr(np.random, state["bit_generator"])()
-    bits.state = state
-    labels = np.random.Generator(bits).permutation(sum(sizes)) % count
-    return np.split(labels.astype(np.min_scalar_type(count)), np.cumsum(sizes)[:-1])
+def _deal(count: int, size: int, seed: Any) -> np.ndarray:
+    return (np.random.default_rng(deepcopy(seed)).permutation(size) % count).astype(np.uint8)

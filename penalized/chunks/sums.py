@@ -12,7 +12,7 @@ from ..compiled.compile import kernel
 from ..data import Columns
 from .losses import RowLoss
 from .source import Chunk
-from .tiles import tiles
+from .tiles import make_room, tiles
 
 LAG = 0.02  # a row's curvature is entered again once it has changed by this share
 
@@ -20,15 +20,13 @@ LAG = 0.02  # a row's curvature is entered again once it has changed by this sha
 class Request(NamedTuple):
     """k fits to the rows outside ``fold``, or to all rows if that is None.
 
-    Fits are in coordinates where the columns are orthonormal: ``(X - shift) @ basis + level``.
+    ``[1, [X y] - shift] @ basis`` is r orthonormal columns, in which the fits are given, and then y.
     """
 
     loss: RowLoss
     fold: int | None
-    shift: np.ndarray
-    basis: np.ndarray  # (p, r)
-    level: np.ndarray  # (r,)
-    y_shift: float
+    shift: np.ndarray  # (p + 1,)
+    basis: np.ndarray  # (p + 2, r + 1)
     reach: float  # of a residual that is not an outlier
     fits: np.ndarray  # (k, r)
     scales: np.ndarray  # (k,)
@@ -59,26 +57,19 @@ def add_up(columns: Columns, requests: Sequence[Request], chunk: Chunk) -> list[
 def _add_up(request: Request, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Sums:
     """With z = r / s, the Hessian of ``s * f(z)`` in (s, fit) is ``f''(z) [z x]'[z x] / s``."""
     loss, scales, (count, width) = request.loss, request.scales, request.fits.shape
-    totals, by_scale, changes = np.zeros((4, count)), np.zeros(count), np.zeros((count, width, width))
-    products = np.zeros((2 * count, width))
-    needed = count * (1 + loss.fitted)
+    totals, by_scale, products = np.zeros((4, count)), np.zeros(count), np.zeros((2 * count, width + 1))
+    changes, room = np.zeros((count, width + 1, width + 1)), make_room()
     to_z = np.column_stack([-request.fits, np.ones(count)]) / scales[:, None]
-    for band, tile in tiles(X, weight, request.shift, max(count, width)):
-        design, w = tile @ request.basis + request.level, weight[band]
-        z = to_z @ np.column_stack([design, y[band] - request.y_shift]).T
-        both, derivatives = loss.derivatives(z, w)
-        by_scale += derivatives
+    needed = count * (1 + loss.fitted)  # only a fitted scale needs the curvatures times z
+    for band, tile in tiles(X, y, weight, request.shift, count):
+        w, m = weight[band], len(tile)
+        rows = np.matmul(tile, request.basis, out=room("rows", m, width + 1))
+        z, both = np.matmul(to_z, rows.T, out=room("z", count, m)), room("both", 2, count, m)
+        by_scale += loss.derivatives(z, w, both)
         _tally(z, both, 1 / w, request.reach / scales, totals)
-        _follow(
-            as_block(design),
-            z,
-            both[1],
-            w / w.sum(),
-            changes,
-            np.zeros((2, len(w))),
-            np.empty(len(w), np.intp),
-        )
-        products[:needed] += both.reshape(2 * count, -1)[:needed] @ design
+        _follow(as_block(rows), z, both[1], w / w.sum(), changes, np.zeros((2, m)), np.empty(m, np.intp))
+        products[:needed] += both.reshape(2 * count, m)[:needed] @ rows
+    changes, products = changes[:, :width, :width], products[:, :width]
     linear, works, forces, bends = totals
     hessians = np.zeros((count, 1 + width, 1 + width))
     np.cumsum(changes, axis=0, out=hessians[:, 1:, 1:])

@@ -77,20 +77,14 @@ class Survey:
         if total:
             nine = typical_rows(weight)
             shift = ninther(_rows(X, y, nine))
-        for band, tile in tiles(X, weight, shift[:p], p + 2):
-            block = np.empty((len(tile) + p + 2, p + 2), order="F")
-            block[: p + 2], new = factor, block[p + 2 :]
-            new[:, 0], new[:, 1:-1], new[:, -1] = 1.0, tile, y[band] - shift[p]
-            new *= np.sqrt(weight[band])[:, None]
-            factor = triangle(block)
+        for band, tile in tiles(X, y, weight, shift):
+            tile *= np.sqrt(weight[band])[:, None]
+            factor = triangle(np.vstack([factor, tile]))
         means, sds = factor[0, 1:] / (factor[0, 0] or 1.0), np.linalg.norm(factor[1:, 1:], axis=0)
-        scales, importance = np.sqrt(total) / np.where(sds > 0, sds, np.inf), np.zeros(len(y))
-        for band, tile in tiles(X, weight, shift[:p] + means[:p], p + 2):
-            tile *= scales[:p]
-            far = np.maximum(
-                np.abs(tile, out=tile).max(axis=1), np.abs(y[band] - shift[p] - means[p]) * scales[p]
-            )
-            importance[band] = weight[band] * np.maximum(far**2, ORDINARY)
+        scales, importance = np.append(0.0, np.sqrt(total) / np.where(sds > 0, sds, np.inf)), np.zeros(len(y))
+        for band, tile in tiles(X, y, weight, shift + means):
+            tile *= scales
+            importance[band] = weight[band] * np.maximum(np.square(tile, out=tile).max(axis=1), ORDINARY)
         priority = importance / (1 - np.random.default_rng(seed).random(len(y)))
         kept, threshold = Sample.choose(priority, p)
         sample = Sample(_rows(X, y, kept), weight[kept], importance[kept], priority[kept], threshold)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,26 @@ def triangle(rows: np.ndarray) -> Any:
     return np.linalg.qr(rows, mode="r")
 
 
-def tiles(X: Any, weight: np.ndarray, shift: np.ndarray, width: int) -> Iterator[tuple[Any, np.ndarray]]:
-    """The rows of positive weight as an index and a new, dense ``X - shift``, for work ``width`` wide."""
-    live, height = np.flatnonzero(weight), max(TILE // width, LEAST_HEIGHT)
-    dense = isinstance(X, np.ndarray)
+def make_room() -> Callable[..., np.ndarray]:
+    """A function of a name and a shape that gives the same empty array each time.
+
+    Dask's workers return freed memory to the system at once. New arrays for each tile would double the
+    time of a pass.
+    """
+    return cache(lambda name, *shape: np.empty(shape))
+
+
+def tiles(
+    X: Any, y: np.ndarray, weight: np.ndarray, shift: np.ndarray, fits: int = 1
+) -> Iterator[tuple[Any, np.ndarray]]:
+    """The rows of positive weight, as an index and a dense ``[1, [X y] - shift]``, which is reused."""
+    live, width, room = np.flatnonzero(weight), len(shift) + 1, make_room()
+    height, dense = max(TILE // max(width, fits), LEAST_HEIGHT), isinstance(X, np.ndarray)
     X = X if dense else X.tocsr()
     for top in range(0, len(live), height):
-        band = slice(top, top + height) if len(live) == len(weight) else live[top : top + height]
-        yield band, np.subtract(X[band] if dense else X[band].toarray(), shift, dtype=float)
+        rows = live[top : top + height]
+        band = slice(top, top + height) if len(live) == len(weight) else rows
+        tile = room("tile", len(rows), width)
+        tile[:, 0], tile[:, -1] = 1.0, y[band] - shift[-1]
+        np.subtract(X[band] if dense else X[band].toarray(), shift[:-1], out=tile[:, 1:-1])
+        yield band, tile

@@ -27,7 +27,7 @@ from ..spelling import simplify, square_weights
 from ..threads import one_thread
 from ..ties import Ties
 from .newton import NewtonEngine
-from .source import Chunks
+from .source import Chunks, Folds
 from .sums import add, add_up
 from .survey import Survey
 
@@ -65,7 +65,7 @@ def local_model(model: Model) -> Model:
 class ChunkTracer(Tracer):
     """A `Tracer` of a model whose data are `InChunks`. Its own ``model`` is that of the sample.
 
-    With a ``fold`` it fits the other rows, whose ``survey`` it is given. ``folds`` is from `Chunks.deal`.
+    With a ``fold`` of ``folds`` it fits the other rows, whose ``survey`` it is given.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class ChunkTracer(Tracer):
         *,
         fold: int | None = None,
         survey: Survey | None = None,
-        folds: Sequence[Any] = (),
+        folds: Folds | None = None,
     ) -> None:
         data = model.data
         assert isinstance(data, InChunks)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -22,8 +23,8 @@ from ..selection.search import Search, _join
 from ..threads import one_thread
 from .losses import require_sum_over_rows
 from .newton import NewtonEngine
-from .scoring import Fitted, held_out_curve
-from .source import Chunk
+from .scoring import Fits, held_out_curve
+from .source import Chunk, Folds
 from .survey import Survey
 from .tracer import ChunkTracer, InChunks, ask, settle
 
@@ -57,7 +58,7 @@ def cross_validate(
     with one_thread:
         tracer = ChunkTracer(model, *solving)
         score = read_rules(tracer.model.data, method, rule, count, None, score, 0, noise_sd, n_jobs).score
-        folds = _Folds(tracer, int(count), seed, tracer.model.loss if score is None else score)
+        folds = _Validation(tracer, int(count), seed, tracer.model.loss if score is None else score)
         if lams is None:
             path, curve = folds.search(tracer.grid(n_lams, next(folds.batches(n_lams))))
         else:
@@ -65,12 +66,16 @@ def cross_validate(
     return Selection("cv", rule, tracer.rowless(path), path.lams, curve, curve.pick(rule, -path.lams))
 
 
-class _Folds:
+class _Validation:
     """A tracer for the rows outside each fold, and stand-ins for those inside, from one pass."""
 
     def __init__(self, tracer: ChunkTracer, count: int, seed: Any, score: Atom) -> None:
         data = tracer.data
-        self.whole, self.score, self.dealt = tracer, score, data.chunks.deal(count, data.live, seed)
+        self.whole, self.score, self.dealt = (
+            tracer,
+            score,
+            Folds(count, data.live, np.random.default_rng(seed)),
+        )
         self.held = data.chunks.total(partial(_survey, data.columns, count), _merge, self.dealt)
         self.parts = []
         for k in range(count):
@@ -107,7 +112,7 @@ class _Folds:
         for batch in self.batches(len(lams)):
             tracers = [(whole, 1.0), *batch]
             settle([tracer for tracer, _ in tracers], partial(ask, tracers, lams))
-            fits += [_fitted(part.path(lams * share)) for part, share in batch]
+            fits += [Fits.of(part.path(lams * share)) for part, share in batch]
         path, spread = whole.on_sample(whole.path(lams)), whole.model.data.spread
         residuals, weight = self._stand_ins(fits, condensed=not errors)
         if not errors:
@@ -118,16 +123,14 @@ class _Folds:
             self.score, data.columns, fits, (residuals, weight), spread, sum(data.live), total
         )
 
-    def _stand_ins(self, fits: list[Fitted], condensed: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The held-out residuals and weights of each fold's condensed rows, or of its sample."""
-        residuals, weights = [], []
-        for survey, fitted in zip(self.held, fits, strict=True):
+    def _stand_ins(self, fits: list[Fits], condensed: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The held-out residuals and weights of each fold's condensed rows, or of part of its sample."""
+        residuals, weights, stride = [], [], 1 if condensed else len(fits)
+        for survey, own in zip(self.held, fits, strict=True):
             data = survey.stand_ins(True, False)[0 if condensed else 1]
-            shifted = data.design[:, :-1] + (data.shift - fitted.shift)
-            residuals.append(
-                fitted._replace(y_shift=fitted.y_shift - data.y_shift).residuals(shifted, data.y)
-            )
-            weights.append(data.weight)
+            weight = data.weight[::stride]
+            residuals.append(own.residuals(replace(data, design=data.design[::stride], y=data.y[::stride])))
+            weights.append(weight * (survey.total / weight.sum()))
         return np.concatenate(residuals, axis=1), np.concatenate(weights)
 
 
@@ -148,13 +151,6 @@ class _Search(Search):
     def extended(self) -> tuple[Path, Curve]:
         self.extend()
         return self.path, self.curve
-
-
-def _fitted(path: Path) -> Fitted:
-    data = path.model.data
-    return Fitted(
-        data.shift, data.y_shift, path.thetas[:, : data.p] / data.unit, path.thetas[:, data.p :].sum(axis=1)
-    )
 
 
 def _survey(columns: Columns, count: int, chunk: Chunk) -> list[Survey]:

@@ -112,10 +112,11 @@ class Columns(Names):
     def times(self, X: Any, coefs: np.ndarray) -> Any:
         """``encode(X) @ coefs``, at a cost that does not grow with the levels that unseen ones average.
 
-        For a Dask array or data frame it is a Dask array, and nothing is read until that is computed.
+        For a Dask array or data frame it is one too, and nothing is read until that is computed.
         """
         if is_dask(X):
-            return map_rows(partial(self.times, coefs=coefs), X, coefs.shape[1:])
+            used = self.sources if self.recipe is None else self.recipe.inputs
+            return map_rows(partial(self.times, coefs=coefs), X, coefs.shape[1:], used)
         matrix, averaging = self._encode(X)
         return matrix @ (coefs if averaging is None else averaging @ coefs)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -30,36 +30,27 @@ def in_whole_rows(X: Any) -> Any:
     )
 
 
-def map_rows(function: Callable[[Any], np.ndarray], X: Any, shape: tuple[int, ...]) -> Any:
-    """A Dask array of what the function gives for each chunk of X: numbers of this shape for each row."""
-    X, meta = in_whole_rows(X), np.empty((0, *shape))
-    each = partial(_unless_empty, function, meta)
-    if is_frame(X):
-        import dask.array as da
+def map_rows(
+    function: Callable[[Any], np.ndarray], X: Any, shape: tuple[int, ...], used: Collection[str] | None
+) -> Any:
+    """What the function gives for each chunk of X, which is numbers of this shape for each row, lazily.
 
-        return da.concatenate(
-            [da.from_delayed(_call(each, part), (np.nan, *shape), meta=meta) for part in parts_of(X)]
-        )
-    chunks = (X.chunks[0], *((size,) for size in shape))
-    return X.map_blocks(each, chunks=chunks, drop_axis=() if shape else 1, meta=meta)
-
-
-def parts_of(collection: Any) -> list[Any]:
-    """A ``Delayed`` for each chunk.
-
-    Dask's optimiser would merge the small files of a frame by how many columns are read, which differs for
-    X and y, and would compute twice what an X and a y share. ``simplify`` only drops unused columns.
+    For an array it is a Dask array, and for a frame a Dask Series or frame with X's index. Only the
+    columns that are ``used`` are read, if they are known by name.
     """
-    if hasattr(collection, "simplify"):
-        return collection.simplify().to_delayed(optimize_graph=False)
-    return collection.to_delayed(optimize_graph=False).ravel().tolist()
+    X = in_whole_rows(X)
+    each = partial(_on_chunk, function, shape)
+    if is_frame(X):
+        X = X if used is None else X[[name for name in X.columns if str(name) in used]]
+        return X.map_partitions(each, meta=each(X._meta))
+    chunks = (X.chunks[0], *((size,) for size in shape))
+    return X.map_blocks(each, chunks=chunks, drop_axis=() if shape else 1, meta=np.empty((0, *shape)))
 
 
-def _call(function: Callable[[Any], np.ndarray], part: Any) -> Any:
-    from dask import delayed
+def _on_chunk(function: Callable[[Any], np.ndarray], shape: tuple[int, ...], X: Any) -> Any:
+    values = function(X) if X.shape[0] else np.empty((0, *shape))
+    if not is_frame(X):
+        return values
+    import pandas as pd
 
-    return delayed(function)(part)
-
-
-def _unless_empty(function: Callable[[Any], np.ndarray], empty: np.ndarray, X: Any) -> np.ndarray:
-    return function(X) if X.shape[0] else empty
+    return (pd.DataFrame if shape else pd.Series)(values, X.index)
