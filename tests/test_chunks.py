@@ -287,7 +287,8 @@ def test_a_frame_takes_a_y_that_is_cut_elsewhere_or_not_at_all(table):
     expected = pz.Problem(frame[["c0", "c1"]], frame["y"]).solve(5.0).coef
     for y in frame["y"].to_numpy(), da.from_array(frame["y"].to_numpy(), 1200), lazy[["y"]]:
         np.testing.assert_allclose(pz.Problem(lazy[["c0", "c1"]], y).solve(5.0).coef, expected, atol=1e-6)
-    unknown = pz.Problem(lazy[["c0", "c1"]].values, lazy["y"].values)
+    values = lazy[["c0", "c1", "y"]].values
+    unknown = pz.Problem(values[:, :2], values[:, 2])
     np.testing.assert_allclose(unknown.solve(5.0).coef, expected, atol=1e-6)
 
 
