@@ -123,7 +123,7 @@ def coverage(chosen: list[Case], share: float, seed: int) -> None:
         shares = 100 * runs[..., :-1].reshape(len(runs), -1)
         errors = shares.std(axis=0, ddof=1) / np.sqrt(len(runs))
         cells = [f"{mean:.1f} ({error:.1f})" for mean, error in zip(shares.mean(axis=0), errors, strict=True)]
-        row(str(case), str(len(runs)), *cells, f"{runs[..., -1].mean(axis=0).max():.3f}")
+        row(str(case), str(len(runs)), *cells, figure(runs[..., -1].mean(axis=0).max(), ".3f"))
 
 
 def times(data: Path) -> None:
@@ -136,6 +136,8 @@ def times(data: Path) -> None:
     if (file := data / "riboflavin.csv").exists():
         frame = pd.read_csv(file)
         tables["riboflavin, 71 x 4,088"] = frame.drop(columns="y").to_numpy(), frame.y.to_numpy()
+    for atoms in MODELS.values():  # pays for imports and compilation
+        pz.Problem(*tables["442 x 10"], *atoms).select(progress=False).fit.inference()
     for (name, (X, y)), model in itertools.product(tables.items(), ("lasso", "hybrid", "median")):
         if model != "median" or X.size < 10**6:
             inference, *others = _seconds(partial(pz.Problem, X, y, *MODELS[model], standardize=True))
