@@ -309,7 +309,7 @@ def descend(
                 return row, damping, True
             if tally.sums[BEND] > 0:  # rows on straight pieces may leave a direction with no curvature
                 for j in range(width):
-                    coefs.ridge[j] += (damping + 1e-2 * error + 1e-10) * coefs.columns.metric[j]
+                    coefs.ridge[j] += (damping + 0.1 * error * error + 1e-10) * coefs.columns.metric[j]
             outcome = BLOCKED
             while outcome == BLOCKED:
                 _direct(tally, coefs, factor, min(max(error, 0.1 * STATIONARY / error), 0.03))
