@@ -266,23 +266,17 @@ def _predict(coefs: Coefficients, lams: np.ndarray, points: np.ndarray, row: int
 
 @kernel
 def descend(
-    tally: Tally,
-    coefs: Coefficients,
-    factor: Factor,
-    lams: np.ndarray,
-    points: np.ndarray,
-    first: int,
-    damping: float,
-    steps: int,
-) -> tuple[int, float, bool]:
+    tally: Tally, coefs: Coefficients, factor: Factor, lams: np.ndarray, points: np.ndarray, resume: tuple
+) -> tuple[int, float, int, bool]:
     """Solve at ``lams[first:]``, writing (beta, sigma, tau) to the same rows of ``points``.
 
     The spare last row of ``points`` is where to start, and follows the fit. After ``steps`` steps it pauses.
-    Returns the row reached and the damping there, to resume with, and whether it got stuck.
+    Returns the row reached with its damping and setbacks, to resume with, and whether it got stuck.
     """
+    first, damping, setbacks, steps = resume
     width, target = len(coefs.beta), points[-1, :-2]
     for row in range(first, len(lams)):
-        lam, setbacks, before, release = lams[row], 0, np.inf, True
+        lam, before, release = lams[row], np.inf, True
         if row > first:
             _predict(coefs, lams, points, row, target)
         _aim(tally, coefs, target)
@@ -291,14 +285,14 @@ def descend(
             collapsed = coefs.columns.budget > 0 and coefs.graph.scale[0] <= TINY
             setbacks += release and objective > before * (1 - 1e-9)
             if np.isnan(objective) or setbacks > 60:
-                return row, damping, True
+                return row, damping, setbacks, True
             if share < 1:  # the pieces changed too much on the way: damp the next steps
                 damping = min(max(10 * damping, 1e-3) / share, 1.0)
                 release, setbacks = True, setbacks + 1
                 factor.counts[WASTED] += width + 2
             if collapsed:
                 if not _leave_zero(tally, coefs, lam, target):
-                    return row, damping, True
+                    return row, damping, setbacks, True
                 continue
             error, free, pulled = _classify(tally, coefs, lam, release)
             if error <= STATIONARY and pulled:
@@ -306,7 +300,7 @@ def descend(
             if not error > STATIONARY or steps <= 0:
                 break
             if free > len(factor.order):
-                return row, damping, True
+                return row, damping, setbacks, True
             if tally.sums[BEND] > 0:  # rows on straight pieces may leave a direction with no curvature
                 for j in range(width):
                     coefs.ridge[j] += (damping + 0.1 * error * error + 1e-10) * coefs.columns.metric[j]
@@ -316,8 +310,8 @@ def descend(
                 outcome = _project(tally, coefs, target)
             before, release, damping, steps = objective, outcome == WHOLE, 0.1 * damping, steps - 1
         if not error <= STATIONARY:
-            return row, damping, np.isnan(error)
+            return row, damping, setbacks, np.isnan(error)
         blas.copy(coefs.beta, points[row])
         points[row, width], points[row, width + 1] = tally.sums[SIGMA], coefs.graph.scale[0]
-        damping = 0.0
-    return len(lams), damping, False
+        damping, setbacks = 0.0, 0
+    return len(lams), damping, setbacks, False

@@ -70,10 +70,10 @@ class Newton:
         grid, width = np.append(start.lam, lams), len(start.theta)
         points = np.empty((len(grid) + 1, width + 2))
         points[0, :width] = points[-1, :width] = start.theta
-        row, damping, spent, steps = 1, 0.0, 0, _steps_per_call(self.setup)
+        row, damping, setbacks, spent, steps = 1, 0.0, 0, 0, _steps_per_call(self.setup)
         while row < len(grid) and not self.stuck:
-            reached, damping, self.stuck = descend(
-                self.tally, self.coefs, self.factor, grid, points, row, damping, steps
+            reached, damping, setbacks, self.stuck = descend(
+                self.tally, self.coefs, self.factor, grid, points, (row, damping, setbacks, steps)
             )
             row, spent = reached, spent + steps if reached == row else 0
             self.stuck |= spent > 200 + 4 * width
