@@ -22,6 +22,7 @@ import pandas as pd
 import penalized as pz
 
 from .clock import best_time
+from .harness import heading, row
 
 FOLDER = Path(os.environ.get("PENALIZED_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 MODELS = {"hybrid": (pz.Huber(), pz.Berhu()), "lasso": (pz.L2(), pz.L1())}
@@ -199,10 +200,10 @@ def main() -> None:
         parser.error(f"unknown parts: {sorted(unknown)}")
     warnings.filterwarnings("ignore", ".*not seen")  # levels that only the held-out rows have
     for part in options.parts:
-        for k, cells in enumerate(getattr(Study(options.seed, options.share), part)()):
-            print("\n" * (k == 0) + f"| {' | '.join(map(str, cells))} |", flush=True)
-            if k == 0:
-                print("|---" * len(cells) + "|")
+        lines = getattr(Study(options.seed, options.share), part)()
+        heading(part, *next(lines))
+        for cells in lines:
+            row(*map(str, cells))
 
 
 if __name__ == "__main__":

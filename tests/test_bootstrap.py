@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse
 
 import penalized as pz
@@ -78,7 +79,9 @@ def test_frequencies_separate_signal_from_noise_and_carry_names():
     )
     frequency = spread.to_frame()["frequency"]
     assert frequency[["a", "b"]].min() == 1 and frequency[["c", "d"]].max() < 0.3
-    assert "2 of 4" in repr(spread) and spread.plot().get_yticklabels()[0].get_text() == "a"
+    assert (
+        "2 of 4" in repr(spread) and spread.plot(Figure().subplots()).get_yticklabels()[0].get_text() == "a"
+    )
 
 
 def test_bad_options_are_named():
@@ -112,7 +115,7 @@ def test_the_table_and_the_plot_say_what_each_number_is_about():
     assert "bound" in table.interval_for["b"] and "reference" in table.interval_for["g[u]"]
     assert table.lower.isna().tolist() == [False, True, True, False, False]
     assert table.lower["g[w]"] < 3 < table.upper["g[w]"]
-    ax = spread.plot_intervals(level=0.9)
+    ax = spread.plot_intervals(Figure().subplots(), level=0.9)
     assert "g[w] - g[u]" in [label.get_text() for label in ax.get_yticklabels()]
     assert [text.get_text()[:6] for text in ax.get_legend().get_texts()] == ["true c", "shrunk"]
 
@@ -130,3 +133,18 @@ def test_the_first_releases_pickle_gives_the_debiased_intervals():
     unpenalised = pz.Problem(data.user_X(), data.user_y()).solve(0.0)
     np.testing.assert_allclose(stored.interval().mean(axis=1), unpenalised.coef, atol=1e-3)
     assert stored.to_frame().stderr.tolist() == stored.coefs.std(axis=0, ddof=1).tolist()
+
+
+def test_a_draw_of_clusters_equals_a_fit_to_their_rows():
+    (X, y), counts = sample(60), np.resize([1, 2, 0], 60)
+    groups = np.minimum(np.arange(60) // 5, 8)
+    problem = pz.Problem(X, y, counts=counts)
+    spread = problem.bootstrap(3.0, draws=3, groups=np.array(list("abcdefghi"))[groups])
+    for coef, seed in zip(spread.coefs, np.random.default_rng(0).integers(2**63, size=3), strict=True):
+        times = np.random.default_rng(seed).multinomial(9, np.full(9, 1 / 9))[groups] * counts
+        expected = pz.Problem(X.repeat(times, axis=0), y.repeat(times)).solve(3.0).coef
+        np.testing.assert_allclose(coef, expected, atol=1e-5)
+    clustered = problem.solve(3.0).inference(groups=groups).loc[spread.names, ["low", "high"]]
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(spread)).interval(), clustered)
+    with pytest.raises(ValueError, match="One group"):
+        problem.bootstrap(3.0, groups=np.zeros(60))

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -106,7 +107,11 @@ def test_it_takes_the_options_of_cross_validation_and_every_interface():
     tuned = problem.select("loo", over={"loss": [pz.L2(), pz.Huber()], "penalty": [pz.L1(), pz.L2()]})
     assert tuned.common_score and tuned.scores.min() == min(one.scores.min() for one in tuned.candidates)
     fit = pz.fit(X, y, method="loo", resistant=False)
-    assert "leave-one-out" in str(fit.summary()) and fit.selection.plot() and fit.predict_interval(X).shape
+    assert (
+        "leave-one-out" in str(fit.summary())
+        and fit.selection.plot(Figure().subplots())
+        and fit.predict_interval(X).shape
+    )
     assert_allclose(PenalizedRegressorCV(method="loo").fit(X, y).coef_, fit.coef)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -104,7 +105,7 @@ def test_it_is_shown_by_name():
     X, y = sample()
     found = pz.Problem(X, y, *LASSO).stability(pairs=5)
     assert "'x3'" in repr(found) and found.to_frame().loc["x10", "selected"]
-    assert found.plot().lines[-1].get_xdata()[0] == found.threshold
+    assert found.plot(Figure().subplots()).lines[-1].get_xdata()[0] == found.threshold
 
 
 @pytest.mark.parametrize(
