@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import penalized as pz
-from penalized.chunks import source, survey, tracer
+from penalized.chunks import source, survey
 from penalized.estimators import PenalizedRegressor, PenalizedRegressorCV
 
 N, P, CUTS = 6000, 8, (1, 2500, 0, 1999, 1500)
@@ -476,8 +476,7 @@ def test_a_scale_that_collapses_is_refused_without_another_pass():
     assert len(reads) == 1
 
 
-def test_data_that_change_are_not_certified(monkeypatch):
-    monkeypatch.setattr(tracer, "MOST_PASSES", 6)
+def test_data_that_change_are_not_certified():
     (X, y), rng = make(), np.random.default_rng(0)
     restless = cut(y).map_blocks(lambda part: part + rng.standard_normal(len(part)), meta=y[:0])
     with pytest.raises(pz.CertificationError, match="every pass reads the same") as caught:

@@ -31,6 +31,7 @@ COLLAPSED = 1e-9  # in spreads of y: a scale that is 0
 REACH = 10.0  # in spreads of y: a residual beyond it counts as an outlier
 NEAR = 3.0  # an anchor serves the lams within this factor of its own
 FLOOR = 0.02  # of the usual curvature: the least that a first step assumes in any direction
+CEILING = 1e3  # and the most, or a step could vanish in rounding and pass for convergence
 TRUSTED = 1.1  # a step that meets less than this many times the curvature it assumed lowers the floor
 OVERSHOOT = 1.5  # and one that meets more than this is taken back
 MOST_CURVATURES = 2**25  # numbers in the Hessians of one pass
@@ -49,7 +50,15 @@ class Anchor(NamedTuple):
     force: float  # the norm of its slopes
     gradient: np.ndarray
     hessian: np.ndarray
-    floor: float
+    floor: float = 0.0  # under the Hessian's eigenvalues
+
+    @property
+    def usual(self) -> float:
+        """A typical curvature, which is positive even if no row is on a curved piece."""
+        return max(self.hessian.diagonal().mean(), self.force**2 / (self.size or 1.0)) or 1.0
+
+    def with_floor(self, floor: float) -> Anchor:
+        return self._replace(floor=float(np.clip(floor, DEPENDENT * self.usual, CEILING * self.usual)))
 
 
 class Answer(NamedTuple):
@@ -151,20 +160,15 @@ class NewtonEngine(Engine):
 
     def _start(self, lam: float) -> Answer:
         data, guess = self.model.data, next(self._sample_engine.sweep(np.array([lam])))
-        scales = np.ones(1)
-        if self.loss.fitted:
-            residuals = data.y - guess.thetas @ data.design.T
-            scales = (
-                guess.sigmas
-                if self.model.loss.fitted
-                else best_scales(self.model.loss, residuals, data.weight)
+        scales = guess.sigmas if self.model.loss.fitted else np.ones(1)
+        if self.model.loss.fitted and not scales[0] > COLLAPSED * data.spread:
+            reason = (
+                f"at lam={lam:.6g} so many rows are fitted exactly that sigma is 0, which leaves a kink. "
+                "A fixed scale avoids that"
             )
-            if self.model.loss.fitted and not scales[0] > COLLAPSED * data.spread:
-                reason = (
-                    f"at lam={lam:.6g} so many rows are fitted exactly that sigma is 0, which leaves a kink. "
-                    "A fixed scale avoids that"
-                )
-                raise refusal(self.model.loss, "loss", reason)
+            raise refusal(self.model.loss, "loss", reason)
+        if self.loss.fitted and not self.model.loss.fitted:  # a norm, whose scale engines do not report
+            scales = best_scales(self.model.loss, data.y - guess.thetas @ data.design.T, data.weight)
         return Answer(guess._replace(sigmas=scales, gaps=np.full(1, np.inf)))
 
     def _anchor(self, answer: Answer, sums: Sums, k: int) -> Anchor:
@@ -172,31 +176,22 @@ class NewtonEngine(Engine):
         # With the scale times this, all coordinates move the residuals alike.
         units = np.append(self.total**-0.5, np.ones(len(self.coordinates)))
         used = slice(0 if self.loss.fitted else 1, None)
-        gradient, hessian = (
-            (sums.gradients[k] * units)[used],
-            (sums.hessians[k] * units * units[:, None])[used, used],
-        )
-        finite, old, step = (
-            np.isfinite(hessian).all() and np.isfinite(sums.forces[k]),
-            answer.anchor,
-            answer.step,
-        )
-        if old is None:
-            if not finite:
-                raise CertificationError("The loss overflows on some rows. Give it a larger scale.")
-            usual = max(hessian.diagonal().mean(), sums.forces[k] / (sums.works[k] or 1.0))
-            floor = FLOOR * usual or 1.0
-        elif not finite:
-            return old._replace(floor=10 * max(old.floor, answer.assumed / (step @ step)))
-        else:
-            met = step @ (gradient - old.gradient)
-            ratio = met / answer.assumed if answer.assumed else 1.0
-            if ratio > OVERSHOOT and met / np.linalg.norm(step) > self.tol * old.force:
-                return old._replace(floor=max(3 * old.floor, met / (step @ step)))
-            floor = max(old.floor / (10 if ratio < TRUSTED else 1), DEPENDENT * hessian.trace())
+        gradient = (sums.gradients[k] * units)[used]
+        hessian = (sums.hessians[k] * units * units[:, None])[used, used]
         guess, size = answer.guess, min(abs(sums.losses[k]), sums.works[k])
         numbers = guess.sigmas[0], answer.penalty, sums.losses[k], size, np.sqrt(sums.forces[k])
-        return Anchor(guess.thetas[0], *numbers, gradient, hessian, floor)
+        new, old, step = Anchor(guess.thetas[0], *numbers, gradient, hessian), answer.anchor, answer.step
+        if not (np.isfinite(hessian).all() and np.isfinite(new.force)):
+            if old is None:
+                raise CertificationError("The loss overflows on some rows. Give it a larger scale.")
+            return old.with_floor(10 * max(old.floor, answer.assumed / (step @ step)))
+        if old is None:
+            return new.with_floor(FLOOR * new.usual)
+        met = step @ (gradient - old.gradient)
+        ratio = met / answer.assumed if answer.assumed else 1.0
+        if ratio > OVERSHOOT and met / np.linalg.norm(step) > self.tol * old.force:
+            return old.with_floor(max(3 * old.floor, met / (step @ step)))
+        return new.with_floor(old.floor / (10 if ratio < TRUSTED else 1))
 
     def _local(self, anchor: Anchor) -> _Local:
         """The loss near an anchor as ``|root @ step - target|**2``. The engine's has no scale left."""
@@ -220,9 +215,8 @@ class NewtonEngine(Engine):
         engine.start_from(lam, anchor.theta)
         guess = next(engine.sweep(np.array([lam])))
         theta, scale = guess.thetas[0], 1.0
-        penalty = (
-            (guess.objectives[0] - data.weight @ (data.y - data.design @ theta) ** 2) / lam if lam else 0.0
-        )
+        squares = data.weight @ (data.y - data.design @ theta) ** 2
+        penalty = (guess.objectives[0] - squares) / lam if lam else 0.0
         step = self.coordinates @ (theta - anchor.theta)
         if self.loss.fitted:
             change = (target[0] - root[0, 1:] @ step) / root[0, 0] / np.sqrt(self.total)
@@ -232,23 +226,14 @@ class NewtonEngine(Engine):
         terms = np.linalg.norm(np.abs(self.coordinates) @ np.abs(theta))
         imbalance = 2 * np.linalg.norm(root.T @ moved) * (np.linalg.norm(step) > ROUNDING * terms)
         gain = lam * (anchor.penalty - penalty) - anchor.gradient @ step
-        gap = _share(np.maximum(gain, 0.0), anchor.size + lam * abs(penalty)) + _share(
-            imbalance, anchor.force
-        )
+        size = anchor.size + lam * abs(penalty)
+        gap = _share(np.maximum(gain, 0.0), size) + _share(imbalance, anchor.force)
         # A coefficient that should be 0 is worth one more pass, however small it is.
-        alike = np.array_equal(theta == 0, anchor.theta == 0)
+        wanted = self.tol / (2 if np.array_equal(theta == 0, anchor.theta == 0) else 200)
         objective = anchor.loss + lam * anchor.penalty
         known = Points.single(lam, anchor.theta, anchor.scale, guess.taus[0], objective, gap + guess.gaps[0])
         guess = guess._replace(sigmas=np.array([scale]), gaps=np.full(1, np.inf))
-        return Answer(
-            guess,
-            penalty,
-            anchor,
-            known,
-            step,
-            2 * moved @ moved,
-            bool(gap <= self.tol / (2 if alike else 200)),
-        )
+        return Answer(guess, penalty, anchor, known, step, 2 * moved @ moved, bool(gap <= wanted))
 
 
 class _Local(NamedTuple):

@@ -37,14 +37,15 @@ def cross_validate(
     """`Problem.select`. ``options`` are those of `read_rules`, and ``solving`` those of a `Tracer`."""
     method, rule, count, groups, score, seed, noise_sd, n_jobs, repeats = options
     assert isinstance(model.data, InChunks)
+    by_criterion = method != "cv" and method in tuple(METHODS)
+    by_function = callable(score) and not isinstance(score, Atom)
     refused = {
-        f"select({method!r}), which needs each row's degrees of freedom": method in set(METHODS) - {"cv"},
+        f"select({method!r}), which needs each row's leverage": by_criterion,
         "over=. Call select for each value, with one seed, and compare the scores": bool(over),
         "groups=": groups is not None,
         "folds that list their rows. Give their number": not isinstance(count, numbers.Integral),
         "repeats=, which only small samples need": repeats not in (1, "auto"),
-        "a function as the score. Use 'mse', 'mae' or an atom": callable(score)
-        and not isinstance(score, Atom),
+        "a function as the score. Use 'mse', 'mae' or an atom": by_function,
         "counts in cross-validation. Pass them as sample_weight": "counts" in model.data.chunks.vectors,
     }
     for what in (what for what, given in refused.items() if given):
@@ -71,11 +72,8 @@ class _Validation:
 
     def __init__(self, tracer: ChunkTracer, count: int, seed: Any, score: Atom) -> None:
         data = tracer.data
-        self.whole, self.score, self.dealt = (
-            tracer,
-            score,
-            Folds(count, data.live, np.random.default_rng(seed)),
-        )
+        self.whole, self.score = tracer, score
+        self.dealt = Folds(count, data.live, np.random.default_rng(seed))
         self.held = data.chunks.total(partial(_survey, data.columns, count), _merge, self.dealt)
         self.parts = []
         for k in range(count):
