@@ -9,6 +9,7 @@ MOST_FOLD_ROWS = 10**9  # folds times rows, since each fold lists its rows
 MOST_OBSERVATIONS = 10**12  # the total of counts
 MOST_COLUMNS = 10**6  # that one formula makes
 MOST_BASIS = 1000  # columns of one spline or polynomial
+MOST_EXPRESSION = 10**5  # characters of one expression in a formula
 MOST_FILE_BYTES = 2 * 10**8  # of a saved model
 
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from saved.write import figures
 
 import penalized as pz
+from penalized.results.rowless import ALL_KINDS
 
 FOLDER = Path(__file__).parent / "saved" / "v1"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -23,6 +24,13 @@ def test_version_1_gives_what_it_gave(name):
     assert found == expected
     fit = loaded[-1] if name == "path" else loaded
     assert f"{fit.objective:.8g}" in fit.summary()
+
+
+def test_the_digits_of_kinds_keep_their_meaning():
+    digits = (
+        "zero, at bound, unpenalised, lasso-like, ridge-like, elastic, non-zero, grouped, clustered, knot"
+    )
+    assert ", ".join(ALL_KINDS) == digits
 
 
 @pytest.mark.parametrize("name", ["fit_frame", "fit_custom", "fit_garotte_of_fit", "path_frame"])

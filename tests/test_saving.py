@@ -5,6 +5,7 @@ import decimal
 import json
 import os
 import pickle
+import tracemalloc
 
 import cvxpy as cp
 import numpy as np
@@ -151,6 +152,37 @@ def test_levels_of_any_type_survive(kind, read, file):
     assert loaded.predict(row) == fit.predict(row)
 
 
+@pytest.mark.parametrize(
+    ("levels", "equal"),
+    [
+        (DAYS.tz_localize("Europe/Paris"), DAYS.tz_localize("Europe/Paris").tz_convert("UTC")),
+        (pd.interval_range(-1, 2), pd.interval_range(-1.0, 2.0)),
+        (pd.to_timedelta([1, 2, 3], "D"), pd.Index([datetime.timedelta(k) for k in (1, 2, 3)], object)),
+        ([decimal.Decimal(text) for text in ("1.50", "2.00", "3")], [1.5, 2.0, 3.0]),
+    ],
+    ids=["zones", "bins", "spans", "decimals"],
+)
+def test_levels_match_by_value_however_they_print(levels, equal, file):
+    (X, y), codes = numbers(), np.arange(80) % 3
+    fit = pz.Problem(X.assign(g=pd.Categorical.from_codes(codes, levels)), y, pz.L2(), pz.L2()).solve(1.0)
+    assert_survives(fit, X.assign(g=pd.Categorical.from_codes(codes, equal)), file)
+
+
+def test_long_whole_levels_survive_a_tool_that_reads_numbers_as_floats(file):
+    X, y = numbers()
+    X = X.assign(g=pd.Categorical(2**62 + np.arange(80) % 3))
+    (fit := pz.Problem(X, y, pz.L2(), pz.L2()).solve(1.0)).save(file)
+    file.write_text(json.dumps(json.loads(file.read_text(), parse_int=float)))
+    assert_array_equal(pz.load(file).predict(X), fit.predict(X))
+
+
+def test_the_penalty_of_a_signal_shows_nothing_of_its_rows(file):
+    y = table()["y"]
+    penalty = pz.GroupL2(y.index[np.arange(80) // 4].tolist()) + pz.L1(weights=y.to_numpy())
+    loaded = assert_survives(pz.Problem(None, y, pz.L2(), penalty).solve(0.1), None, file)
+    assert repr(loaded.model.penalty) == "GroupL2(groups=[...]) + L1(weights=[...])"
+
+
 def test_an_analysis_of_ten_coefficients_is_small(file):
     X, y = pz.load_diabetes()
     X.loc[7, "bmi"] *= 100
@@ -222,13 +254,13 @@ def resealed(content):
         (lambda text: "", "cut short"),
         (lambda text: text[:-3], "cut short"),
         (lambda text: text[:99] + "\xff" + text[100:], "damaged"),
-        (lambda text: "[" * 10**5, "nested"),
+        (lambda text: '{"a":' + "[" * 10**6, "nested"),
         (lambda text: "[1]", "not a saved model"),
         (lambda text: pickle.dumps(1).decode("latin-1"), "pickle"),
         (lambda text: text.replace('"version": 1', '"version": 2, "new": 0'), "version 2.*Upgrade"),
         (lambda text: text.replace('"version": 1', '"version": "1"'), "its version is '1'"),
         (lambda text: text.replace('"lam": 0.5', '"lam": 0.6'), "checksum"),
-        (lambda text: text.replace('"lam": 0.5', '"lam": NaN'), "damaged"),
+        (lambda text: text.replace('"lam": 0.5', '"lam": NaN'), "damaged or not JSON"),
         (lambda text: text.replace('"lam": 0.5', '"lam": 1e999'), "damaged"),
         (lambda text: text.replace('"lam": 0.5', '"lam": []'), r"damaged.*fits\[0\].lam"),
         (lambda text: text.replace('"coef": [', '"coef": [1, '), "coef has .* entries"),
@@ -289,11 +321,12 @@ def test_a_formula_that_is_not_allowed_is_refused_on_loading(code, place, text, 
     ("code", "message"),
     [
         ("_99", "not an expression"),
-        ("-" * 10**5 + "_0", "not an expression"),
+        ("-" * 10**4 + "_0", "not an expression"),
+        ("[" + "1," * 10**5 + "]", "characters in an expression"),
         ("_0" + "+_0" * 600, "not an expression"),
         ("bs(_1, df=4)", "lacks what bs"),
     ],
-    ids=["column", "nested", "long", "unlearnt"],
+    ids=["column", "nested", "huge", "long", "unlearnt"],
 )
 def test_a_formula_that_cannot_be_computed_is_refused_on_loading(code, message, text, file):
     content = json.loads(text)
@@ -321,6 +354,43 @@ def test_the_limit_on_size_holds_both_ways(text, file, monkeypatch):
         pz.load(file)
     with pytest.raises(ValueError, match="the limit is"):
         fit.save(file)
+
+
+def long_names(text):
+    content, p = json.loads(text), 20_000
+    content["input"] = {"type": "frame", "sources": [{"name": "x" * p, "levels": list(range(p))}]}
+    content["fits"][0] |= {"coef": [0] * p, "kinds": "0" * p}
+    return resealed(content | {"p": p, "names": None, "sd": None})
+
+
+@pytest.mark.parametrize(
+    ("swell", "message", "ratio"),
+    [
+        (lambda text: json.dumps({"rows": [{"a": [1]}] * 10**5}), "not a saved model", 3),
+        (lambda text: text.replace('"coef": [', '"coef": [' + "[]," * 10**6), "damaged", 3),
+        (long_names, "names of its columns", 40),
+    ],
+    ids=["other data", "wrong types", "long names"],
+)
+def test_a_large_bad_file_is_refused_in_little_memory(swell, message, ratio, text, file):
+    size = file.write_text(swell(text))
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message):
+            pz.load(file)
+        assert tracemalloc.get_traced_memory()[1] < ratio * size
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("protected", ["model.json", ""], ids=["file", "folder"])
+def test_what_is_read_only_is_left_alone(protected, text, file, monkeypatch):
+    fit, place = with_formula("y ~ a"), file.resolve().parent / protected
+    file.write_text(text)
+    monkeypatch.setattr(os, "access", lambda path, mode: path != place)  # no mode stops the root user
+    with pytest.raises(PermissionError, match=f"{place.name} is read-only"):
+        fit.save(file)
+    assert file.read_text() == text
 
 
 def test_a_failed_write_leaves_the_old_file(text, file, monkeypatch):

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..limits import MOST_BASIS, require_at_most
+from ..limits import MOST_BASIS, MOST_EXPRESSION, require_at_most
 from .arrays import LARGEST, in_rows
 from .formulas import column_of, columns_in, substitute
 from .series import Column, as_array
@@ -67,6 +67,7 @@ _CALL = re.compile(
 
 def parse_allowed(code: str, names: Sequence[str]) -> ast.expr:
     """The tree of an expression in these columns, if all that it uses is allowed. Nothing is computed."""
+    require_at_most(MOST_EXPRESSION, len(code), "the number of characters in an expression")
     try:
         if any(j >= len(names) for j in columns_in(code)):
             raise SyntaxError

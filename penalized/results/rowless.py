@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..atoms import Atom
-from ..atoms.parameters import show
 from ..data.outline import Outline
 from ..diagnostics import JOINT_KINDS, KINDS, classify
-from ..model import Model
 from ..summary import Report, brief_report
 from .base import read_only
+from .described import Described, strip_model
 from .fit import Fit
 from .path import Path
 
@@ -27,38 +24,6 @@ if TYPE_CHECKING:
 ALL_KINDS = KINDS + JOINT_KINDS
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Described(Atom):
-    """An atom without its code and its arrays: its text, and those of its parameters that are numbers."""
-
-    text: str
-    parameters: dict[str, float]
-
-    @classmethod
-    def of(cls, atom: Atom, by_row: bool = False) -> Described:
-        """``by_row`` says that the atom is a loss, whose text may show the first rows' weights or groups."""
-        text, params = repr(atom), atom.get_params()
-        for name, value in params.items():
-            if by_row and (own := name.rpartition("__")[2]) in ("weights", "groups"):
-                text = text.replace(f"{own}={show(value)}", f"{own}=[...]")
-        numbers = {name: float(value) for name, value in params.items() if isinstance(value, Real)}
-        return cls(text, numbers, scale="fit" if atom.fitted else 1.0)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return dict(self.parameters)
-
-    def expression(self, z: Any) -> NoReturn:
-        raise ValueError(
-            f"A saved model only describes its atom, {self.text}. Write the atom again to use it."
-        )
-
-    def _repr_latex_(self) -> Any:
-        return None
-
-    def __repr__(self) -> str:
-        return self.text
-
-
 class Findings(NamedTuple):
     """What was learnt of a fit while its rows were there. None is for what was not."""
 
@@ -67,11 +32,6 @@ class Findings(NamedTuple):
     noise_sd: float | None = None
     report: Report | None = None
     intervals: Any = None  # the `Estimates` of its summary
-
-
-def described_model(outline: Outline, loss: Described, penalty: Described) -> Model:
-    """The model of a result whose solution is in the data's units already, so that bounds have no part."""
-    return Model(outline, loss, penalty, np.full(outline.p, -np.inf), np.full(outline.p, np.inf))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,14 +140,14 @@ def _strip_fit(fit: Fit) -> RowlessFit:
     except ValueError:  # it has lost its rows already
         noise_sd = None
     findings = Findings(_kinds(fit), fit._known_df, noise_sd, fit._report.anonymous(), fit._intervals)
-    model, theta = _strip_model(fit.model, fit.coef, np.array(fit.intercept))
+    model, theta = strip_model(fit.model, fit.coef, np.array(fit.intercept))
     return RowlessFit(
         model, theta, fit.lam, fit.sigma, fit.tau, fit.objective, fit.gap, fit.engine, findings=findings
     )
 
 
 def _strip_path(path: Path) -> RowlessPath:
-    model, thetas = _strip_model(path.model, path.coefs, path.intercepts)
+    model, thetas = strip_model(path.model, path.coefs, path.intercepts)
     arrays = path.lams, path.sigmas, path.taus, path.objectives, path.gaps
     return RowlessPath(model, thetas, *arrays, path.engine, tuple(Findings(_kinds(fit)) for fit in path))
 
@@ -196,15 +156,3 @@ def _kinds(fit: Fit) -> np.ndarray:
     return np.select(
         [fit.kinds == kind for kind in ALL_KINDS], list(np.arange(len(ALL_KINDS), dtype=np.int8))
     )
-
-
-def _strip_model(model: Model, coefs: np.ndarray, intercepts: np.ndarray) -> tuple[Model, np.ndarray]:
-    """Shifts are values of X and y, so the solutions are put in the data's units, where they need none."""
-    data = model.data
-    frame = data.frame and data.frame._replace(dtypes=None)
-    sd = np.zeros(data.p) if data.signal else data.sd  # a signal's would show the rows' weights
-    outline = Outline(data.columns, data.n, sd, data.fit_intercept, data.standardize, frame=frame)
-    thetas = np.concatenate([coefs, intercepts[..., None]], axis=-1) if data.fit_intercept else coefs
-    return described_model(
-        outline, Described.of(model.loss, by_row=True), Described.of(model.penalty)
-    ), thetas

@@ -11,9 +11,10 @@ from ..data.outline import Outline
 from ..storage import files, inputs
 from ..storage import format as saved
 from ..summary import Report
+from .described import Described, described_model
 from .fit import Fit
 from .path import Path
-from .rowless import Described, Findings, RowlessPath, described_model
+from .rowless import Findings, RowlessPath
 
 LEAST_BYTES = 6  # for each coefficient: "0.0, " and its kind
 _SCALARS = "lam", "sigma", "tau", "objective", "gap"
@@ -32,6 +33,8 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
         raise ValueError(f"Cannot save the model: {error}") from None
     bare = result.without_rows()
     document = saved.Document(
+        format=saved.NAME,
+        version=saved.VERSION,
         holds="fit" if single else "path",
         loss=_to_atom(bare.model.loss),
         penalty=_to_atom(bare.model.penalty),

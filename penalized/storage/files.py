@@ -6,14 +6,16 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
+import uuid
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from ..limits import MOST_FILE_BYTES
-from .format import NAME, VERSION, Document
+from .format import NAME, VERSION, Document, Header
+
+_FOREIGN = f'it is not a saved model, which has "format": "{NAME}" and a version.'
 
 
 def require_room(size: int) -> None:
@@ -27,8 +29,10 @@ def require_room(size: int) -> None:
 
 def write(document: Document, path: str | os.PathLike[str]) -> None:
     """Write the file whole, or leave what was there as it was."""
-    document = msgspec.convert(msgspec.to_builtins(document), Document)  # so that it is known to load
-    content = {"format": NAME, "version": VERSION} | msgspec.to_builtins(document)
+    try:  # so that it is known to load
+        content = msgspec.to_builtins(msgspec.json.decode(msgspec.json.encode(document), type=Document))
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise ValueError(f"Cannot save the model: {error}.") from None
     lines = [f'"{key}": {json.dumps(value, allow_nan=False)}' for key, value in content.items()]
     require_room(sum(map(len, lines)))
     lines.append(f'"checksum": "{checksum("{" + ",".join(lines) + "}")}"')
@@ -42,47 +46,67 @@ def _replace(target: Path, content: bytes) -> None:
         raise FileNotFoundError(f"The folder {target.parent} does not exist. Create it first.")
     if target.exists() and not target.is_file():
         raise OSError(f"{target} is a folder or a device. Give the name of a file, such as model.json.")
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=target.parent) as folder:
-        with (draft := Path(folder, target.name)).open("wb") as file:
+    for place in target.parent, target:  # renaming would replace even a file that is protected
+        if place.exists() and not os.access(place, os.W_OK):
+            raise PermissionError(f"{place} is read-only. Save the model elsewhere, or allow writing there.")
+    draft = target.with_name(f".saving-{uuid.uuid4().hex}")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Document, bool]:
-    """The document, and whether it matches its checksum. A ValueError says what is wrong with "it"."""
+    """The document, and whether it matches its checksum. A ValueError says what is wrong with "it".
+
+    Parsing stops at the first value of a wrong type, so no memory goes on what cannot be a model.
+    """
+    try:
+        text = _read_text(path)
+        _require_known(msgspec.json.decode(text, type=Header))
+    except RecursionError:
+        raise ValueError("it is nested far more deeply than a saved model is.") from None
+    except msgspec.ValidationError:
+        raise ValueError(_FOREIGN) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise ValueError(f"it is cut short, damaged or not JSON ({error}).") from None
+    try:
+        # Not strict, so that 1.0 is read as 1. The checksum catches any change of meaning.
+        document = msgspec.json.decode(text, type=Document, strict=False)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"it is damaged: {error!s:.300}.") from None
+    return document, checksum(text) == document.checksum
+
+
+def _read_text(path: str | os.PathLike[str]) -> str:
     with Path(path).expanduser().open("rb") as file:
-        text = file.read(MOST_FILE_BYTES + 1)
-    if len(text) > MOST_FILE_BYTES:
+        # Reading sets aside all that it is asked for. A pipe has no size.
+        content = file.read(min(os.fstat(file.fileno()).st_size or MOST_FILE_BYTES, MOST_FILE_BYTES) + 1)
+    if len(content) > MOST_FILE_BYTES:
         raise ValueError(f"it is larger than a saved model can be, which is {MOST_FILE_BYTES:,} bytes.")
-    if text.startswith(b"\x80"):
+    if content.startswith(b"\x80"):
         raise ValueError(
             "it looks like a pickle. If you trust it, open it with pickle.load, and call save()."
         )
-    try:
-        content = json.loads(text)
-    except RecursionError:
-        raise ValueError("it is nested far more deeply than a saved model is.") from None
-    except ValueError as error:
-        raise ValueError(f"it is cut short, damaged or not JSON ({error}).") from None
-    if not isinstance(content, dict) or content.pop("format", None) != NAME:
-        raise ValueError(f'it is not a saved model, which has "format": "{NAME}".')
-    version, expected = content.pop("version", None), content.pop("checksum", None)
-    if type(version) is int and version > VERSION:
+    return content.decode(json.detect_encoding(content))
+
+
+def _require_known(header: Header) -> None:
+    if header.format != NAME:
+        raise ValueError(_FOREIGN)
+    if isinstance(header.version, float) and header.version > VERSION:
         raise ValueError(
-            f"it has version {version} of the format, and this release reads up to {VERSION}. "
+            f"it has version {header.version:g} of the format, and this release reads up to {VERSION}. "
             "Upgrade penalized."
         )
-    if version != VERSION:
-        raise ValueError(f"it is damaged: its version is {version!r:.40}.")
-    try:
-        # Not strict, so that 1.0 is read as 1. The checksum catches any change of meaning.
-        return msgspec.convert(content, Document, strict=False), checksum(text) == expected
-    except ValueError as error:
-        raise ValueError(f"it is damaged: {error!s:.300}.") from None
+    if header.version != VERSION:
+        raise ValueError(f"it is damaged: its version is {header.version!r:.40}.")
 
 
 def checksum(text: str | bytes) -> str:

@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 NAME, VERSION = "penalized", 1
+MOST_IN_TERM = 100  # variables that one term multiplies
 ESTIMATES = "estimate", "stderr", "scale", "dof"  # the numbers of each line of `Intervals`
 
 Count = Annotated[int, Meta(ge=0)]
@@ -33,19 +34,14 @@ class Record(Struct, forbid_unknown_fields=True, omit_defaults=True):
     pass
 
 
-class Real(Record):
-    """A level that is a float. It is text, since 1.0 would not stay apart from 1 when JSON is reformatted."""
-
-    real: str
-
-
-Level = str | bool | int | Real | None
+Level = str | bool | int | dict[str, str] | None  # a dict has one entry: a type, and the level's text
+Levels = Annotated[tuple[Level, ...], Meta(min_length=1)]
 
 
 class Variable(Record):
     name: str
     code: Annotated[str, Meta(min_length=1)]
-    levels: tuple[Level, ...] | None = None
+    levels: Levels | None = None
     shares: tuple[float, ...] = ()
     suffixes: tuple[str, ...] = ()
 
@@ -62,7 +58,7 @@ class Recipe(Record):
     kinds: tuple[Literal["numbers", "labels", "text"], ...]
     fills: tuple[float | None, ...]
     variables: tuple[Variable, ...]
-    terms: tuple[Annotated[tuple[Count, ...], Meta(min_length=1)], ...]
+    terms: tuple[Annotated[tuple[Count, ...], Meta(min_length=1, max_length=MOST_IN_TERM)], ...]
     flagged: tuple[Count, ...]
     state: dict[str, dict[str, float | bool | list[float | list[float]] | None]]
     centres: tuple[tuple[str, float], ...] = ()
@@ -77,7 +73,7 @@ class Recipe(Record):
 
 class Source(Record):
     name: str
-    levels: tuple[Level, ...] | None = None
+    levels: Levels | None = None
 
 
 class FrameInput(Record, tag="frame"):
@@ -145,7 +141,16 @@ class Fit(Record):
     intervals: Intervals | None = None
 
 
+class Header(Struct):
+    """What every version has. Reading it skips the rest, which takes no memory."""
+
+    format: str = ""
+    version: float | str | None = None
+
+
 class Document(Record):
+    format: str
+    version: int
     holds: Literal["fit", "path"]
     loss: Atom
     penalty: Atom
@@ -158,6 +163,7 @@ class Document(Record):
     names: list[str] | None
     sd: list[float] | None
     fits: Annotated[list[Fit], Meta(min_length=1)]
+    checksum: str = ""
 
     def __post_init__(self) -> None:
         _require_length(self.p, names=self.names, sd=self.sd)

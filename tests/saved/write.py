@@ -6,6 +6,7 @@ version of the format gets a new folder.
 
 import json
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,10 @@ def table(n, start=0):
         day=pd.Categorical(pd.Timestamp("2020-01-01") + pd.to_timedelta(k % 2, "D")),
         band=pd.cut(k % 5, [-1, 1, 4]),
         dose=pd.Categorical(k % 7 // 3 / 2),
+        wait=pd.Categorical(pd.to_timedelta(k % 11 // 6 * 36, "h")),
+        code=pd.Categorical(2**62 + k % 13 // 7),
+        price=pd.Categorical.from_codes(k % 17 // 9, [Decimal("1.50"), Decimal(2)]),
+        month=pd.Categorical.from_codes(k % 19 // 10, pd.period_range("2020-01", periods=2, freq="M")),
     )
     return frame.assign(y=3 + frame["a"] + frame["e"] * (k % 3) / 4 + k % 2 + k**3 % 17 / 9)
 
@@ -48,7 +53,7 @@ def new_rows(name):
 
 def models():
     frame = table(90)
-    y, factors = frame["y"], frame[["a", "e", "day", "band", "dose"]]
+    y, factors = frame["y"], frame[["a", "e", "day", "band", "dose", "wait", "code", "price", "month"]]
     return {
         "formula": pz.fit(FORMULA, with_gaps(frame), missing="fill", n_lams=10),
         "table": pz.fit(frame[["a", "e", "town", "day"]], y, pz.L2(), pz.L1(), n_lams=10),
