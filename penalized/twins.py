@@ -15,8 +15,7 @@ from .model import Model
 from .terms import Table
 
 GLANCE = 12  # rows that tell continuous columns apart, so that the others need not be read
-CLOSE = 1e-11  # in sds
-LARGEST = 100.0  # in spreads of y: larger effects could be fitting the last digits, in which twins differ
+CLOSE = 1e-11  # the most that twins differ in any row, in sds, and that sharing moves a fit, in spreads of y
 
 
 class Twins(NamedTuple):
@@ -25,14 +24,15 @@ class Twins(NamedTuple):
     columns: np.ndarray
     starts: np.ndarray
     signs: np.ndarray
+    errors: np.ndarray  # for each set, a bound on what rounding has left between two of its columns
     means: np.ndarray | None  # None without an intercept
 
     def share(self, thetas: np.ndarray, spread: float) -> None:
-        """In place: give twins equal coefficients, and keep the fitted values."""
+        """In place: give twins equal coefficients, unless these are fitting the digits that differ."""
         sizes = np.diff(self.starts, append=len(self.columns))
         before = thetas[:, self.columns]
         total, gross = (np.add.reduceat(v, self.starts, axis=1) for v in (before * self.signs, abs(before)))
-        tied = (gross <= LARGEST * spread).repeat(sizes, axis=1)
+        tied = (gross * self.errors <= CLOSE * spread).repeat(sizes, axis=1)
         after = np.where(tied, (total / sizes).repeat(sizes, axis=1) * self.signs, before)
         thetas[:, self.columns] = after
         if self.means is not None:
@@ -40,33 +40,58 @@ class Twins(NamedTuple):
 
 
 def find_twins(model: Model) -> Twins | None:
-    """The twins that the model treats alike, if it is standardised and has any."""
+    """The twins that the model treats alike, if it is standardised and has any.
+
+    Sorting by a fingerprint makes neighbours of them, and neighbours are then compared in every row.
+    """
     data = model.data
     table = model.penalty_table if data.standardize and model.constraints is None else None
     if table is None or not _is_even(table):
         return None
     lower, upper = (bound[: data.p] for bound in model.box)
-    columns = np.flatnonzero((data.sd > 0) & np.isinf(lower) & np.isinf(upper))
-    for design, weight in (data.design[:GLANCE], data.weight[:GLANCE]), (data.design, data.weight):
-        prints = _fingerprints(design, weight > 0, data.fit_intercept)[:, columns]
-        keys = np.vstack([abs(prints), np.log(table.weights[columns].clip(1e-300))])
-        order = np.argsort(keys.sum(axis=0), kind="stable")
-        same = (abs(np.diff(keys[:, order])) <= CLOSE).all(axis=0)
+    columns, live = np.flatnonzero((data.sd > 0) & np.isinf(lower) & np.isinf(upper)), data.weight > 0
+    for design, rows in (data.design[:GLANCE], live[:GLANCE]), (data.design, live):
+        prints = _fingerprints(design, rows, data.fit_intercept)
+        keys = abs(prints[columns]) + np.log(table.weights[columns].clip(1e-300))
+        order = np.argsort(keys, kind="stable")
+        columns, same = _runs(columns[order], np.diff(keys[order]) <= CLOSE)
         if not same.any():
             return None
-        follows, leads = np.append(False, same), np.append(same, False)
-        columns, signs = (v[order[follows | leads]] for v in (columns, np.sign(prints[0])))
+    signs, weights = np.where(prints < 0, -1.0, 1.0), table.weights[columns]
+    errors = _steps(data.design[:, columns] * signs[columns], live, data.fit_intercept)
+    same &= (errors <= CLOSE) & (abs(np.diff(weights)) <= CLOSE * weights[1:])
+    if not same.any():
+        return None
+    errors, (columns, same) = errors[same], _runs(columns, same)
+    starts = np.flatnonzero(np.append(True, ~same))
+    errors = np.add.reduceat(errors, starts - np.arange(len(starts)))  # k twins have k - 1 steps
     means = (data.weight @ data.design)[columns] / data.weight.sum() if data.fit_intercept else None
-    return Twins(columns, np.flatnonzero(~follows[follows | leads]), signs, means)
+    return Twins(columns, starts, signs[columns], errors, means)
+
+
+def _runs(columns: np.ndarray, same: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that are the same as a neighbour, and which of those are the same as the next."""
+    follows = np.append(False, same)[: len(columns)]
+    kept = follows | np.roll(follows, -1)
+    return columns[kept], follows[kept][1:]
 
 
 def _fingerprints(design: Any, live: np.ndarray, centred: bool) -> np.ndarray:
-    """Two combinations of the live rows, by weights that follow no pattern of the data. Each is about 1."""
+    """A combination of the live rows, by weights that follow no pattern of the data. It is about 1."""
     count = int(live.sum()) or 1
-    probes = np.sin(np.outer([1.0, 2**0.5], np.arange(1.0, len(live) + 1) ** 2 % 1_000_003)) * live
+    probe = np.random.default_rng(0).random(len(live)) * live
     if centred:
-        probes -= probes.sum(axis=1, keepdims=True) / count * live
-    return probes @ design / count**0.5
+        probe -= probe.sum() / count * live
+    return probe @ design / count**0.5
+
+
+def _steps(design: Any, live: np.ndarray, centred: bool) -> np.ndarray:
+    """The most by which each column differs from the next in a live row, apart from a constant if centred."""
+    dense = isinstance(design, np.ndarray)
+    design = design if dense else design.tocsc()
+    steps = (design[:, 1:] - design[:, :-1])[live]
+    high, low = (end if dense else end.toarray().ravel() for end in (steps.max(axis=0), steps.min(axis=0)))
+    return high - low if centred else np.maximum(high, -low)
 
 
 def _is_even(table: Table) -> bool:

@@ -176,3 +176,19 @@ def test_twins_share_their_effect_and_fit_as_one_column(loss, form):
 def test_twins_that_the_model_tells_apart_do_not_share(options):
     coef = pz.Problem(*twin_sample(), pz.L2(), standardize=True, **options).solve(3.0).coef
     assert coef[3] > 4 and abs(coef[4:]).max() < 1e-9
+
+
+def test_single_rows_of_a_long_table_are_not_twins():
+    n = 600_000
+    X = sparse.csc_array((np.ones(2), ([449_999, 550_002], [0, 1])), shape=(n, 2))
+    fit = pz.Problem(X, X @ [50.0, -50.0], pz.L2(), pz.L1(), standardize=True).solve(1.0)
+    np.testing.assert_allclose(fit.coef, [50, -50], rtol=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+def test_equal_fingerprints_alone_make_no_twins(form, monkeypatch):
+    X, y = twin_sample()
+    problem = pz.Problem(form(X[:, :4]), y, pz.L2(), pz.L1(), standardize=True)
+    expected = problem.solve(3.0).coef
+    monkeypatch.setattr("penalized.twins._fingerprints", lambda design, *_: np.ones(design.shape[1]))
+    np.testing.assert_allclose(problem.solve(3.0).coef, expected)
