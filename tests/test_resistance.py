@@ -8,6 +8,7 @@ from scipy import sparse
 from shared_data import read_arrays
 
 import penalized as pz
+from penalized.data import hierarchy, prepare
 from penalized.data.quantiles import weighted_median, weighted_quantile
 from penalized.resistance import resistant_rows
 from penalized.resistance.spread import centre_and_scale
@@ -275,3 +276,44 @@ def test_a_code_of_99_in_a_column_of_0_and_1_beside_a_skewed_one():
         y = X @ [2.0, 1.0, 2.0] + rng.standard_normal(200)
         X[:4, 0] = 99
         assert aside(X, y) == [0, 1, 2, 3]
+
+
+def aside_in_formula(terms, seed, curvature, true_shift, false_shift):
+    a, b, noise = np.random.default_rng(seed).standard_normal((3, 150))
+    a[:4] += true_shift
+    y = a + b + curvature * a**2 + noise / 2
+    a[:4] += false_shift
+    ready = prepare(f"y ~ {terms}", {"a": a, "b": b, "y": y})
+    return aside(ready.X, ready.y)
+
+
+@pytest.mark.parametrize("terms", ["a + b + I(a**2)", "poly(a, 2) + b", "a + bs(b, df=4)", "a * bs(b, df=4)"])
+def test_bends_that_the_bulk_does_not_show_hide_no_bad_rows(terms):
+    found = [aside_in_formula(terms, seed, 0.0, 0, 7) for seed in range(10)]
+    assert sum(rows[:4] == [0, 1, 2, 3] for rows in found) >= 8 and max(map(len, found)) <= 6
+
+
+@pytest.mark.parametrize("terms", ["a + b + I(a**2)", "bs(a, df=5) + b"])
+def test_far_rows_go_only_if_they_leave_the_curve(terms):
+    for seed in range(3):
+        assert aside_in_formula(terms, seed, 0.5, 8, 0) == []
+        assert aside_in_formula(terms, seed, 0.5, 0, 20) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("spline", ["bs(a)", "bs(a, df=5, degree=2, include_intercept=False)", "cr(a, df=4)"])
+def test_a_splines_line_is_its_variable(spline):
+    a, b = np.random.default_rng(0).standard_normal((2, 50))
+    ready = prepare(f"y ~ b + {spline}", {"a": a, "b": b, "y": a})
+    data = pz.Problem(ready.X, ready.y).model.data
+    lines = hierarchy(data.columns.recipe, data.p).lines
+    np.testing.assert_allclose(data.user_X() @ lines[:, 0], a - a.min(), atol=1e-12)
+
+
+def test_the_order_of_twin_columns_does_not_matter():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X, level = rng.standard_normal((30, 6)), rng.integers(0, 2, 30)
+        y = X[:, :4] @ [3, -1, 1, 1] + 3 * level + rng.standard_t(3, 30)
+        X[:3, 0] += 8
+        X = np.column_stack([X, level, 1 - level, X[:, 2], -X[:, 0]])
+        assert aside(X, y) == aside(3 * rng.permutation(X, axis=1) + 7, y)

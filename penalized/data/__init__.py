@@ -2,6 +2,7 @@
 
 from .arrays import dense_columns, is_dask, listing, refuse_dask
 from .columns import Coded, Columns, per_column
+from .hierarchy import hierarchy
 from .names import RowNames
 from .preparation import Prepared, prepare
 from .quantiles import weighted_median, weighted_quantile
@@ -15,6 +16,7 @@ __all__ = [
     "RowNames",
     "Rows",
     "dense_columns",
+    "hierarchy",
     "is_dask",
     "listing",
     "per_column",

@@ -28,6 +28,10 @@ class Monomial(NamedTuple):
     powers: Mapping[str, int]
     factors: frozenset[str]
 
+    @property
+    def degree(self) -> int:
+        return sum(self.powers.values()) + len(self.factors)
+
 
 class Span:
     """The monomials that a formula's terms span, as far as their structure shows."""
@@ -35,7 +39,7 @@ class Span:
     def __init__(self, terms: Sequence[Sequence[Variable]], intercept: bool) -> None:
         self.factors: dict[frozenset[tuple[str, int]], list[frozenset[str]]] = defaultdict(list)
         constant = Monomial({}, frozenset())
-        for monomial in [*map(_monomial, terms), *[constant] * intercept]:
+        for monomial in [*map(monomial_of, terms), *[constant] * intercept]:
             self._add(monomial)
         if self.holds(constant):
             for term in terms:
@@ -74,8 +78,8 @@ def centre_terms(
 
 def _movable(term: Sequence[Variable], span: Span) -> list[str]:
     """The bases to centre. If they can move one by one and not together, none is favoured."""
-    monomial = _monomial(term)
-    if sum(monomial.powers.values()) + len(monomial.factors) < 2:
+    monomial = monomial_of(term)
+    if monomial.degree < 2:
         return []
     whole = {variable.code for variable in term if variable.suffixes}
     free = [base for base in monomial.powers if base not in whole and not _has_origin(base)]
@@ -83,7 +87,7 @@ def _movable(term: Sequence[Variable], span: Span) -> list[str]:
     return bases if span.allows(monomial, bases) else []
 
 
-def _monomial(term: Sequence[Variable]) -> Monomial:
+def monomial_of(term: Sequence[Variable]) -> Monomial:
     powers: Counter[str] = Counter()
     for variable in term:
         if variable.suffixes:

@@ -89,15 +89,6 @@ class Recipe:
         parts = itertools.product(*(self.variables[v].names for v in order))
         return [":".join(part[order.index(v)] for v in term) for part in parts]
 
-    def products(self) -> np.ndarray:
-        """Which fitted columns multiply variables that are all main effects too."""
-        names = [[self.variables[v].name for v in term] for term in self.terms]
-        main = {term[0] for term in names if len(term) == 1}
-        flags = [len(term) > 1 and main.issuperset(term) for term in names]
-        return np.repeat(
-            [*flags, False], [*(len(self.names(term)) for term in self.terms), len(self.flagged)]
-        )
-
     def _order(self, term: Sequence[int]) -> list[int]:
         """A term's variables, from the one that varies slowest in its columns."""
         return sorted(term, key=lambda v: self.variables[v].levels is None)

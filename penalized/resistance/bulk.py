@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from ..data import weighted_quantile
-from .fits import LeastSquares, chosen_columns, is_wide, lasso, least_squares
+from .fits import LeastSquares, chosen_columns, is_wide, lasso, least_squares, shown_columns
 from .outlying import principal_axes
 from .sample import Sample
 from .spread import centre_and_scale
@@ -47,11 +48,14 @@ class Bulk(NamedTuple):
         return self.misses(sample) / (self.sd * np.sqrt(1 + self.fit.leverage(sample.X)))
 
 
-def find_bulk(sample: Sample, outlyingness: np.ndarray) -> tuple[Bulk, Bulk]:
+def find_bulk(sample: Sample, outlyingness: np.ndarray, products: np.ndarray) -> tuple[Bulk, Bulk]:
     """The core, and the bulk that grows from it.
 
     The core is found among the central rows, which cannot pull a fit far. Its fit has only the columns that
     matter, so that it predicts distant rows closely. Those join the bulk one step at a time.
+
+    Of the ``products``, the bulk's fit has only those that its rows show. The others would leave it so
+    uncertain far out that any row could join.
     """
     central = (outlyingness <= 1) | _least(outlyingness, sample.mass)
     inner, wide = sample.take(central), is_wide(sample)
@@ -63,6 +67,8 @@ def find_bulk(sample: Sample, outlyingness: np.ndarray) -> tuple[Bulk, Bulk]:
     rows, part = central.copy(), inner.take(grown.rows)
     rows[central] = grown.rows
     core = _fit(sample, rows, chosen_columns(part))
+    if products.any() and not wide:
+        return core, _grow(sample, rows, partial(shown_columns, terms=products))
     return core, _grow(sample, rows, lambda _: grown.fit.columns)
 
 

@@ -18,6 +18,8 @@ ROWS_PER_COLUMN = 3  # that least squares needs
 MOST_COLUMNS = 333  # past which the lasso is the quicker
 RIDGE = 1e-8  # makes a column that does not vary in the fitted rows unknown, and not an error
 LAM_SHARE = 0.6  # of the universal lam, which only noise stays under
+ONE_IN = 20  # about so many data sets for each in which an optional column of noise is kept
+SAME = 1e-9  # the relative difference that rounding leaves between equal effects
 ROOT_LOSS = L2(scale="fit")
 
 
@@ -62,12 +64,37 @@ def chosen_columns(sample: Sample) -> np.ndarray:
     """The lasso's largest columns, for as long as they explain more than the best of p columns of noise."""
     fit, total = lasso(sample), sample.mass.sum()
     effect = np.abs(fit.coef) * fit.model.data.sd
-    ranked = np.argsort(-effect)[: min(np.count_nonzero(effect), int(total / ROWS_PER_COLUMN))]
-    Z = np.column_stack([np.ones(len(sample.y)), sample.X[:, ranked], sample.y])
+    ranked = np.argsort(-effect)[: np.count_nonzero(effect)]
+    # Twins have equal effects, and count once: QR would give the second a direction made of rounding.
+    firsts = np.flatnonzero(-np.diff(effect[ranked], prepend=np.inf) > SAME * effect[ranked])
+    firsts = np.append(firsts, len(ranked))[: int(total / ROWS_PER_COLUMN) + 1]
+    Z = np.column_stack([np.ones(len(sample.y)), sample.X[:, ranked[firsts[:-1]]], sample.y])
     parts = np.asarray(np.linalg.qr(Z * np.sqrt(sample.mass)[:, None], mode="r"))[1:, -1] ** 2
     squares = np.cumsum(parts[::-1])[::-1] + RIDGE  # left by the first 0, 1, 2, ... columns
     criterion = total * np.log(squares) + 2 * np.log(2 * len(effect)) * np.arange(len(squares))
-    return ranked[: criterion.argmin()] if len(criterion) else ranked[:0]
+    return ranked[: firsts[criterion.argmin()]] if len(criterion) else ranked[:0]
+
+
+def shown_columns(sample: Sample, terms: np.ndarray) -> np.ndarray:
+    """The columns whose term is 0, and the terms in which forward selection finds more than noise.
+
+    A term is kept whole, since a part of a spline would be sure of a course that it cannot know.
+    """
+    optional = terms > 0
+    full = least_squares(sample, np.arange(len(optional)))
+    variance = sample.mass @ (sample.y - full.predict(sample.X)) ** 2 / max(full.total - full.df, 1.0)
+    least = 2 * np.log(ONE_IN * optional.sum()) * max(variance, RIDGE)
+    # The optional columns' Gram matrix, and their products with y, once the others are projected out.
+    gram = np.linalg.inv(full.inverse[np.ix_(optional, optional)])
+    moments, places, kept = gram @ full.coef[optional], np.flatnonzero(optional), ~optional
+    for _ in places:
+        gains = np.divide(moments**2, gram.diagonal(), out=np.zeros(len(places)), where=~kept[places])
+        j = gains.argmax()
+        if gains[j] <= least:
+            break
+        kept[places[j]], slopes = True, gram[j] / gram[j, j]
+        gram, moments = gram - np.outer(slopes, gram[j]), moments - slopes * moments[j]
+    return np.flatnonzero(np.isin(terms, terms[kept]))
 
 
 def least_squares(sample: Sample, columns: np.ndarray) -> LeastSquares:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data import hierarchy, weighted_quantile
 from ..model import Model
 from .spread import centre_and_scale
 
@@ -14,6 +15,7 @@ MOST_ROWS = 2000
 MOST_CELLS = 4 * 10**6
 FEWEST_VALUES = 10  # besides the typical one, of a column in a subsample
 FARTHEST = 1e6  # in sds: cells are clipped here, so that sums of squares keep some digits of the others
+REACH = 0.8  # the share of a product's values that lie within its scale, at least
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -52,9 +54,10 @@ class View:
     Attributes
     ----------
     rows : the positions of the rows that are searched
-    sample : those rows
+    sample : those rows, in the data's ``columns`` and then in their combinations by ``lines``
+    lines : what recovers each spline's variable, which tells how far out a row is as the basis does not
     mass : (n,) the weights of all rows, scaled to add up to the number of observations
-    products : which of the sample's columns are a formula's products of its main effects
+    products : for each of the sample's columns, a number for its spline, product or power in a formula, or 0
     """
 
     def __init__(self, model: Model) -> None:
@@ -68,9 +71,16 @@ class View:
             # From a few values, a column's effect would be guessed, and the guess held against other rows.
             usable = usable[(self.design[self.rows] != 0).sum(axis=0)[usable] >= FEWEST_VALUES]
         self.columns = _most_related(self.design[self.rows], y, mass, usable)
-        recipe = data.columns.recipe
-        self.products = recipe.products()[self.columns] if recipe else np.zeros(len(self.columns), bool)
-        self.centre, self.scale = centre_and_scale(self._raw(self.rows), mass)
+        self.products, lines = hierarchy(data.columns.recipe, data.p)
+        lines = (lines * data.unit[:, None])[self.columns]
+        self.lines = lines[:, lines.any(axis=0)]
+        self.products = np.append(self.products[self.columns], np.zeros(self.lines.shape[1], int))
+        raw = self._raw(self.rows)
+        self.centre, self.scale = centre_and_scale(raw, mass)
+        # Half of a spline's column may be 0 and the next values tiny, which leaves its core no width.
+        higher = np.flatnonzero(self.products)
+        reach = weighted_quantile(np.abs(raw[:, higher] - self.centre[higher]), mass, REACH)
+        self.scale[higher] = np.maximum(self.scale[higher], reach)
         self.sample = self.read(self.rows)
 
     def read(self, rows: np.ndarray) -> Sample:
@@ -87,14 +97,17 @@ class View:
 
     def residuals(self, columns: np.ndarray, coef: np.ndarray, intercept: float) -> np.ndarray:
         """For all rows of the data, those of a fit to these columns of the sample."""
-        theta = np.zeros(self.design.shape[1])
-        theta[self.columns[columns]] = slopes = coef / self.scale[columns]
+        theta, every = np.zeros(self.design.shape[1]), np.zeros(len(self.products))
+        every[columns] = slopes = coef / self.scale[columns]
+        own, of_lines = np.split(every, [len(self.columns)])
+        theta[self.columns] = own + self.lines @ of_lines
         fitted = self.design @ theta + (intercept - slopes @ self.centre[columns])
         return (self.data.y - self.centre[-1]) / self.scale[-1] - fitted
 
     def _raw(self, rows: np.ndarray) -> np.ndarray:
         X = self.design[rows][:, self.columns]
-        return np.column_stack([X.toarray() if self.data.sparse else X, self.data.y[rows]])
+        X = X.toarray() if self.data.sparse else X
+        return np.column_stack([X, X @ self.lines, self.data.y[rows]])
 
 
 def _most_related(X: Any, y: np.ndarray, mass: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -69,6 +69,7 @@ class Marks(NamedTuple):
     miss: np.ndarray  # the size of its residual, in spreads of y
     outlying: np.ndarray  # above 1 if it is far out in X
     distance: np.ndarray  # the same, or how far out its prediction is if that is more
+    stretch: np.ndarray  # its largest cell among the products
     refuted: np.ndarray  # whether its y shows next to nothing of what is predicted
     disorder: np.ndarray  # how far its rank in y is from that of its prediction
     mass: np.ndarray
@@ -85,8 +86,9 @@ class Bad(NamedTuple):
 class Judge:
     """Finds the bulk of a sample, and then judges any rows against it.
 
-    Only the ``numeric`` columns that are not ``products`` of others say how far out a row is. A product has
-    long tails where its factors have none, and they would hide the rows that are really far.
+    Only the ``numeric`` columns that are not ``products`` (see `View`) say how far out a row is. A product
+    has long tails where its factors have none, and they would hide the rows that are really far. It can still
+    isolate a row, which then has a coefficient to itself and would fit whatever its y.
 
     Attributes
     ----------
@@ -96,12 +98,14 @@ class Judge:
     """
 
     def __init__(self, sample: Sample, numeric: np.ndarray, products: np.ndarray) -> None:
-        self.numeric, self.outlyingness = numeric, Outlyingness(sample, numeric & ~products)
-        outlying = self.outlyingness(sample.X)
-        usual = ~_isolated(outlying, weighted_quantile(outlying, sample.mass, KEPT))
+        self.numeric, self.outlyingness = numeric, Outlyingness(sample, numeric & (products == 0))
+        self.products = numeric * products
+        outlying, stretch = self.outlyingness(sample.X), self._stretch(sample)
+        alone = [_isolated(far, weighted_quantile(far, sample.mass, KEPT)) for far in (outlying, stretch)]
+        usual = ~np.any(alone, axis=0)
         sample = self.sample = sample.take(usual)
-        self.farthest = outlying[usual].max()
-        self.core, self.bulk = find_bulk(sample, outlying[usual])
+        self.farthest, self.longest = outlying[usual].max(), stretch[usual].max()
+        self.core, self.bulk = find_bulk(sample, outlying[usual], self.products)
         part = sample.take(self.bulk.rows)
         centre, scale = centre_and_scale(np.column_stack([self._trend(part), part.y]), part.mass)
         self.centre, self.y_centre = centre
@@ -117,13 +121,17 @@ class Judge:
 
     def bad(self, marks: Marks) -> Bad:
         """Masks for the marked rows, which hold all that either fit misses by `DOUBTFUL` sds."""
-        wild = _isolated(marks.outlying, self.farthest) & (marks.refuted > 0)
+        alone = _isolated(marks.outlying, self.farthest) | _isolated(marks.stretch, self.longest)
+        wild = alone & (marks.refuted > 0)
         # The wild rows would lend their evidence to the rest, so they are not counted as suspects too.
         marks = marks._replace(score=np.where(wild, 0.0, marks.score))
         return Bad(wild, self._bad_far(marks) & ~wild, self._bad_near(marks))
 
     def mark(self, blocks: Iterable[Sample]) -> Marks:
         return Marks(*np.concatenate([self._mark_block(block) for block in blocks], axis=1))
+
+    def _stretch(self, sample: Sample) -> np.ndarray:
+        return np.abs(sample.X[:, self.products > 0]).max(axis=1, initial=0.0)
 
     def _trend(self, sample: Sample) -> np.ndarray:
         """The bulk's prediction without the effects of levels."""
@@ -137,7 +145,9 @@ class Judge:
         score, strict = self.bulk.scores(block), self.core.scores(block)
         disorder = np.abs(self.ranks[0](block.y) - self.ranks[1](self.bulk.fit.predict(block.X)))
         miss = self.bulk.misses(block)
-        return Marks(score, strict, miss, outlying, distance, refuted, disorder, block.mass)
+        return Marks(
+            score, strict, miss, outlying, distance, self._stretch(block), refuted, disorder, block.mass
+        )
 
     def _suspects(self, marks: Marks, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A mask, and the logarithm of each row's pull: how far it is past suspicion, times its distance."""

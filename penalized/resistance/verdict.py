@@ -75,7 +75,9 @@ def _bad_rows(view: View, judge: Judge) -> Bad:
     if not len(rows):
         return Bad(rows, rows, rows)
     bad = judge.bad(judge.mark(view.blocks(rows)))
-    if np.any(bad) and is_skewed(judge.sample.take(judge.bulk.rows), judge.core.fit.columns):
+    # A square or a spline's column is skewed whatever the data are.
+    telling = np.setdiff1d(judge.core.fit.columns, np.flatnonzero(view.products))
+    if np.any(bad) and is_skewed(judge.sample.take(judge.bulk.rows), telling):
         # In skewed data the largest rows bend away from a line and scatter more, and are no worse for it.
         straighten = Straightener(judge.sample, judge.bulk.rows)
         # Without its isolated rows, a column of 0, 1 and a few 99s would pass for levels, with no far cell.
