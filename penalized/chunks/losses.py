@@ -10,6 +10,7 @@ import numpy as np
 from ..atoms import Atom, Lowered, Unlowered
 from ..compiled.compile import kernel
 from ..selection import Loss
+from ..selection.kernels import Shape, add_entries
 from ..spelling import simplify, square_weights
 from ..terms.fitted import Fitted
 from ..terms.parts import Part
@@ -90,10 +91,13 @@ class RowLoss:
         costs = np.outer(scales, (self.cost + self.constant) * weight)
         for summand in self.summands:
             function = summand.on(weight)
-            for row, scale, own in zip(residuals, scales.tolist(), costs, strict=True):
-                z = row * (summand.gain / scale) + summand.shift
-                is_table = isinstance(function, Table)
-                own += scale * (function.weights * function.costs(z, 1.0) if is_table else function.costs(z))
+            inside = summand.gain * residuals + summand.shift * scales[:, None]
+            if isinstance(function, Table):
+                add_entries(Shape.of(function), inside, scales, costs)
+            else:
+                costs += [
+                    scale * function.costs(row / scale) for row, scale in zip(inside, scales, strict=True)
+                ]
         return costs
 
 

@@ -94,7 +94,7 @@ class Fit(Result):
         """``intercept + X @ coef``, of shape (m,), for m new rows.
 
         A data frame is aligned by column name. One row may be a vector, a pandas Series or a dict.
-        For a signal, give no X: the result is the fitted signal. For a Dask collection it is a Dask array.
+        For a signal, give no X: the result is the fitted signal. For a Dask collection it is lazy.
         """
         return self._times(X, self.coef) + self.intercept
 

@@ -103,6 +103,15 @@ def evaluate(
 
 
 @kernel
+def add_entries(shape: Shape, z: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
+    """Add to ``out`` what each entry of z costs, at the scale of its row."""
+    for k in range(len(z)):
+        for i in range(z.shape[1]):
+            level, linear, square = _entry(shape, i, z[k, i], scales[k])
+            out[k, i] += level * scales[k] + linear + square * (1 / scales[k])
+
+
+@kernel
 def scatter(
     shape: Shape, z: np.ndarray, scales: np.ndarray, caps: np.ndarray, units: Units, out: np.ndarray
 ) -> None:
