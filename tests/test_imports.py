@@ -23,7 +23,7 @@ LAYERS = [
     "ties",
     "twins",
     "summary plot",
-    "diagnostics freedom least_squares",
+    "diagnostics estimates freedom least_squares",
     "engines.clipping engines.composite engines.conic engines.native engines.signal response",
     "engines.idle engines.refusals engines.support engines.triangle",
     "engines",
@@ -34,12 +34,7 @@ LAYERS = [
     "compiled errors limits migration portable progress threads",
 ]
 # What a fit offers by fitting its model again, and so imports from above when it is called.
-REFITTING = {
-    "results.fit": ("penalized.selection.prediction.", "penalized.inference."),
-    # What such a refit found is kept, as plain data.
-    "results.rowless": ("penalized.inference.",),
-    "results.saving": ("penalized.inference.Estimates",),
-}
+REFITTING = {"results.fit": ("penalized.selection.prediction.", "penalized.inference.")}
 DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
 MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
 

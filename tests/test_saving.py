@@ -193,7 +193,6 @@ def test_an_analysis_of_ten_coefficients_is_small(file):
         loaded.predict_interval(X)
 
 
-@pytest.mark.filterwarnings("ignore:No inference")
 @pytest.mark.parametrize("clustered", [False, True])
 def test_an_analysis_keeps_its_intervals(clustered, file):
     frame = table().assign(flat=1.0)
@@ -201,7 +200,9 @@ def test_an_analysis_keeps_its_intervals(clustered, file):
     fit = pz.fit("y ~ bs(a, df=4) + b + town + flat", frame, groups=groups, n_lams=5)
     loaded = assert_survives(fit, frame, file)
     assert "97.5%" in loaded.summary() and loaded.summary().split("\n\n")[2] == fit.summary().split("\n\n")[2]
-    ours, theirs = loaded.inference(0.8), fit.inference(0.8)
+    with pytest.warns(UserWarning, match="No inference for 'flat'") as caught:
+        ours, theirs = loaded.inference(0.8), fit.inference(0.8)
+    assert [each.filename for each in caught] == [__file__] * 2
     assert ours.equals(theirs) and ours.attrs == theirs.attrs and "flat" in ours.attrs["reasons"]
     with pytest.raises(ValueError, match="needs the rows"):
         loaded.inference(contrasts={"b": {"b": 2}})

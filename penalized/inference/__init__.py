@@ -6,7 +6,6 @@ Near the result the model is a weighted least squares, on the same faces of the 
 """
 
 from .debiasing import debias
-from .estimates import Estimates
-from .table import estimates_of, for_summary, inference_table, read_level, tabulate
+from .table import estimates_of, for_summary, inference_table
 
-__all__ = ["Estimates", "debias", "estimates_of", "for_summary", "inference_table", "read_level", "tabulate"]
+__all__ = ["debias", "estimates_of", "for_summary", "inference_table"]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..estimates import Estimates, two_sided
 from ..freedom.matrices import LARGEST
 from ..model import Model
 from ..threads import threads_for
 from .coding import code
-from .estimates import Estimates, two_sided
 from .joint import STEADY, combined, wald_tests
 from .limits import Limits, allowed_moves, find_limits
 from .local import Local, lift

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,22 +9,15 @@ import numpy as np
 from ..data import Data
 from ..data.groups import number_groups
 from ..errors import CertificationError
+from ..estimates import Estimates, read_level
 from .debiasing import debias
-from .estimates import Estimates
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ..results import Fit
 
-COLUMNS = ["estimate", "stderr", "low", "high", "p"]
 QUICK = 3e10  # multiplications, a few seconds' worth, that a summary may spend on intervals
-
-
-def read_level(level: Any) -> float:
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(level)
 
 
 def estimates_of(fit: Fit, terms: Any = None, contrasts: Any = None, groups: Any = None) -> Estimates:
@@ -62,20 +53,4 @@ def for_summary(fit: Fit) -> Estimates | str:
 def inference_table(fit: Fit, level: float, terms: Any, contrasts: Any, groups: Any) -> pd.DataFrame:
     """See `Fit.inference`."""
     level = read_level(level)
-    found = estimates_of(fit, terms, contrasts, groups)
-    if found.reasons:
-        warnings.warn(" ".join(found.explanations()), stacklevel=3)
-    return tabulate(found, level)
-
-
-def tabulate(found: Estimates, level: float) -> pd.DataFrame:
-    """A line for each target. A joint test stands above its first."""
-    import pandas as pd
-
-    numbers = np.column_stack([found.estimate, found.stderr, found.interval(level), found.p])
-    places, tests = [first for _, first in found.tests.values()], np.full((len(found.tests), 5), np.nan)
-    tests[:, 4] = [p for p, _ in found.tests.values()]
-    names = np.insert(np.array(found.names, object), places, list(found.tests)).tolist()
-    table = pd.DataFrame(np.insert(numbers, places, tests, axis=0), names, COLUMNS)
-    table.attrs = {"level": level, "reasons": dict(found.reasons)}
-    return table
+    return estimates_of(fit, terms, contrasts, groups).to_frame(level, stacklevel=4)

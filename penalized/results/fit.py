@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+    from ..estimates import Estimates
     from ..freedom.pattern import Pattern
-    from ..inference import Estimates
     from ..selection.prediction import HeldOut
 
 

@@ -19,6 +19,7 @@ from .path import Path
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..estimates import Estimates
     from ..freedom.pattern import Pattern
 
 ALL_KINDS = KINDS + JOINT_KINDS
@@ -31,7 +32,7 @@ class Findings(NamedTuple):
     df: float | None = None
     noise_sd: float | None = None
     report: Report | None = None
-    intervals: Any = None  # the `Estimates` of its summary
+    intervals: Estimates | None = None  # those of its summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,18 +78,18 @@ class RowlessFit(Fit):
         return pd.DataFrame({"coef": self.coef, "kind": self.kinds})
 
     @property
-    def _intervals(self) -> Any:
+    def _intervals(self) -> Estimates | None:
         return self.findings.intervals if self.findings else None
 
     def inference(
         self, level: float = 0.95, *, terms: Any = None, contrasts: Any = None, groups: Any = None
     ) -> pd.DataFrame:
         """The intervals that its summary has, at any level. The other arguments need the rows."""
-        from ..inference import read_level, tabulate
+        from ..estimates import read_level
 
         if any(argument is not None for argument in (terms, contrasts, groups)):
             self._refuse()
-        return tabulate(self._found("intervals"), read_level(level))
+        return self._found("intervals").to_frame(read_level(level), stacklevel=3)
 
     @property
     def _report(self) -> Report:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..data.outline import Outline
+from ..estimates import Estimates
 from ..storage import files, inputs
 from ..storage import format as saved
 from ..summary import Report
@@ -72,7 +73,7 @@ def _from_atom(atom: saved.Atom) -> Described:
     return Described(atom.text, parameters, scale="fit" if atom.fitted else 1.0)
 
 
-def _to_intervals(found: Any) -> saved.Intervals:
+def _to_intervals(found: Estimates) -> saved.Intervals:
     return saved.Intervals(
         names=list(map(str, found.names)),
         columns=found.columns.tolist(),
@@ -85,9 +86,7 @@ def _to_intervals(found: Any) -> saved.Intervals:
     )
 
 
-def _from_intervals(found: saved.Intervals) -> Any:
-    from ..inference import Estimates
-
+def _from_intervals(found: saved.Intervals) -> Estimates:
     return Estimates(
         names=found.names,
         columns=np.array(found.columns),
@@ -120,7 +119,7 @@ def _findings(fit: saved.Fit) -> Findings:
         None if fit.df is None else float(fit.df),
         None if fit.noise_sd is None else float(fit.noise_sd),
         None if fit.report is None else Report(list(map(list, fit.report.facts)), fit.report.notes),
-        fit.intervals and _from_intervals(fit.intervals),
+        None if fit.intervals is None else _from_intervals(fit.intervals),
     )
 
 

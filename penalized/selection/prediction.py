@@ -14,7 +14,7 @@ import numpy as np
 
 from ..data import Data, refuse_dask, weighted_median
 from ..diagnostics import is_symmetric
-from ..inference import read_level
+from ..estimates import read_level
 from ..model import Model
 from ..path import Tracer
 from ..results import Fit

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..data.groups import number_groups
-from ..inference import Estimates, estimates_of, read_level
+from ..estimates import Estimates, read_level
+from ..inference import estimates_of
 from ..limits import MOST_DRAWS, require_at_most
 from ..model import Model
 from ..path import Tracer

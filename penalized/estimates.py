@@ -1,13 +1,27 @@
-"""What debiasing finds, as plain data."""
+"""What debiasing finds, as plain data and as a table. It needs no rows, so a saved model keeps it."""
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from ..data import listing
+from .data import listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = ["estimate", "stderr", "low", "high", "p"]
+
+
+def read_level(level: Any) -> float:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +69,20 @@ class Estimates:
         for name, reason in self.reasons.items():
             names.setdefault(reason, []).append(name)
         return [f"No inference for {listing(own)}: {reason}." for reason, own in names.items()]
+
+    def to_frame(self, level: float, stacklevel: int = 2) -> pd.DataFrame:
+        """A line for each target, with a warning of any NaN. A joint test stands above its first."""
+        import pandas as pd
+
+        if self.reasons:
+            warnings.warn(" ".join(self.explanations()), stacklevel=stacklevel)
+        numbers = np.column_stack([self.estimate, self.stderr, self.interval(level), self.p])
+        places, tests = [first for _, first in self.tests.values()], np.full((len(self.tests), 5), np.nan)
+        tests[:, 4] = [p for p, _ in self.tests.values()]
+        names = np.insert(np.array(self.names, object), places, list(self.tests)).tolist()
+        table = pd.DataFrame(np.insert(numbers, places, tests, axis=0), names, COLUMNS)
+        table.attrs = {"level": level, "reasons": dict(self.reasons)}
+        return table
 
 
 def two_sided(estimate: np.ndarray, scale: np.ndarray, dof: np.ndarray) -> np.ndarray:
