@@ -135,7 +135,8 @@ class Composition(NamedTuple):
         return self.loss.value(errors) + lam * self.penalty.value(self.unit * signs[: len(coef)] * coef)
 
     def rival(self, lam, size):
-        """An interior-point solver's coefficients and intercept, or None. ``size`` is about the optimum."""
+        """An interior-point solver's coefficients and intercept, and what its own multipliers say that it
+        saved by breaking constraints; or None. ``size`` is about the optimum."""
         coef = cp.multiply(self.sizes, cp.Variable(len(self.unit)))
         intercept = np.abs(self.y).mean() * cp.Variable() * self.fit_intercept
         value = self.loss.cvx(self.y - intercept - self.X @ coef) + lam * self.penalty.cvx(
@@ -157,7 +158,10 @@ class Composition(NamedTuple):
                 )
             except cp.SolverError:
                 return None
-        return None if coef.value is None else (coef.value, float(intercept.value))
+        if coef.value is None:
+            return None
+        saved = size * sum(np.abs(each.dual_value) @ np.maximum(each.expr.value, 0.0) for each in constraints)
+        return coef.value, float(intercept.value), saved
 
     def judge(self, lam, coef, intercept, claimed, tol=1e-8):
         """Assert that the fit is feasible, has the objective claimed and is not beaten. Returns whether a
@@ -171,6 +175,6 @@ class Composition(NamedTuple):
         rival = self.rival(lam, objective)
         if rival is None or self.violation(rival[0]) > 1e-11:
             return False
-        other = self.objective(lam, *rival)
+        other = self.objective(lam, *rival[:2]) + rival[2]
         assert objective <= other + allowed, f"the objective {objective} is beaten by {other}"
         return other <= objective * (1 + 1e-6)
