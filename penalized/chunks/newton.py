@@ -21,6 +21,7 @@ from ..engines import Engine, Points
 from ..errors import CertificationError
 from ..limits import require_at_most
 from ..model import Model
+from ..selection.condensed import reflect_to_ones
 from .losses import RowLoss, best_scales, refusal
 from .sums import Request, Sums
 from .tiles import triangle
@@ -266,9 +267,7 @@ def _as_data(like: Data, design: np.ndarray, y: np.ndarray) -> Data:
     if like.fit_intercept:
         weight = design[:, -1] @ design[:, -1] / len(y)
         rows /= np.sqrt(weight)
-        normal = rows[:, -2] - 1.0  # not 0, since the last row is
-        rows -= np.outer(normal, normal @ rows * (2 / (normal @ normal)))
-        rows[:, -2] = 1.0
+        reflect_to_ones(rows, -2)  # which it is not yet, since the last row is 0
     design = np.ascontiguousarray(rows[:, :-1])
     norms = weight * (design**2).sum(axis=0)
     return replace(like, design=design, y=rows[:, -1].copy(), weight=np.full(len(y), weight), norms=norms)

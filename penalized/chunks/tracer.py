@@ -22,7 +22,7 @@ from ..path import Tracer, read_lams, read_n_lams
 from ..progress import Progress
 from ..results import Path
 from ..results.rowless import RowlessPath
-from ..selection.pilot import _is_determined
+from ..selection.pilot import is_determined
 from ..spelling import simplify, square_weights
 from ..threads import one_thread
 from ..ties import Ties
@@ -145,7 +145,7 @@ class ChunkTracer(Tracer):
         """The model with its penalty weighted by the unpenalised fit to these rows."""
         sample = replace(model, data=survey.stand_ins(self.data.fit_intercept, self.data.standardize)[1])
         plain = sample.with_atoms(model.loss, without_pilot(model.atoms["penalty"]))
-        if not _is_determined(plain):
+        if not is_determined(plain):
             raise ValueError(
                 "For data in chunks, adaptive() takes the unpenalised fit as its pilot, and here that is not "
                 "unique: some columns depend on others, as all the levels of a factor do on the intercept. "

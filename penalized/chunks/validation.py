@@ -19,7 +19,7 @@ from ..results import Path
 from ..selection import Loss, Selection, lam_share, read_rules
 from ..selection.choice import METHODS, Curve
 from ..selection.rules import Rules
-from ..selection.search import Search, _join
+from ..selection.search import Search, join
 from ..threads import one_thread
 from .losses import require_sum_over_rows
 from .newton import NewtonEngine
@@ -144,7 +144,7 @@ class _Search(Search):
 
     def add(self, lams: np.ndarray) -> None:
         path, curve = self.validate(lams)
-        self.path, self.curve = _join(self.path, path, self.curve, curve)
+        self.path, self.curve = join(self.path, path, self.curve, curve)
 
     def extended(self) -> tuple[Path, Curve]:
         self.extend()

@@ -53,6 +53,13 @@ def training_model(model: Model, fold: Fold) -> Model:
     return replace(model, data=fold.condensed).take(np.arange(fold.condensed.n))
 
 
+def reflect_to_ones(rows: np.ndarray, column: int) -> None:
+    """Make a column all ones, in place, and keep every cross product. It must be as long, and differ."""
+    normal = rows[:, column] - 1.0
+    rows -= np.outer(normal, normal @ rows * (2 / (normal @ normal)))
+    rows[:, column] = 1.0
+
+
 def _is_partition(data: Data, folds: Sequence[Fold]) -> bool:
     """Whether each row is held out once, and is trained on in all the other folds."""
 
@@ -70,7 +77,6 @@ def _made_up(data: Data, gram: np.ndarray, total: float) -> Data | None:
         return None
     weight = np.full(len(rows), total / len(rows))
     rows /= np.sqrt(weight[0])
-    if data.fit_intercept:  # reflect the rows, so that the intercept's column is ones again
-        normal = rows[:, data.p] - 1.0
-        rows -= np.outer(normal, normal @ rows * (2 / (normal @ normal)))
+    if data.fit_intercept:
+        reflect_to_ones(rows, data.p)
     return replace(data, design=rows[:, :-1], y=rows[:, -1], weight=weight, counts=None, index=None)

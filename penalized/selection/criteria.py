@@ -87,14 +87,21 @@ def _gcv(loss: Loss, residuals: np.ndarray, df: np.ndarray, n: float) -> np.ndar
     growth = 1 / np.where(left, 1 - df / n, 1.0)[:, None]
     if loss.squares is not None:
         return np.where(left, _mean_square(loss.squares, residuals) * growth[:, 0] ** 2, np.inf)
-    if loss.robust:
-        # Uncapped, an outlier's large and constant loss would grow with df, and so favour the empty model.
-        sizes = df.round(6)  # so that rounding does not choose among fits of one size
-        pilot = np.abs(residuals[np.where(sizes <= n / 4, sizes, -sizes).argmax()])
-        moved = (pilot > 1e-6 * loss.spread) & (loss.weight > 0)
-        cap = CAP * (weighted_median(pilot[moved], loss.weight[moved]) if moved.any() else loss.spread)
-        residuals = np.clip(residuals, -cap, cap)
-    return np.where(left, loss(residuals * growth)[0] / loss.weight.sum(), np.inf)
+    cap = gcv_cap(loss, residuals, df, n)
+    return np.where(left, loss(np.clip(residuals, -cap, cap) * growth)[0] / loss.weight.sum(), np.inf)
+
+
+def gcv_cap(loss: Loss, residuals: np.ndarray, df: np.ndarray, n: float) -> float:
+    """The size to which GCV pulls in residuals.
+
+    Uncapped, an outlier's large and constant loss would grow with df, and so favour the empty model.
+    """
+    if not loss.robust:
+        return np.inf
+    sizes = df.round(6)  # so that rounding does not choose among fits of one size
+    pilot = np.abs(residuals[np.where(sizes <= n / 4, sizes, -sizes).argmax()])
+    moved = (pilot > 1e-6 * loss.spread) & (loss.weight > 0)
+    return CAP * (weighted_median(pilot[moved], loss.weight[moved]) if moved.any() else loss.spread)
 
 
 def _as_squares(loss: Loss, residuals: np.ndarray, sd: float, n: float) -> tuple[np.ndarray, float]:

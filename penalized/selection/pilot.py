@@ -6,11 +6,13 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from ..atoms import Atom
 from ..atoms.adaptive import is_adaptive, with_pilot, without_pilot
 from ..least_squares import varying
 from ..model import Model
 from ..path import Tracer
 from ..response import missing_noise_model
+from ..results import Fit
 from ..spelling import simplify
 from .rules import read_rules
 from .search import select, unpenalised_fit
@@ -42,33 +44,45 @@ def adapt(model: Model) -> Model:
     """The model that is solved, from one that `Model.with_atoms` gave: itself, unless it needs a pilot."""
     if not is_adaptive(model.penalty):
         return model
-    pilot = _pilot(model.with_atoms(model.loss, without_pilot(model.atoms["penalty"])).snapshot())
-    weighted = replace(model, penalty=simplify(with_pilot(model.penalty, pilot), model.data.p))
+    weighted = replace(model, penalty=weighted_penalty(model, _pilot(unweighted(model).snapshot())))
     return AdaptiveModel(*(getattr(weighted, field.name) for field in fields(Model)))
+
+
+def unweighted(model: Model) -> Model:
+    """The model that the pilot is a fit of."""
+    return model.with_atoms(model.loss, without_pilot(model.atoms["penalty"]))
+
+
+def weighted_penalty(model: Model, fit: Fit) -> Atom:
+    """The model's penalty, with the weights from this pilot. A coefficient that is only rounding is 0."""
+    plain, p = fit.model, model.data.p
+    pilot = fit.theta[:p]
+    effects = np.abs(pilot) * np.sqrt(plain.data.norms[:p])
+    rounding = (effects > 0) & (effects < ROUNDING * effects.max()) & (plain.lower <= 0) & (plain.upper >= 0)
+    return simplify(with_pilot(model.penalty, np.where(rounding, 0.0, pilot)), p)
+
+
+def pilot_method(plain: Model) -> str:
+    """What chooses a pilot's lam. GCV takes one path and no seed, but needs a noise model and df."""
+    return "gcv" if plain.data.signal or not (plain.constraints or missing_noise_model(plain)) else "cv"
 
 
 def _afresh(model: Model) -> Model:
     return adapt(model.with_atoms(**model.atoms))
 
 
-def _pilot(plain: Model) -> np.ndarray:
-    """(p,) coefficients, in the units that the penalty sees."""
+def _pilot(plain: Model) -> Fit:
     data, tracer = plain.data, Tracer(plain, progress=False)
     with tracer.threads:
-        fit = unpenalised_fit(tracer) if _is_determined(plain) else None
+        fit = unpenalised_fit(tracer) if is_determined(plain) else None
         if fit is None:
-            # GCV takes one path and no seed, but needs a noise model and df.
-            by_gcv = data.signal or not (plain.constraints or missing_noise_model(plain))
-            method, folds = "gcv" if by_gcv else "cv", min(PILOT_FOLDS, int(data.observations))
-            rules = read_rules(data, method, "min", folds, None, None, 0, None, 1)
+            folds = min(PILOT_FOLDS, int(data.observations))
+            rules = read_rules(data, pilot_method(plain), "min", folds, None, None, 0, None, 1)
             fit = select(tracer, rules, None, PILOT_LAMS).fit
-    pilot = fit.theta[: data.p]
-    effects = np.abs(pilot) * np.sqrt(data.norms[: data.p])
-    rounding = (effects > 0) & (effects < ROUNDING * effects.max()) & (plain.lower <= 0) & (plain.upper >= 0)
-    return np.where(rounding, 0.0, pilot)
+    return fit
 
 
-def _is_determined(model: Model) -> bool:
+def is_determined(model: Model) -> bool:
     """Whether the unpenalised fit is unique, with rows to spare."""
     data = model.data
     if data.signal:

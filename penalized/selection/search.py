@@ -57,9 +57,9 @@ class Search:
         """Try more lams, which puts them all in decreasing order."""
         if self.rules.folds:
             path, curve = _validate(self.tracer, lams, self.rules)
-            self.path, self.curve = _join(self.path, path, self.curve, curve)
+            self.path, self.curve = join(self.path, path, self.curve, curve)
         else:
-            self._weigh(_join(self.path, self.tracer.path(lams))[0])
+            self._weigh(join(self.path, self.tracer.path(lams))[0])
 
     def extend(self) -> None:
         """Go on past an end of the grid while the score is best there, and still falling."""
@@ -153,7 +153,7 @@ def _beyond(tracer: Tracer, method: str, path: Path, curve: Curve) -> np.ndarray
     return lams[best] * 10 ** (exponents[::-1] if best == 0 else -exponents)
 
 
-def _join(first: Path, second: Path, *curves: Curve) -> tuple[Path, Curve]:
+def join(first: Path, second: Path, *curves: Curve) -> tuple[Path, Curve]:
     """Two stretches of a path as one, in decreasing lam, and likewise their cross-validated curves."""
     order = np.argsort(-np.append(first.lams, second.lams))
 
