@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .data import Data
+from .data import Data, as_array
 
 DEPENDENT = 1e-9  # a column is a combination of others if they explain it to this share of its norm
 MOST_ENTRIES = 5 * 10**7  # of the triangular factor
@@ -43,12 +43,11 @@ def triangulate(data: Data) -> Triangle:
             f"Least squares on {data.n:,} x {p:,} data needs a dense factor of more than {MOST_ENTRIES:,} "
             "entries. Screen the columns first, for instance with the lasso."
         )
-    dense = isinstance(data.design, np.ndarray)
-    design, height = data.design if dense else data.design.tocsr(), max(2 * width, BLOCK // width)
+    design, height = data.design.tocsr() if data.sparse else data.design, max(2 * width, BLOCK // width)
     R = np.empty((0, width))
     for top in range(0, data.n, height):
         band = slice(top, top + height)
-        rows = design[band] if dense else design[band].toarray()
+        rows = as_array(design[band])
         # The ones go first, so that the later rows of R are centred.
         rows = np.c_[rows[:, p:], rows[:, :p], data.y[band]] * np.sqrt(data.weight[band, None])
         R = np.asarray(np.linalg.qr(np.vstack([R, rows]), mode="r"))

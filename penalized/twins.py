@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .data import as_array
 from .model import Model
 from .terms import Table
 
@@ -87,10 +88,9 @@ def _fingerprints(design: Any, live: np.ndarray, centred: bool) -> np.ndarray:
 
 def _steps(design: Any, live: np.ndarray, centred: bool) -> np.ndarray:
     """The most by which each column differs from the next in a live row, apart from a constant if centred."""
-    dense = isinstance(design, np.ndarray)
-    design = design if dense else design.tocsc()
+    design = design if isinstance(design, np.ndarray) else design.tocsc()
     steps = (design[:, 1:] - design[:, :-1])[live]
-    high, low = (end if dense else end.toarray().ravel() for end in (steps.max(axis=0), steps.min(axis=0)))
+    high, low = (as_array(end).ravel() for end in (steps.max(axis=0), steps.min(axis=0)))
     return high - low if centred else np.maximum(high, -low)
 
 

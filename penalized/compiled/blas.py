@@ -87,12 +87,6 @@ def multiply(a: np.ndarray, flip_a: bool, b: np.ndarray, flip_b: bool, out: np.n
     )
 
 
-@inner
-def symmetric_times(lower: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
-    """``out = S @ x`` for the symmetric S with this lower triangle."""
-    _dsymv((_U, len(x), 1.0, lower, lower.shape[1], x, 1, 0.0, out, 1))
-
-
 @kernel
 def add_gram(lower: np.ndarray, factor: float, rows: np.ndarray, count: int) -> None:
     """``lower += factor * rows[:count].T @ rows[:count]``."""
@@ -153,3 +147,31 @@ def norm(x: np.ndarray, weights: np.ndarray) -> float:
     for i in range(len(x)):
         total += x[i] * weights[i] * x[i]
     return np.sqrt(total)
+
+
+@inner
+def add_rows(matrix: np.ndarray, x: np.ndarray, factor: float, out: np.ndarray) -> None:
+    """``out += factor * x @ matrix``."""
+    for i in range(len(matrix)):
+        if x[i] != 0:
+            amount, row = factor * x[i], matrix[i]
+            for j in range(len(out)):
+                out[j] += amount * row[j]
+
+
+@inner
+def mostly_zero(x: np.ndarray) -> bool:
+    count = 0
+    for entry in x:
+        count += entry != 0
+    return 2 * count <= len(x)
+
+
+@inner
+def gram_times(gram: np.ndarray, x: np.ndarray, by_rows: bool, out: np.ndarray) -> None:
+    """``out = gram @ x``, from the lower triangle or, ``by_rows``, from the whole rows that x needs."""
+    if by_rows:
+        fill(out, 0.0)
+        add_rows(gram, x, 1.0, out)
+    else:
+        _dsymv((_U, len(x), 1.0, gram, gram.shape[1], x, 1, 0.0, out, 1))

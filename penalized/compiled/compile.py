@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import sys
 import zlib
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 import scipy
-from numba.core import caching, codegen, compiler, event
+from numba.core import caching, event
 
 INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]  # NUMBA_DISABLE_JIT=1
 # The integers of SciPy's BLAS and LAPACK. Before 1.18 it had no such entry, and always 32 bits.
@@ -22,48 +21,14 @@ _WIDE = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"].get("cytho
 BLAS_INT = np.dtype(np.int64 if _WIDE else np.int32)
 
 
-class _ForLinking(codegen.JITCodeLibrary):
-    """Code that is optimised and made into machine code only as part of the kernels that call it.
-
-    numba would do both for each function, and again in each caller, which is a third of a compilation.
-    """
-
-    def _optimize_final_module(self) -> None:
-        defined = [function for function in self._final_module.functions if not function.is_declaration]
-        for function in defined:
-            if function.linkage.name == "external":
-                function.linkage = "linkonce_odr"  # several callees may bring it along
-        self._shared_module = self._final_module.clone()  # what callers link
-        for function in defined:
-            function.linkage = "available_externally"  # for which LLVM emits nothing
-
-
-class _Compiler(compiler.Compiler):
-    """numba's compiler, without the tenth of its time that goes to searching its own objects for garbage."""
-
-    def compile_extra(self, function: Any) -> Any:
-        with contextlib.ExitStack() as after:
-            if gc.isenabled():
-                gc.disable()
-                after.callback(gc.enable)
-            return super().compile_extra(function)
-
-
-class _InnerCompiler(_Compiler):
-    def define_pipelines(self) -> Any:
-        self.state.library = _ForLinking(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        return super().define_pipelines()
-
-
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},  # lets sums vectorise; infinities and NaN keep their meaning
     "no_cfunc_wrapper": True,
-    "pipeline_class": _Compiler,
     "_nrt": False,  # kernels allocate nothing, so they need count no references
 }
-_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
+_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def inner(function: Callable[..., Any]) -> Any:
@@ -103,11 +68,13 @@ class _Cache(caching.FunctionCache):
 
 @functools.cache
 def _digest(folder: Path) -> str:
-    """A checksum of all kernel sources that a kernel in this folder may call."""
+    """A checksum of all kernel sources that a kernel in this folder may call, and of their settings."""
     package = Path(__file__).parents[1]
     paths = {*folder.glob("*.py"), *package.glob("compiled/*.py"), *package.glob("terms/segments/*.py")}
-    sources = [path.read_bytes() for path in sorted(paths)]
-    return f"_{zlib.crc32(b''.join(source for source in sources if b'compile import' in source)):08x}"
+    sources = [source for path in sorted(paths) if b"compile import" in (source := path.read_bytes())]
+    around = (above for above in (folder, *folder.parents) if above.is_relative_to(package))
+    sources += [path.read_bytes() for above in around for path in above.glob("settings.py")]
+    return f"_{zlib.crc32(b''.join(sources)):08x}"
 
 
 # What the kernels in each part of the package are for. The first match counts.

@@ -1,6 +1,6 @@
 """Users' input, validated once and turned into named, shifted and scaled numbers."""
 
-from .arrays import dense_columns, is_dask, listing, refuse_dask
+from .arrays import as_array, dense_columns, is_dask, listing, refuse_dask
 from .columns import Coded, Columns, per_column
 from .hierarchy import hierarchy
 from .names import RowNames
@@ -15,6 +15,7 @@ __all__ = [
     "Prepared",
     "RowNames",
     "Rows",
+    "as_array",
     "dense_columns",
     "hierarchy",
     "is_dask",

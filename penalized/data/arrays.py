@@ -166,9 +166,14 @@ def _fault(values: np.ndarray) -> tuple[str, str, str]:
     return f"values beyond {LARGEST:g}", in_rows(rows), "Their squares overflow: use larger units."
 
 
+def as_array(values: Any) -> np.ndarray:
+    """An array as it is; a sparse matrix, or a compact column of a table, written out."""
+    return values if isinstance(values, np.ndarray) else values.toarray()
+
+
 def dense_columns(X: Any, columns: Any) -> np.ndarray:
     """A copy of a few columns of a dense or CSC matrix, as a dense array."""
-    return X[:, columns] if isinstance(X, np.ndarray) else X[:, columns].toarray()
+    return as_array(X[:, columns])
 
 
 def refuse_bad_values(X: Any, suspects: np.ndarray, names: Sequence[str]) -> None:

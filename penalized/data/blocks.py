@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import allocate
-from .series import Column, Factor, Nonzeros, as_array
+from .arrays import allocate, as_array
+from .series import Column, Factor, Nonzeros
 
 # A matrix is sparse if it is this large and no more than this share of it is stored.
 LEAST_SPARSE_SIZE, MOST_SPARSE_SHARE = 2**22, 0.1

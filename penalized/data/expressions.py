@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from ..limits import MOST_BASIS, MOST_EXPRESSION, require_at_most
-from .arrays import LARGEST, in_rows
+from .arrays import LARGEST, as_array, in_rows
 from .formulas import column_of, columns_in, substitute
-from .series import Column, as_array
+from .series import Column
 from .splines import b_spline
 
 ARITHMETIC: dict[type, np.ufunc] = {

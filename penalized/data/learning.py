@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..limits import MOST_COLUMNS, require_at_most
-from .arrays import refuse_duplicates
+from .arrays import as_array, refuse_duplicates
 from .centring import centre_terms
 from .columns import Columns
 from .expressions import Scope
@@ -18,7 +18,7 @@ from .missing import Kept
 from .quantiles import weighted_median
 from .recipe import Recipe, Variable, compute, filled, level_names
 from .rows import written_out
-from .series import Column, Factor, as_array, gaps
+from .series import Column, Factor, gaps
 from .tables import Table
 
 

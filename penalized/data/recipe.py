@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import is_sparse, listing
+from .arrays import as_array, is_sparse, listing
 from .blocks import product, side_by_side
 from .expressions import Scope
 from .formulas import column_of
 from .frames import named_columns
-from .series import Column, Factor, as_array, factorize, gaps
+from .series import Column, Factor, factorize, gaps
 from .tables import Table, plain_levels
 
 

@@ -58,10 +58,6 @@ class Nonzeros(NamedTuple):
 Column = np.ndarray | Factor | Nonzeros
 
 
-def as_array(column: Column) -> np.ndarray:
-    return column if isinstance(column, np.ndarray) else column.toarray()
-
-
 def gaps(column: Column) -> np.ndarray:
     """The rows in which a value is missing."""
     if isinstance(column, Nonzeros):

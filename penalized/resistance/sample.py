@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import hierarchy, weighted_quantile
+from ..data import as_array, hierarchy, weighted_quantile
 from ..model import Model
 from .spread import centre_and_scale
 
@@ -105,8 +105,7 @@ class View:
         return (self.data.y - self.centre[-1]) / self.scale[-1] - fitted
 
     def _raw(self, rows: np.ndarray) -> np.ndarray:
-        X = self.design[rows][:, self.columns]
-        X = X.toarray() if self.data.sparse else X
+        X = as_array(self.design[rows][:, self.columns])
         return np.column_stack([X, X @ self.lines, self.data.y[rows]])
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..compiled.blas import copy
 from ..compiled.compile import inner, kernel
 
 
@@ -128,12 +129,6 @@ def _most_missed(stack: Stack, level: int) -> int:
 
 
 @inner
-def _copy(target: np.ndarray, source: np.ndarray) -> None:
-    for j in range(len(source)):
-        target[j] = source[j]
-
-
-@inner
 def _cycle(values: np.ndarray, c: int) -> None:
     """Move entry c to the front."""
     moved = values[c]
@@ -174,10 +169,10 @@ def _bring_forward(stack: Stack, level: int, c: int) -> None:
         _rotate(R, i, 1, i + 2, t + 1)
     for j in range(t):
         _cycle(inverse[j], c)
-    _copy(stack.scratch[0], inverse[c, :t])
+    copy(inverse[c, :t], stack.scratch[0])
     for j in range(c, 0, -1):
-        _copy(inverse[j], inverse[j - 1, :t])
-    _copy(inverse[0], stack.scratch[0, :t])
+        copy(inverse[j - 1, :t], inverse[j])
+    copy(stack.scratch[0, :t], inverse[0])
     _cycle(stack.coef[level], c)
     moved = stack.columns[level, c]
     for j in range(c, 0, -1):
@@ -194,13 +189,13 @@ def _take_first(stack: Stack, records: Records, level: int) -> None:
     for i in range(1, _height(stack, level)):
         child[i - 1, 0] = R[i, 0]
         rss += R[i, 0] ** 2
-        _copy(child[i - 1, i:], R[i, i + 1 : t + 1])
+        copy(R[i, i + 1 : t + 1], child[i - 1, i:])
     for j in range(1, t):
         stack.columns[level + 1, j - 1] = stack.columns[level, j]
     if stack.coef.shape[1]:
-        _copy(stack.coef[level + 1], stack.coef[level, 1:t])
+        copy(stack.coef[level, 1:t], stack.coef[level + 1])
         for j in range(1, t):
-            _copy(stack.inverse[level + 1, j - 1], stack.inverse[level, j, 1:t])
+            copy(stack.inverse[level, j, 1:t], stack.inverse[level + 1, j - 1])
     _record(stack, records, level + 1, rss)
 
 
@@ -222,7 +217,7 @@ def _leave_first(stack: Stack, level: int) -> None:
     if stack.coef.shape[1]:
         inverse, coef, first = stack.inverse[level], stack.coef[level], stack.scratch[0]
         pivot, lead = inverse[0, 0], coef[0]
-        _copy(first, inverse[0, 1:t])
+        copy(inverse[0, 1:t], first)
         for i in range(t - 1):
             ratio, target, source = first[i] / pivot, inverse[i], inverse[i + 1, 1:t]
             coef[i] = coef[i + 1] - ratio * lead

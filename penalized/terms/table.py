@@ -123,6 +123,11 @@ class Table(Rewritable):
             return False
         return not self.fitted or self.scale_cost + minima(self).min() > 0
 
+    @property
+    def is_squares(self) -> bool:
+        """Whether all entries share one parabola about 0, which sees rows only by their cross products."""
+        return self.slopes.shape == (1, 1) and not self.slopes.any()
+
     def plus(self, other: Function) -> Function | None:
         if isinstance(other, Table) and not (self.fitted or other.fitted):
             return add_tables([self, other])

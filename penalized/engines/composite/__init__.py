@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ...errors import CertificationError
 from ...model import Model
 from .. import Points, quietly
-from ..refusals import infeasible, unbounded
+from ..refusals import infeasible, unbounded, uncertified_top
+from ..settings import JUST_ABOVE, NUDGE
 from .certificate import Solution
 from .descent import Descent
 from .duals import find_duals
@@ -18,7 +18,6 @@ from .feasible import is_feasible
 from .limit import find_limit, penalty_terms
 from .program import Program
 from .rows import Rows
-from .settings import JUST_ABOVE, NUDGE
 from .stack import LOSS, PENALTY
 from .sweeper import Sweeper, Unbounded
 
@@ -41,10 +40,7 @@ class CompositeEngine:
             return None
         lam, null = self._limit
         if not null.gap <= self.sweeper.tol:
-            raise CertificationError(
-                f"lam_max is near {lam:.6g}, but could not be certified: its relative gap is {null.gap:.2g}. "
-                "Try a larger tol or standardize=True, or give the lams yourself."
-            )
+            raise uncertified_top(lam, null.gap, "standardize=True")
         return float(lam)
 
     @quietly
@@ -95,8 +91,8 @@ class CompositeEngine:
     def _solve(self, lam: float) -> Solution:
         try:
             if lam > 0 and self._may_be_null(lam) and self._limit is not None:
-                top, null = self._limit
-                if lam >= top * (1 - NUDGE) and null.gap <= self.sweeper.tol:
+                _, null = self._limit
+                if self._is_known_null(lam) and null.gap <= self.sweeper.tol:
                     return null
             return self.sweeper.solve(lam)
         except Unbounded:

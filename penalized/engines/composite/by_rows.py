@@ -11,9 +11,10 @@ from scipy import sparse
 
 from ...compiled.block import as_block
 from ...compiled.gram import Gram
+from ...data import as_array
 from .basis import Basis
 from .by_sparse_lu import BySparseLU
-from .dense import add_gram, as_array, solve_semidefinite, square
+from .dense import add_gram, solve_semidefinite, square
 from .faces import Faces
 from .matrix import Matrix, combine
 from .points import Sides

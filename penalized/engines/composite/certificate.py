@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...terms.box import Box
+from ..settings import ALLOWANCE, GROWTH, NOISE
 from .exact import Snap
 from .points import Conditions, Point, Sides
 from .program import Program
-from .settings import ALLOWANCE, CONJUGATE, FEASIBLE, GROWTH, NOISE
+from .settings import CONJUGATE, FEASIBLE
 from .stack import LOSS, PENALTY
 
 

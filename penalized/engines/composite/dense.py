@@ -20,10 +20,6 @@ def square(size: int) -> np.ndarray:
     return np.zeros((size, size))
 
 
-def as_array(matrix: Any) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-
-
 def add_gram(lower: np.ndarray, matrix: Any, weights: np.ndarray, sign: float = 1.0) -> None:
     """Add ``sign * matrix' diag(weights) matrix`` to a lower triangle. No weight is negative."""
     if not isinstance(matrix, np.ndarray):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import CertificationError
 from ...model import Model
 from .. import quietly
+from ..refusals import no_dual
 from .program import Program
 from .rows import Rows
 from .stack import CONSTRAINT, LOSS
@@ -28,7 +28,7 @@ def find_duals(model: Model, lam: float, theta: np.ndarray, tol: float) -> Duals
     sweeper.start_from(lam, theta)
     solution = sweeper.solve(lam)
     if not solution.gap <= tol:
-        raise CertificationError(f"No dual point with a gap of {tol:g} was found at lam={lam:.6g}.")
+        raise no_dual(lam, tol)
     pairs, u = (solution.point.rows, solution.point.columns), np.zeros(n)
     for term, (v, _) in zip(program.roles[LOSS], program.answers(LOSS, *pairs), strict=True):
         u += (v if term.matrix is None else v @ term.matrix)[:n]

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from ..settings import NOISE
 from .points import Point
 from .program import Program
-from .settings import ACCURATE, NOISE
+from .settings import ACCURATE
 
 
 class Snap:

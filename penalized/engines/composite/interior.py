@@ -11,8 +11,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..settings import BOUNDARY, NUDGE
 from .points import Conditions, Point, Sides
-from .settings import BOUNDARY, CENTRING, INTERIOR_STEPS, LONG_CHAIN, NUDGE, RUNAWAY, TETHER
+from .settings import CENTRING, INTERIOR_STEPS, LONG_CHAIN, RUNAWAY, TETHER
 from .systems import System
 
 SIGNS = np.array([[1.0], [-1.0]])  # of the part above the knot and the part below it

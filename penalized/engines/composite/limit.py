@@ -10,21 +10,11 @@ from __future__ import annotations
 import numpy as np
 
 from ...compiled.blas import norm
+from ..settings import NOISE, NUDGE, RATIOS
 from .certificate import Solution, certify
 from .points import Point, Sides
 from .program import Program
-from .settings import (
-    ACCURATE,
-    BRACKET,
-    CLIMB,
-    FORCED_CLIMB,
-    NOISE,
-    NUDGE,
-    RATIOS,
-    RETREATS,
-    VANISHING,
-    VISIBLE,
-)
+from .settings import ACCURATE, BRACKET, CLIMB, FORCED_CLIMB, RETREATS, VANISHING, VISIBLE
 from .stack import LOSS, PENALTY, only
 from .sweeper import Sweeper
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ...data import as_array
 from ...model import Model
 from ...terms import Term, Terms
 from ...terms.groups import Groups
 from ...terms.table import sole_table
 from ..idle import blank_idle_rows
+from ..settings import OUTLIER
 from ..triangle import triangular_factor
-from .dense import as_array
-from .settings import OUTLIER
 
 
 class Rows(NamedTuple):
@@ -36,7 +36,7 @@ class Rows(NamedTuple):
         match self.loss.terms:
             case [Term(Groups() as norm, None, None)] if not self.loss.auxiliaries:
                 table = norm.as_table(np.ones(norm.size))
-        if table is None or table.slopes.shape != (1, 1) or table.slopes.any() or table.constants.any():
+        if table is None or not table.is_squares or table.constants.any():
             return self
         total = table.weights.sum()
         multiple = total / self.weight.sum()  # kept in the table, so that the columns keep their norms

@@ -1,16 +1,11 @@
-"""Every tolerance and step rule of the composite solver, each with its reason."""
+"""The composite solver's own tolerances and step rules, each with its reason. `..settings` has the rest."""
 
-# The certificate. The first three are shares of the size of the terms in a sum, and stand for its rounding.
-NOISE = 2e-14  # by which a term's argument may differ from the one computed from the coefficients
-ALLOWANCE = 1e-11  # by which forces may fail to balance: no floating-point u has 1'u = 0 exactly
+# The certificate. FEASIBLE, like NOISE and ALLOWANCE, is a share of the size of the terms in a sum.
 FEASIBLE = 2e-11  # by which a constraint may be missed, which no gap could measure
 CANCELLATION = 1e-4  # the weight in ALLOWANCE of forces other than the loss's, whose sums only round
-GROWTH = 1e4  # coefficients that cancel may be this many times the size of y, and no more, in NOISE
 CONJUGATE = 1e13  # a step this many times the usual leaves v as it is, well within ALLOWANCE
-OUTLIER = 10.0  # a residual counts as at most this many spreads of y, so that it cannot hide an error
 
 # The start
-FURTHEST_AHEAD = 2.0  # the line through the last two solutions is followed for this many of their strides
 LEAP = 10.0  # when lam falls by more than this factor, the penalty's forces are scaled with it
 
 # The working set
@@ -79,15 +74,11 @@ CLIMB = (1e4, 1e8, 1e12, 1e16)  # multiples of the usual lam at which to look fo
 FORCED_CLIMB = (1.0, 1e2, 1e4, 1e6, 1e8)  # gentler, since a penalty that cannot reach 0 soon dwarfs the loss
 VISIBLE = 1e8  # up to this multiple, the move that a smooth penalty allows is well above rounding
 RETREATS = (0.5, 0.5, 0.25, 0.25, 0.1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6)  # of lam, while the fit stays null
-RATIOS = 100  # solves, of which a few suffice
-JUST_ABOVE = 1.001  # a lam that tells whether the one asked for may be lam_max, where fits are not unique
 BRACKET = 1.05  # how closely lam_max is bracketed before the first solve below it
-NUDGE = 1e-12  # a relative change that is just clear of rounding
 VANISHING = 1e-40  # a proximal map with so small a step only reads off a subgradient
 
 # The interior-point method
 LONG_CHAIN = 50  # rows; on shorter chains of kinks the rounds are as quick
 INTERIOR_STEPS = 80  # about three times the usual number
 CENTRING = 0.1  # after a whole step, the next aims at this share of the products
-BOUNDARY = 0.99  # how much of the way to 0 a step may take a part or a slack
 TETHER = 100.0  # keeps an unseen entry that is left open within about a tenth of y's size of its start

@@ -6,10 +6,11 @@ import math
 from collections.abc import Iterator
 
 from ...compiled.blas import norm
+from ..settings import GROWTH
 from .interior import has_chain, interior_point
 from .points import Conditions, Point
 from .rounds import rounds
-from .settings import GROWTH, IDLE, NEWTON_STEPS, PATIENCE, PROGRESS
+from .settings import IDLE, NEWTON_STEPS, PATIENCE, PROGRESS
 from .systems import System
 
 

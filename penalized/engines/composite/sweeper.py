@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ...compiled.blas import norm
+from ..settings import FURTHEST_AHEAD
 from .certificate import Solution, certify
 from .exact import Snap
 from .points import Conditions, Point, Sides
 from .program import Program
-from .settings import ACCURATE, FURTHEST_AHEAD, LEAP, PATIENCE, PROGRESS, RUNAWAY, VANISHING
+from .settings import ACCURATE, LEAP, PATIENCE, PROGRESS, RUNAWAY, VANISHING
 from .solver import iterates, newton_steps
 from .stack import LOSS, PENALTY, Prices, only
 from .systems import System

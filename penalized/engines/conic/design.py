@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...data import Data
+from ...data import Data, as_array
 
 DEPENDENT = 1e-11  # columns that agree this closely in every row are taken to be dependent
 SPARSE_BUDGET = 2e9  # the most operations to spend on a dense copy of a sparse design
@@ -19,7 +19,7 @@ def inflation(data: Data) -> np.ndarray:
     n, q = data.design.shape
     if data.sparse and n * q * min(n, q) > SPARSE_BUDGET:
         return np.ones(q)
-    design = (data.design.toarray() if data.sparse else data.design) * np.sqrt(data.weight)[:, None]
+    design = as_array(data.design) * np.sqrt(data.weight)[:, None]
     _, values, vectors = np.linalg.svd(_unit_length(design, 0), full_matrices=False)
     rank = np.sum(values > DEPENDENT * values[0])
     if rank < len(values):  # one wild row must not pass for dependence

@@ -13,6 +13,7 @@ from ...model import Model
 from .. import Engine, Points
 from ..idle import blank_idle_rows
 from ..refusals import infeasible, unbounded
+from ..settings import JUST_ABOVE
 from .layout import compile_model, refuse_huge
 from .limit import least_lam
 from .newton import CONVERGED
@@ -70,7 +71,7 @@ class ConicEngine(Engine):
             return limit
         if lam > 0 and not self._known and self.units.layout(True)[0].cones.projectable:
             # Starting just above lam finds the null fit when lam is lam_max.
-            self._attempt(lam * 1.001, self.units.at(lam))
+            self._attempt(lam * JUST_ABOVE, self.units.at(lam))
         fit = self._attempt(lam, self.units.at(lam))
         if not self._finished(fit) and lam > 0 and (limit := self._limit) and lam >= limit.lam * (1 - 1e-10):
             return limit

@@ -11,11 +11,11 @@ from ...errors import CertificationError
 from ...model import Model
 from ...terms.segments.side import TINY
 from .. import Points
+from ..settings import NUDGE
 from .certificate import Batch
 from .continuation import Continuation
 from .null import best_scale, hold, null_fit, point_at
 from .setup import prepare
-from .tolerances import AT_LAM_MAX
 
 
 class NativeEngine:
@@ -43,7 +43,7 @@ class NativeEngine:
             self.path = Continuation(self.setup, point_at(self.setup, lam, theta), self.tol)
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
-        above = np.count_nonzero(lams >= self.null.lam * (1 - AT_LAM_MAX))
+        above = np.count_nonzero(lams >= self.null.lam * (1 - NUDGE))
         # A null fit that is optimal at one lam is optimal at all larger ones.
         if above and (batch := self.null_at(lams[above - 1])).gaps[0] <= self.tol:
             points = self._points(batch).take(np.zeros(above, int))

@@ -9,10 +9,9 @@ import numpy as np
 from ...compiled.blas import norm
 from ...compiled.block import products
 from ...terms.segments.side import A, C
+from ..settings import OUTLIER
 from .setup import Point, Setup, typical_force
 from .tolerances import NO_FORCE
-
-REACH = 10.0  # in spreads of y: a larger residual is an outlier, and says nothing of the size of the fit
 
 
 class Balance(NamedTuple):
@@ -62,7 +61,7 @@ class Scales:
         return point
 
     def balance(self, lam: float, point: Point, least_skew: float) -> Balance:
-        setup, reach = self.setup, REACH * self.setup.spread
+        setup, reach = self.setup, OUTLIER * self.setup.spread
         residual = np.minimum(np.abs(point.residual), reach)
         size = norm(residual, setup.rows.metric) + norm(point.theta, setup.columns.metric)
         force, least = self.force(point.u), self.least_force(lam, point.g)

@@ -15,6 +15,7 @@ from ...terms.segments.side import (
     conjugate,
     conjugate_at,
     derivatives,
+    dual_square,
     height,
     left_piece,
     owner,
@@ -22,8 +23,9 @@ from ...terms.segments.side import (
     right_piece,
     slope,
 )
+from ..settings import ALLOWANCE, OUTLIER
 from .setup import Point, Primals, Setup, Solutions
-from .tolerances import ALLOWANCE, DUAL_ROUNDING, OFFSET_ROUNDING, residual_noise
+from .tolerances import DUAL_ROUNDING, OFFSET_ROUNDING, residual_noise
 
 
 class Batch(NamedTuple):
@@ -106,10 +108,7 @@ def _snap(
 
 @kernel
 def dual_norm(side: Side, v: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(v)):
-        total += v[i] * v[i] / side.metric[i]
-    return np.sqrt(total)
+    return np.sqrt(dual_square(side, v))
 
 
 @inner
@@ -192,7 +191,7 @@ def _gaps(
         force, fitted = dual_norm(rows, u[k]), 0.0
         for i in range(len(y)):
             fitted += abs(y[i] - residuals[k, i])
-        cap = 10 * (spread + fitted / len(y))  # outliers count as if pulled in this far
+        cap = OUTLIER * (spread + fitted / len(y))  # outliers count as if pulled in this far
         rounding = DUAL_ROUNDING * force / np.sqrt(len(u[k]))
         loss, inflated, left, ur, a = _measure(rows, 1.0, residuals[k], u[k], sigmas[k], rounding, cap)
         penalty, _, right, gb, b = _measure(

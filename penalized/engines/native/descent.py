@@ -13,13 +13,27 @@ import numpy as np
 from ...compiled import blas
 from ...compiled.compile import inner, kernel
 from ...terms.segments.prox import Graph, prox
-from ...terms.segments.side import T_END, TINY, A, B, Side, left_piece, owner, right_piece, slope, value
+from ...terms.segments.side import (
+    T_END,
+    TINY,
+    A,
+    B,
+    Side,
+    dual_square,
+    left_piece,
+    owner,
+    right_piece,
+    slope,
+    value,
+)
+from ..settings import FURTHEST_AHEAD
 from .factor import ACTIVE, RELEASED, RESTING, WASTED, Factor, follow, precondition
 from .tally import BEND, PUSH, SIGMA, SQUARE, UNCOUNTED, Tally, accept, gram_times, loss, move, reject, settle
 from .tolerances import STATIONARY
 
 WHOLE, CUT, BLOCKED = 0, 1, 2
 SUFFICIENT = 0.2  # the share that a step must deliver of the fall that its slope promises
+MOST_SETBACKS = 60  # at one lam: steps that were cut back, or that released coefficients and gained nothing
 
 
 class Coefficients(NamedTuple):
@@ -118,7 +132,7 @@ def _direct(tally: Tally, coefs: Coefficients, factor: Factor, accuracy: float) 
             coefs.pull[j] = coefs.ridge[j] = coefs.bowed[j] = 0.0
         residual[j], search[j], coefs.step[j], coefs.gram_step[j] = coefs.pull[j], 0.0, 0.0, 0.0
     by_sigma, by_tau = _relief(tally, coefs)
-    goal, energy = accuracy * accuracy * _size(coefs, residual), np.inf
+    goal, energy = accuracy * accuracy * dual_square(coefs.columns, residual), np.inf
     for iteration in range(40 if goal > 0 else 0):
         precondition(factor, residual, solved)
         old, energy = energy, blas.dot(residual, solved)
@@ -136,17 +150,9 @@ def _direct(tally: Tally, coefs: Coefficients, factor: Factor, accuracy: float) 
             coefs.step[j] += length * search[j]
             coefs.gram_step[j] += length * gram_search[j]
             residual[j] = residual[j] - length * image[j] if coefs.status[j] != RESTING else 0.0
-        if flat or _size(coefs, residual) <= goal:
+        if flat or dual_square(coefs.columns, residual) <= goal:
             return
         factor.counts[WASTED] += iteration >= (by_sigma > 0) + (by_tau > 0)
-
-
-@inner
-def _size(coefs: Coefficients, gradient: np.ndarray) -> float:
-    total = 0.0
-    for j in range(len(gradient)):
-        total += gradient[j] * gradient[j] / coefs.columns.metric[j]
-    return total
 
 
 @inner
@@ -259,7 +265,7 @@ def _predict(coefs: Coefficients, lams: np.ndarray, points: np.ndarray, row: int
     """Move ``target`` on along the line of the last two solutions, unless that is too far ahead."""
     ahead = (lams[row] - lams[row - 1]) / (lams[row - 1] - lams[row - 2])
     for j in range(len(target)):
-        if 0 < ahead < 2 and coefs.status[j] != RESTING:
+        if 0 < ahead < FURTHEST_AHEAD and coefs.status[j] != RESTING:
             guess = target[j] + ahead * (target[j] - points[row - 2, j])
             target[j] = min(max(guess, coefs.floor[j]), coefs.ceiling[j])
 
@@ -270,6 +276,7 @@ def descend(
 ) -> tuple[int, float, int, bool]:
     """Solve at ``lams[first:]``, writing (beta, sigma, tau) to the same rows of ``points``.
 
+    ``resume`` is ``(first, damping, setbacks, steps)``. Row 0 is the solution before the first lam.
     The spare last row of ``points`` is where to start, and follows the fit. After ``steps`` steps it pauses.
     Returns the row reached with its damping and setbacks, to resume with, and whether it got stuck.
     """
@@ -284,7 +291,7 @@ def descend(
             objective, share = _search(tally, coefs, lam, target, before)
             collapsed = coefs.columns.budget > 0 and coefs.graph.scale[0] <= TINY
             setbacks += release and objective > before * (1 - 1e-9)
-            if np.isnan(objective) or setbacks > 60:
+            if np.isnan(objective) or setbacks > MOST_SETBACKS:
                 return row, damping, setbacks, True
             if share < 1:  # the pieces changed too much on the way: damp the next steps
                 damping = min(max(10 * damping, 1e-3) / share, 1.0)

@@ -8,8 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from ...compiled.block import products
+from ...data import as_array
 from ...terms.segments.prox import Graph, prox
 from ...terms.segments.side import T_END, TINY, V_END, A, B, C, Side, derivatives
+from ..settings import RATIOS
 from .certificate import Batch, Certifier, dual_norm, gauge
 from .continuation import Continuation
 from .setup import Point, Setup, Solutions, at_zero, is_smooth, penalty_side
@@ -93,7 +95,7 @@ def _unique_dual(setup: Setup, point: Point) -> bool:
     if not 0 < len(rows) <= len(free):
         return not len(rows)
     corner = setup.matrix[rows][:, free] / np.sqrt(columns.metric[free])
-    return bool(np.linalg.matrix_rank(corner.toarray() if setup.sparse else corner, rtol=1e-9) == len(rows))
+    return bool(np.linalg.matrix_rank(as_array(corner), rtol=1e-9) == len(rows))
 
 
 def _least_threshold(setup: Setup, null: Point, tol: float) -> tuple[Point, float]:
@@ -110,7 +112,7 @@ def _least_threshold(setup: Setup, null: Point, tol: float) -> tuple[Point, floa
     loss, penalty = top.losses[0], top.penalties[0]
     path, lam, noise = Continuation(local, null, tol), null.lam / 2, 1e-12 * loss
     tried: list[tuple[float, float, float]] = []
-    for _ in range(100):
+    for _ in range(RATIOS):
         batch = path.advance(np.array([lam]))
         saved, paid = loss - batch.losses[0], batch.penalties[0] - penalty
         if paid > 0 and saved - lam * paid > (1.5 if tried else 100) * noise:

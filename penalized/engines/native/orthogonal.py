@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ...data import as_array
+
 BAND = 2**18  # entries of K that are made dense and weighted at once
 
 
@@ -40,6 +42,5 @@ def _root_rows(matrix: Any, diagonal: np.ndarray, vector: np.ndarray, sign: floa
     height = max(BAND // matrix.shape[1], 1)
     for top in range(0, len(live), height):
         band = slice(top, top + height)
-        rows = matrix[live[band]]
-        rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
+        rows = as_array(matrix[live[band]])
         yield roots[band, None] * rows - shares[band, None] * pulled

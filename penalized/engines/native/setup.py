@@ -12,7 +12,8 @@ from ...compiled.blas import norm
 from ...compiled.block import Block, as_block, row_norms, take_columns
 from ...model import Model
 from ...terms.segments.chain import read_table
-from ...terms.segments.side import T_END, A, B, C, E, Side
+from ...terms.segments.side import T_END, A, B, C, Side
+from ..settings import FURTHEST_AHEAD
 from ..triangle import triangular_factor
 from .repeats import merge_repeats
 
@@ -100,7 +101,7 @@ class Point(NamedTuple):
         if before is None or before.lam == self.lam:
             return self
         ahead = (lam - self.lam) / (self.lam - before.lam)
-        if not 0 < ahead < 2:
+        if not 0 < ahead < FURTHEST_AHEAD:
             return self
         return Point(*(b + ahead * (b - a) for a, b in zip(before, self, strict=True)))  # type: ignore[operator]
 
@@ -134,7 +135,7 @@ def prepare(model: Model) -> Setup:
             "A fitted scale needs y, and y over each column of X, to be between 1e-40 and 1e40 in size. "
             "Change their units."
         )
-    return _compress(Setup(matrix, np.array(y), rows, columns, data.spread))
+    return _compress(Setup(matrix, np.array(y), rows, columns, data.spread), loss.is_squares)
 
 
 def at_zero(segments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -167,10 +168,9 @@ def penalty_side(
     return Side(segments, weights, metric, budget, offset, lower, upper, low, high)
 
 
-def _compress(setup: Setup) -> Setup:
+def _compress(setup: Setup, squared: bool) -> Setup:
     """The same problem on fewer rows, where that pays: a triangular factor's, or the distinct ones."""
     rows, spread = setup.rows, setup.spread
-    squared = rows.segments.shape[:2] == (1, 1) and not rows.segments[0, 0, [C, E]].any()
     if squared and (factor := triangular_factor(setup.matrix, setup.y, rows.weights)):
         matrix, y = factor
         weights, spread = np.ones(len(y)), spread * np.sqrt(rows.weights.sum() / len(y))

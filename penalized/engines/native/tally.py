@@ -18,7 +18,12 @@ from ...compiled.block import Block, add_outers, add_row, dot_row, prefetch_row,
 from ...compiled.compile import inline, inner
 from ...terms.segments.side import T_END, A, C, E, Side, owner
 
-SQUARE, LINEAR, LEVEL, PUSH, MASS, SIGMA, ODOMETER, CAUTION, BEND, FLOOR, WEIGHT = range(11)
+# The places in `Tally.sums`. A, C and E are the numbers of each row's piece, w its weight and r its residual.
+SQUARE, LINEAR, LEVEL = 0, 1, 2  # the sums of w * A * r**2 / 2, of w * C * r, and of w * E with the budget
+PUSH, MASS, WEIGHT = 3, 4, 5  # the sums of w * C**2, of w * A and of w
+SIGMA, FLOOR = 6, 7  # the scale, and the value at which it has collapsed
+ODOMETER, CAUTION = 8, 9  # how far a typical row has moved towards a knot, and the margin on each move
+BEND = 10  # the knot that is furthest from 0, in sigmas
 SEEN, DRIFT = 11, 12  # in the step on trial: the rows looked at, and how far the knots have moved with sigma
 READS = 13  # products with a sparse vector since the Gram matrix last changed
 MIRROR_COST = 8  # in products
@@ -157,21 +162,11 @@ def settle(tally: Tally, beta: np.ndarray) -> bool:
 @inner
 def gram_times(tally: Tally, x: np.ndarray, out: np.ndarray) -> None:
     """``out = gram @ x``, by whole rows where x is mostly 0, once filling in the upper triangle pays."""
-    gram, count = tally.gram, 0
-    for entry in x:
-        count += entry != 0
-    tally.sums[READS] += 2 * count <= len(x)
-    if 2 * count > len(x) or tally.sums[READS] < MIRROR_COST:
-        blas.symmetric_times(gram, x, out)
-        return
-    if tally.sums[READS] == MIRROR_COST:
-        blas.mirror(gram)
-    blas.fill(out, 0.0)
-    for i in range(len(x)):
-        if x[i] != 0:
-            amount, row = x[i], gram[i]
-            for j in range(len(out)):
-                out[j] += amount * row[j]
+    sparse = blas.mostly_zero(x)
+    tally.sums[READS] += sparse
+    if sparse and tally.sums[READS] == MIRROR_COST:
+        blas.mirror(tally.gram)
+    blas.gram_times(tally.gram, x, sparse and tally.sums[READS] >= MIRROR_COST, out)
 
 
 @inner

@@ -5,17 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from ...compiled.compile import kernel
+from ..settings import GROWTH, NOISE
 
-# What the certificate forgives. docs/engines.md states these.
-ALLOWANCE = 1e-11  # in x_j'u, of |x_j| |u|: rounding alone would break the constraint 1'u = 0
-NOISE = 2e-14  # in the residuals, of the size of y and of the terms of the fit
-CANCELLATION = 1e4  # terms count up to this many times y, or huge coefficients would excuse any residual
+# What the certificate forgives, besides what `..settings` lists. docs/engines.md states these.
 DUAL_ROUNDING = 1e-15  # in an entry of u, of the typical entry
 OFFSET_ROUNDING = 4e-15  # in the objective, of the constant that was taken off f to make its minimum 0
 
 # The path.
 LOOSEST_GAP = 1e-9  # aimed at whatever the tol, as coefficients are only as exact as the root of the gap
-AT_LAM_MAX = 1e-12  # a lam this near under lam_max is tried with the null fit
 TIE = 1e-9  # a residual this near a kink, in spreads of y, may have more than one subgradient
 WORK_PER_CALL = 1e9  # multiplications in a kernel between chances to see Ctrl-C
 
@@ -50,4 +47,4 @@ def residual_noise(theta: np.ndarray, metric: np.ndarray, size: float) -> float:
     terms = 0.0
     for j in range(len(theta)):
         terms += abs(theta[j]) * np.sqrt(metric[j])
-    return NOISE * (min(terms, CANCELLATION * size) + size)
+    return NOISE * (min(terms, GROWTH * size) + size)

@@ -8,14 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ...errors import CertificationError
 from .. import Engine, Points, quietly
+from ..refusals import no_dual, uncertified_top
+from ..settings import NUDGE, RATIOS
 from .active_set import active_set
 from .certificate import Solution, certify, differences, onto_knots
 from .chain import Chain, Point, as_chain
 from .interior import interior_point
 from .runs import by_runs
-from .settings import LIMP, NUDGE, RATIOS, REFINEMENTS, ROUNDING
+from .settings import LIMP, REFINEMENTS, ROUNDING
 
 __all__ = ["SignalEngine", "as_chain"]
 
@@ -33,10 +34,7 @@ class SignalEngine(Engine):
         if top > 0 and self._has_ties:
             top, null = self._under_ties(top, null)
         if not null.gap <= self.tol:
-            raise CertificationError(
-                f"lam_max is near {top:.6g}, but could not be certified: its relative gap is {null.gap:.2g}. "
-                "Try a larger tol or a lower order, or give the lams yourself."
-            )
+            raise uncertified_top(top, null.gap, "a lower order")
         return top
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
@@ -55,7 +53,7 @@ class SignalEngine(Engine):
         """The certificate's force on each point."""
         fit = self.solve(lam)
         if not fit.gap <= self.tol:
-            raise CertificationError(f"No dual point with a gap of {self.tol:g} was found at lam={lam:.6g}.")
+            raise no_dual(lam, self.tol)
         return fit.point.forces[: self.chain.n]
 
     def _points(self, lam: float) -> Points:

@@ -17,7 +17,6 @@ from ...compiled.compile import kernel
 from .chain import Chain, Point
 from .settings import (
     DAMPING,
-    GROWTH,
     LEAST_DAMPING,
     LIMP,
     MARGIN,
@@ -26,6 +25,7 @@ from .settings import (
     RISE,
     ROUNDS,
     SETTLED,
+    SIGMA_STEP,
 )
 
 
@@ -91,7 +91,7 @@ def _rescaled(chain: Chain, point: Point, stiffness: np.ndarray, outliers: np.nd
     back, fading = chain.springs.solve(stiffness, targets)
     u, lasting = fading[:n], forces - fading
     left = 2 * chain.budget - chain.gives @ (lasting[:n] * (lasting[:n] + 2 * u))
-    ratio = np.clip(np.sqrt(chain.gives @ u**2 / max(left, 0.0)), 1 / GROWTH, GROWTH)
+    ratio = np.clip(np.sqrt(chain.gives @ u**2 / max(left, 0.0)), 1 / SIGMA_STEP, SIGMA_STEP)
     return Point(x + (1 - ratio) * back, lasting + fading / ratio, sigma * ratio)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .chain import Chain, Point
-from .settings import ALLOWANCE, LIMP, REFINEMENTS, ROUNDING
+from .settings import IDLE_FORCE, LIMP, REFINEMENTS, ROUNDING
 
 Pair = tuple[np.ndarray, np.ndarray]  # the nearest floats, and what they leave out
 
@@ -55,7 +55,7 @@ def _gap(chain: Chain, lam: float, r: np.ndarray, z: np.ndarray, sigma: float, f
 def _shrunk(chain: Chain, forces: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """The forces, shrunk into their bounds and sigma's budget; 0 if they lean on a row of weight 0."""
     idle, u = bounds[1] == 0, forces[: chain.n]
-    if not np.abs(forces[idle]).max(initial=0.0) <= ALLOWANCE * np.abs(u).max():
+    if not np.abs(forces[idle]).max(initial=0.0) <= IDLE_FORCE * np.abs(u).max():
         return 0 * forces
     spent = np.sqrt(chain.gives @ u**2 / (2 * chain.budget)) if chain.budget else 0.0
     return forces * ~idle / max(np.max(forces / bounds, where=~idle, initial=1.0), spent)

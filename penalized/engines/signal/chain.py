@@ -15,7 +15,8 @@ from ...terms import Table, Terms
 from ...terms.fused import Fused
 from ...terms.pieces import close
 from ...terms.table import kinks, l1_weights, tail_slopes
-from .settings import MOST_ORDER, OUTLIER
+from ..settings import OUTLIER
+from .settings import MOST_ORDER
 from .springs import Springs
 
 

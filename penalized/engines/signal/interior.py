@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..settings import BOUNDARY
 from .chain import Chain, Point
-from .settings import BOUNDARY, CLOSE, CLOSEST, INTERIOR_STEPS, LIMP
+from .settings import CLOSE, CLOSEST, INTERIOR_STEPS, LIMP
 
 
 def interior_point(chain: Chain, lam: float, start: Point) -> Iterator[Point]:

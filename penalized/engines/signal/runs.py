@@ -12,8 +12,8 @@ from ...compiled.compile import kernel
 from ...terms.fused import find_levels
 from ...terms.rewritable import uniform
 from .. import Points
+from ..settings import NUDGE
 from .chain import Chain
-from .settings import NUDGE
 
 
 def by_runs(chain: Chain, lams: np.ndarray) -> Points:

@@ -108,6 +108,15 @@ def value(side: Side, z: np.ndarray, s: float) -> float:
     return total * s
 
 
+@inner
+def dual_square(side: Side, v: np.ndarray) -> float:
+    """The squared norm of a subgradient."""
+    total = 0.0
+    for i in range(len(v)):
+        total += v[i] * v[i] / side.metric[i]
+    return total
+
+
 @kernel
 def derivatives(side: Side, z: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
     """The gradient at each row of ``z``, taken from the left at kinks."""

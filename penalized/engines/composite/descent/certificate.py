@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ....terms import Prox
+from ...settings import ALLOWANCE, GROWTH, NOISE
 from ..certificate import pulled_in
 from ..exact import Snap
 from ..program import Program
-from ..settings import ACCURATE, ALLOWANCE, FEASIBLE, GROWTH, NOISE, READING_STEP
+from ..settings import ACCURATE, FEASIBLE, READING_STEP
 from ..stack import LOSS, PENALTY
 from .equalities import Equalities
 from .smooth import Curved

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....data import as_array
 from ....terms.box import Box
-from ..dense import as_array
 from ..program import Program
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....compiled import blas
 from ....compiled.blas import norm
-from ....compiled.compile import inner, kernel
+from ....compiled.compile import kernel
 from ....terms.box import Box
 from ....terms.rewritable import FITTED, SMOOTH, Rewritable
 from ....terms.table import Table
@@ -150,32 +150,9 @@ def _is_smooth(function: Rewritable) -> bool:
 @kernel
 def _gradient(gram: np.ndarray, linear: np.ndarray, theta: np.ndarray, out: np.ndarray) -> float:
     """Returns the quadratic's value."""
-    gram_times(gram, theta, out)
+    blas.gram_times(gram, theta, blas.mostly_zero(theta), out)
     value = 0.0
     for i in range(len(theta)):
         value += theta[i] * (linear[i] + out[i] / 2)
         out[i] += linear[i]
     return value
-
-
-@inner
-def gram_times(gram: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
-    """``out = gram @ x``, reading only the rows that x needs if those are under half."""
-    needed = 0
-    for value in x:
-        needed += value != 0
-    if 2 * needed > len(x):
-        blas.symmetric_times(gram, x, out)
-    else:
-        blas.fill(out, 0.0)
-        add_rows(gram, x, 1.0, out)
-
-
-@inner
-def add_rows(matrix: np.ndarray, x: np.ndarray, factor: float, out: np.ndarray) -> None:
-    """``out += factor * x @ matrix``."""
-    for i in range(len(matrix)):
-        if x[i] != 0:
-            amount, row = factor * x[i], matrix[i]
-            for j in range(len(out)):
-                out[j] += amount * row[j]

@@ -11,7 +11,6 @@ from ....compiled import blas
 from ....compiled.compile import kernel
 from ..settings import BOLDEST, IMBALANCE_SHARE
 from .face import add_spring_forces, leave_face, read
-from .smooth import add_rows
 from .system import FORCE, MISSES, MOVE, MULTIPLIERS, System, solve
 
 # A point, in the order of the fields of `Prox`. Its v and its face are those at a price of 1.
@@ -45,7 +44,7 @@ def measure(
     That is the Lagrangian, by the trapezoid rule, plus a little of the imbalance's square.
     """
     theta, imbalance, before = trial[THETA], trial[IMBALANCE], point[IMBALANCE]
-    add_rows(equalities, multipliers, 1.0, imbalance)
+    blas.add_rows(equalities, multipliers, 1.0, imbalance)
     rise = mismatch = 0.0
     for i in range(len(theta)):
         imbalance[i] += lam * trial[V, i]
@@ -80,9 +79,9 @@ def find_ray(
         move[i], force[i] = 0.0, -imbalance[i]
     for k in range(len(multipliers)):
         system.short[MISSES, k] = blas.dot(system.equalities[k], theta) - system.targets[k]
-    add_rows(system.equalities, multipliers, -1.0, imbalance)
+    blas.add_rows(system.equalities, multipliers, -1.0, imbalance)
     solve(system, gram, accuracy, read(face, point[STIFFNESS:IMBALANCE], block, lam, gram, damping))
-    add_rows(system.equalities, multipliers, 1.0, imbalance)
+    blas.add_rows(system.equalities, multipliers, 1.0, imbalance)
 
     # The direct terms take up the force. What the solve left on the face, a long step would magnify.
     leave_face(face, force)

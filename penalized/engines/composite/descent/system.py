@@ -23,7 +23,6 @@ from .face import (
     refactor,
     square_on,
 )
-from .smooth import add_rows, gram_times
 
 FORCE, MOVE, GUESS, SEARCH, IMAGE = range(5)
 MISSES, PULLS, MULTIPLIERS = range(3)
@@ -104,7 +103,7 @@ def _conjugate_gradients(system: System, gram: np.ndarray, accuracy: float, most
 
 @inner
 def _hessian_times(face: Face, gram: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
-    gram_times(gram, x, out)
+    blas.gram_times(gram, x, blas.mostly_zero(x), out)
     add_spring_forces(face, x, out)
 
 
@@ -129,7 +128,7 @@ def _aim_at_equalities(system: System) -> None:
     blas.cholesky(coupling, len(rows))
     blas.solve_factored(coupling, len(rows), pulls)
     blas.fill(system.vectors[SEARCH], 0.0)
-    add_rows(system.responses, pulls, 1.0, system.vectors[SEARCH])
+    blas.add_rows(system.responses, pulls, 1.0, system.vectors[SEARCH])
 
 
 @inner
@@ -139,7 +138,7 @@ def _project(system: System) -> None:
     for k in range(len(pulls)):
         pulls[k] = blas.dot(system.equalities[k], system.vectors[GUESS])
     blas.solve_factored(system.coupling, len(pulls), pulls)
-    add_rows(system.equalities, pulls, -1.0, system.vectors[FORCE])
-    add_rows(system.responses, pulls, -1.0, system.vectors[GUESS])
+    blas.add_rows(system.equalities, pulls, -1.0, system.vectors[FORCE])
+    blas.add_rows(system.responses, pulls, -1.0, system.vectors[GUESS])
     for k in range(len(pulls)):
         system.short[MULTIPLIERS, k] += pulls[k]
