@@ -8,11 +8,10 @@ from dataclasses import replace
 from inspect import signature
 from typing import Any
 
-import numpy as np
-
 from .atoms import Atom, Berhu, Huber
 from .atoms.adaptive import Adaptive
 from .data import prepare
+from .data.arrays import require_flags
 from .problem import Problem
 from .results import Fit
 from .summary import constant_caution
@@ -92,8 +91,7 @@ def fit(
         raise TypeError(
             f"fit has no option {unknown[0]!r}. Row weights are sample_weight, and one lam is lams=[lam]."
         )
-    if not isinstance(resistant, bool | np.bool_):
-        raise TypeError(f"resistant must be True or False, not {resistant!r}.")
+    require_flags(resistant=resistant)
     if signal := X is None:
         if missing != "raise":
             raise ValueError(

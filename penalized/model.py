@@ -38,6 +38,11 @@ class Model:
     constraints: Callable[[Any], Any] | None = None
     written: tuple[Atom, Atom] | None = None
 
+    @staticmethod
+    def unbounded(data: Data, loss: Atom, penalty: Atom) -> Model:
+        """The model with no bounds and no constraints."""
+        return Model(data, loss, penalty, np.full(data.p, -np.inf), np.full(data.p, np.inf))
+
     @property
     def atoms(self) -> dict[str, Atom]:
         """The loss and the penalty as they were written, by role."""

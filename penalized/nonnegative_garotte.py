@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .atoms import L1, L2, Atom
+from .atoms import L1, L2, Atom, read_atom
 from .data import Data, per_column, read_rows, written_out
 from .data.outline import Outline
 from .least_squares import DEPENDENT, triangulate, varying
 from .model import Model
 from .path import Tracer
-from .problem import Problem, read_atom, read_loss
+from .problem import Problem, read_loss
 from .results import Fit
-from .spelling import square_weights
+from .spelling import simplify, square_weights
 
 _SQUARES = L2()
 _Source = Fit | Callable[..., Any] | np.ndarray | None
@@ -75,7 +75,7 @@ def garotte(
         _require_enough_rows(data)
     elif not callable(initial):
         initial = _coefficients(initial, data)
-    model = _build(data, loss, initial)
+    model = _build(data, simplify(loss, data.n), initial)
     model.check()
     return Problem.from_model(model)
 

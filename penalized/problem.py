@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .atoms import Atom, Berhu, Huber, is_adaptive
+from .atoms import Atom, Berhu, Huber, is_adaptive, read_atom
 from .data import Data, RowNames, Rows, is_dask, per_column, read_rows, read_signal
+from .data.reading import refuse_for_a_signal
 from .model import Model
 from .path import EngineChoice, Tracer, choose_engine
 from .results import Fit, Path
-from .spelling import separate_weights, simplify
+from .spelling import separate_weights
 from .threads import threads_for
 
 if TYPE_CHECKING:
@@ -23,47 +24,14 @@ if TYPE_CHECKING:
 _HUBER, _BERHU = Huber(), Berhu()
 
 
-def read_atom(atom: Any, role: str) -> Atom:
-    """The loss or penalty that a user gave, checked."""
-    if not isinstance(atom, Atom):
-        raise TypeError(
-            f"{role} must be an atom such as pz.Huber() or pz.L1(), with its parentheses, not "
-            f"{atom!r:.60}. Wrap a cvxpy function in pz.Custom(function)."
-        )
-    if role == "loss" and is_adaptive(atom):
-        raise ValueError(
-            f"The loss cannot be {atom!r}: adaptive() weighs coefficients by a pilot fit, so it is for the "
-            "penalty. To discount rows with large residuals, use a robust loss such as pz.Huber()."
-        )
-    return atom
-
-
 def read_loss(loss: Atom, rows: Rows, fit_intercept: bool, standardize: bool) -> tuple[Atom, Data]:
-    """The loss, simplified and with its row labels resolved, and the data, which take its row weights."""
-    loss, data = _read_written_loss(loss, rows, fit_intercept, standardize)
-    return simplify(loss, data.n), data
-
-
-def _read_written_loss(loss: Atom, rows: Rows, fit_intercept: bool, standardize: bool) -> tuple[Atom, Data]:
+    """The loss with its row labels resolved, and the data, which take its row weights."""
     try:
         loss = loss.bind(RowNames(rows.labels, len(rows.y)))
     except ValueError as error:
         raise ValueError(f"In the loss: {error}") from None
     loss, own = separate_weights(loss)
     return loss, rows.to_data(fit_intercept, standardize, own)
-
-
-def _refuse_for_a_signal(fit_intercept: bool | None, standardize: bool) -> None:
-    if fit_intercept:
-        raise ValueError(
-            "A signal (X=None) has no intercept: each row has a coefficient of its own, which already holds "
-            "the level. Drop fit_intercept. A penalty on differences, such as L1().diff(), leaves it free."
-        )
-    if standardize:
-        raise ValueError(
-            "A signal (X=None) has no columns to standardise: its coefficients are all in the units of y. "
-            "Drop standardize."
-        )
 
 
 def _tracer(model: Model, *options: Any) -> Tracer:
@@ -135,7 +103,7 @@ class Problem:
                 "constraints must be a function of coef, such as lambda coef: [coef[0] >= coef[1]]."
             )
         if X is None:
-            _refuse_for_a_signal(fit_intercept, standardize)
+            refuse_for_a_signal(fit_intercept, standardize)
         intercept = X is not None if fit_intercept is None else fit_intercept
 
         def pose(loss: Atom, data: Data) -> Model:
@@ -149,7 +117,7 @@ class Problem:
             self.model = read_chunks(X, y, sample_weight, counts, loss, intercept, standardize, pose)
             return
         rows = read_signal(y, sample_weight, counts) if X is None else read_rows(X, y, sample_weight, counts)
-        self.model = pose(*_read_written_loss(loss, rows, intercept, standardize))
+        self.model = pose(*read_loss(loss, rows, intercept, standardize))
         if is_adaptive(penalty):
             from .selection import adapt
 

@@ -8,6 +8,7 @@ from .custom import Custom
 from .lowering import Unlowered, constraint_duals, lower_constraints
 from .norms import GroupL2, Norm
 from .piecewise import L1, L2, Berhu, Huber, Piecewise, Quantile
+from .roles import read_atom
 from .sorted import SortedL1
 from .tabulation import Lowered
 
@@ -30,5 +31,6 @@ __all__ = [
     "constraint_duals",
     "is_adaptive",
     "lower_constraints",
+    "read_atom",
     "snapshot_constraints",
 ]

@@ -9,7 +9,6 @@ import numpy as np
 
 from .algebra import Composition, Sum, _Wrapper
 from .base import Atom
-from .names import Names
 from .norms import GroupL2, Norm
 from .parameters import positive, show
 from .piecewise import L1
@@ -39,12 +38,6 @@ class Adaptive(_Wrapper):
         )
 
     best_scale = evaluator = form = table = take = weighted = _lower = _refuse
-
-    def dropped(self, size: int) -> np.ndarray:
-        return self.atom.dropped(size)
-
-    def bind(self, names: Names, groups: np.ndarray | None = None) -> Atom:
-        return self._copy(atom=self.atom.bind(names, groups))
 
     def __repr__(self) -> str:
         return f"{self._inner_repr}.adaptive({show(self.power) * (self.power != 1)})"

@@ -157,6 +157,12 @@ class _Wrapper(_Combination):
     def fitted(self) -> bool:
         return self.atom.fitted
 
+    def dropped(self, size: int) -> np.ndarray:
+        return self.atom.dropped(size)
+
+    def bind(self, names: Names, groups: np.ndarray | None = None) -> Atom:
+        return self._copy(atom=self.atom.bind(names, groups))
+
     def snapshot(self) -> Atom:
         atom = self.atom.snapshot()
         return self if atom is self.atom else self._copy(atom=atom)
@@ -209,12 +215,6 @@ class Multiple(_Wrapper):
 
     def axis_aligned(self, size: int) -> bool:
         return self.atom.axis_aligned(size)
-
-    def dropped(self, size: int) -> np.ndarray:
-        return self.atom.dropped(size)
-
-    def bind(self, names: Names, groups: np.ndarray | None = None) -> Atom:
-        return self._copy(atom=self.atom.bind(names, groups))
 
     def take(self, rows: np.ndarray) -> Atom:
         return self._copy(atom=self.atom.take(rows))

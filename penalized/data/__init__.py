@@ -6,7 +6,9 @@ from .hierarchy import hierarchy
 from .names import RowNames
 from .preparation import Prepared, prepare
 from .quantiles import weighted_median, weighted_quantile
-from .rows import Data, Rows, read_data, read_rows, read_signal, shared_index, written_out
+from .reading import Rows, read_data, read_rows, read_signal, shared_index
+from .rows import Data
+from .weights import written_out
 
 __all__ = [
     "Coded",

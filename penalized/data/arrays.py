@@ -148,6 +148,24 @@ def as_vector(value: Any, name: str, n: int) -> np.ndarray:
     return array
 
 
+def require_flags(**flags: Any) -> None:
+    for name, flag in flags.items():
+        if not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, not {flag!r}.")
+
+
+def require_cells(n: int, p: int) -> int:
+    """n, if an X of n rows and p columns is not empty."""
+    if not n or not p:
+        raise ValueError(f"X is empty: it has {n} rows and {p} columns, and needs at least one of each.")
+    return n
+
+
+def require_one_label_each(groups: Any, n: int) -> None:
+    if np.shape(groups) != (n,):
+        raise ValueError(f"groups has shape {np.shape(groups)}. Pass one label for each of {n:,} rows.")
+
+
 def require_length(length: int, name: str, n: int) -> None:
     if length != n:
         raise ValueError(f"X has {n:,} rows but {name} has {length:,}. Pass one value for each row.")

@@ -15,10 +15,10 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+from .expressions import CENTRED
 from .formulas import columns_in
 from .recipe import Variable
 
-CENTRED = "center", "scale", "standardize"
 HOLD_A_LINE = "bs", "cr", "cs", "poly", *CENTRED  # with a constant, f(x) spans x
 
 

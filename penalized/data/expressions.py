@@ -58,7 +58,8 @@ ROW_BY_ROW: dict[str, Callable[..., Any]] = {
     "round": lambda x, decimals=0: np.round(x, decimals),
 }
 BASES = "bs", "cr", "cs", "cc", "poly"
-LEARNING = *BASES, "center", "scale", "standardize"
+CENTRED = "center", "scale", "standardize"
+LEARNING = *BASES, *CENTRED
 Basis = dict[Any, np.ndarray]  # several columns, by the suffixes of their names
 _CALL = re.compile(
     r""" `[^`]*` | "[^"]*" | '[^']*' | (?<![\w.]) (?:np\.)? ([^\W\d][\w.]*+) \s*\( """, re.VERBOSE

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import refuse_dask
-from .rows import Data, shared_index
+from .arrays import refuse_dask, require_one_label_each
+from .reading import shared_index
+from .rows import Data
 
 
 def number_groups(data: Data, groups: Any) -> np.ndarray:
     """The group of each row of positive weight as a number from 0, and -1 for the other rows."""
     refuse_dask(groups, "groups")
-    if np.shape(groups) != (data.n,):
-        raise ValueError(f"groups has shape {np.shape(groups)}. Pass one label for each of {data.n:,} rows.")
+    require_one_label_each(groups, data.n)
     shared_index(data.index, groups=groups)
     live, numbers = data.weight > 0, np.full(data.n, -1)
     labels = np.asarray(groups)[live]

@@ -17,9 +17,9 @@ from .formulas import Expression, column_of, columns_in, substitute
 from .missing import Kept
 from .quantiles import weighted_median
 from .recipe import Recipe, Variable, compute, filled, level_names
-from .rows import written_out
 from .series import Column, Factor, gaps
 from .tables import Table
+from .weights import written_out
 
 
 def make_scope(columns: Sequence[Column], names: Sequence[str], kept: Kept) -> Scope:

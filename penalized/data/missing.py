@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import as_numbers, as_vector
-from .rows import read_weights, shared_index
+from .arrays import as_numbers, as_vector, require_one_label_each
+from .reading import shared_index
 from .tables import describe_gaps
+from .weights import read_weights
 
 CHOICES = "raise", "fill", "drop"
 
@@ -97,8 +98,8 @@ def keep_rows(
         return np.where(stays, vector, 0.0)
 
     weight, repeats = read_weights(given(sample_weight, "sample_weight"), given(counts, "counts"), n)
-    if groups is not None and np.shape(groups) != (n,):
-        raise ValueError(f"groups has shape {np.shape(groups)}. Pass one label for each of {n:,} rows.")
+    if groups is not None:
+        require_one_label_each(groups, n)
     index = shared_index(X=X, y=y, sample_weight=sample_weight, counts=counts, groups=groups)
     rows = np.flatnonzero(stays)
     if len(rows) == n:

@@ -9,14 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import as_array, as_matrix, is_frame, is_pandas, is_sparse, refuse_dask, refuse_duplicates
+from .arrays import (
+    as_array,
+    as_matrix,
+    is_frame,
+    is_pandas,
+    is_sparse,
+    refuse_dask,
+    refuse_duplicates,
+    require_cells,
+)
 from .columns import Coded, Columns, Frame, frame_of, read_columns
 from .formulas import Expression, Formula, column_of, columns_in, parse
 from .frames import array_as_frame, as_frame, named_columns, open_frame, plain_matrix
 from .learning import learn, make_scope
 from .missing import CHOICES, Kept, keep_rows, unhandled_gaps, vector_with_gaps
 from .model_matrices import model_matrix
-from .rows import require_cells
 from .series import Factor
 from .tables import Table, describe_gaps, refuse
 from .text import objection

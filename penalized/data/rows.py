@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ..limits import MOST_OBSERVATIONS, require_at_most
 from ..migration import upgrade_data
-from .arrays import LARGEST, as_vector, in_rows, is_pandas, listing, refuse_bad_values, refuse_dask
-from .columns import Coded, Columns, Frame, frame_of, read_columns
+from .arrays import LARGEST, listing, refuse_bad_values
+from .arrays import require_cells as require_cells
+from .arrays import require_flags as require_flags
+from .columns import Columns, Frame
 from .design import copy_dense, copy_sparse, scale_columns, standard_deviations
 from .quantiles import weighted_quantile
+from .weights import read_counts as read_counts
+from .weights import read_weight as read_weight
+from .weights import require_positive as require_positive
 
 NEARLY_CONSTANT = 1e-10  # an sd, relative to the column's values, that no penalty notices
-MOST_COPIED = 10**8  # numbers, when repeated rows are written out for a user's function
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +94,10 @@ class Data:
         """(n,) a new mask of the rows in ``aside``."""
         return np.isin(np.arange(self.n), () if self.aside is None else self.aside)
 
+    def labels_of(self, rows: np.ndarray) -> Any:
+        """What users know these rows by: their labels, or else their positions."""
+        return rows if self.index is None else self.index[rows]
+
     def in_table(self, flags: np.ndarray) -> np.ndarray:
         """A mask over these rows as one over the user's table, in which the dropped rows are False."""
         if self.dropped is None:
@@ -158,154 +165,10 @@ class Data:
             )
         X = self.design[:, : self.p] if self.fit_intercept else self.design
         options = self.fit_intercept, self.standardize, self.columns
-        return _build(X, self.y[rows], weight, counts, *options, self, rows)
+        return build_data(X, self.y[rows], weight, counts, *options, self, rows)
 
 
-def written_out(weight: np.ndarray, counts: np.ndarray | None, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Positions and weights of rows of ``width`` numbers, for a user's function, which knows no counts.
-
-    Each row is listed as often as it occurs. Where that would not fit, the counts stay in the weights.
-    """
-    rows = np.arange(len(weight))
-    if counts is None or counts.sum() > max(MOST_COPIED / width, 10 * len(rows)):
-        return rows, weight
-    rows = rows.repeat(counts.astype(int))
-    return rows, weight[rows] / counts[rows]
-
-
-class Rows(NamedTuple):
-    """Users' input once it is validated, and before it is copied. ``weight`` leaves out the counts."""
-
-    matrix: Any
-    y: np.ndarray
-    weight: np.ndarray
-    counts: np.ndarray | None
-    columns: Columns
-    labels: Any
-    frame: Frame | None
-    dropped: np.ndarray | None = None
-
-    def to_data(self, fit_intercept: bool, standardize: bool, loss_weight: np.ndarray | None = None) -> Data:
-        """The problem's copy, which takes ``y`` over. ``loss_weight`` is the weights of the loss."""
-        require_flags(fit_intercept=fit_intercept, standardize=standardize)
-        weight = self.weight
-        if loss_weight is not None:
-            weight = weight * loss_weight
-            if not weight.any():
-                raise ValueError("The loss gives every row a weight of 0, so there is nothing to fit.")
-        if self.counts is not None:
-            weight = weight * self.counts
-            if not weight.any():
-                raise ValueError(
-                    "No row has both a positive count and a positive weight, so none is left to fit."
-                )
-        options = bool(fit_intercept), bool(standardize), self.columns
-        data = _build(self.matrix, self.y, weight, self.counts, *options, index=self.labels, frame=self.frame)
-        if standardize and not data.sd.all():
-            refuse_unscalable(data)
-        return data if self.dropped is None else replace(data, dropped=self.dropped)
-
-
-def require_flags(**flags: Any) -> None:
-    for name, flag in flags.items():
-        if not isinstance(flag, bool | np.bool_):
-            raise TypeError(f"{name} must be True or False, not {flag!r}.")
-
-
-def read_rows(X: Any, y: Any, sample_weight: Any, counts: Any) -> Rows:
-    """Validate users' input."""
-    matrix, columns = read_columns(X)
-    n = require_cells(*matrix.shape)
-    response = as_vector(y, "y", n)
-    weight, repeats = read_weights(sample_weight, counts, n)
-    index = shared_index(X=X, y=y, sample_weight=sample_weight, counts=counts)
-    dropped = X.dropped if isinstance(X, Coded) else None
-    return Rows(matrix, response, weight, repeats, columns, index, frame_of(X), dropped)
-
-
-def require_cells(n: int, p: int) -> int:
-    """n, if an X of n rows and p columns is not empty."""
-    if not n or not p:
-        raise ValueError(f"X is empty: it has {n} rows and {p} columns, and needs at least one of each.")
-    return n
-
-
-def read_weights(sample_weight: Any, counts: Any, n: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """The weights of n rows, which are 1 by default, and their counts if they have any."""
-    weight = np.ones(n) if sample_weight is None else read_weight(sample_weight, "sample_weight", n)
-    require_positive(weight, "sample_weight")
-    return weight, None if counts is None else require_positive(read_counts(counts, n), "counts")
-
-
-def read_signal(y: Any, sample_weight: Any, counts: Any) -> Rows:
-    """As `read_rows`, with the identity for X."""
-    from scipy import sparse
-
-    refuse_dask(y, "y")
-    shape = np.shape(y)
-    if not shape or not shape[0] or shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"With X=None, y is the signal and must be a non-empty vector, not of shape {shape}. "
-            "Flatten an image, and give its differences to of()."
-        )
-    rows = read_rows(sparse.eye_array(shape[0], format="csc"), y, sample_weight, counts)
-    return rows._replace(columns=Columns(shape[0], signal=True))
-
-
-def read_data(
-    X: Any, y: Any, sample_weight: Any, fit_intercept: bool, standardize: bool, counts: Any = None
-) -> Data:
-    """Validate users' input and copy it."""
-    return read_rows(X, y, sample_weight, counts).to_data(fit_intercept, standardize)
-
-
-def read_weight(given: Any, name: str, n: int) -> np.ndarray:
-    weight = as_vector(given, name, n)
-    if weight.min(initial=0.0) < 0:
-        raise ValueError(
-            f"{name} is negative {in_rows(np.flatnonzero(weight < 0))}. It must be zero or more."
-        )
-    return weight
-
-
-def require_positive(weight: np.ndarray, name: str) -> np.ndarray:
-    if not weight.any():
-        raise ValueError(f"{name} is zero in every row. It must be positive in at least one.")
-    return weight
-
-
-def read_counts(given: Any, n: int) -> np.ndarray:
-    counts = read_weight(given, "counts", n)
-    if (broken := np.flatnonzero(counts != np.rint(counts))).size:
-        raise ValueError(
-            f"counts is not a whole number {in_rows(broken)}. It says how many times each row occurs; "
-            "pass other weights as sample_weight."
-        )
-    require_at_most(MOST_OBSERVATIONS, counts.sum(), "The total of counts")
-    return counts
-
-
-def shared_index(index: Any = None, **arguments: Any) -> Any:
-    """The row labels of the pandas arguments, which must agree with each other and with a given ``index``."""
-    first = "X"
-    for name, value in arguments.items():
-        labelled = isinstance(value, Coded) or is_pandas(value, "DataFrame") or is_pandas(value, "Series")
-        if not labelled or value.index is None:
-            continue
-        if index is None:
-            first, index = name, value.index
-        elif not index.equals(value.index):
-            labels = enumerate(zip(index, value.index, strict=True))
-            rows = np.array([i for i, (a, b) in labels if str(a) != str(b)])
-            where = f", {in_rows(rows)}" if rows.size else ""
-            raise ValueError(
-                f"{first} and {name} have different indexes{where}. Pass {name}.loc[{first}.index] to pair "
-                f"rows by label, or {name}.to_numpy() to pair them by position."
-            )
-    return index
-
-
-def _build(
+def build_data(
     X: Any,
     y: np.ndarray,
     weight: np.ndarray,

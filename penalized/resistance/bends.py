@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from .spread import first_leap
+
 IN_ORDER = 0.1  # a share of the rows: how far a row's rank in y may be from that of its prediction
 LEAP = 2.0  # the largest ratio between neighbouring scores along a bend
 
@@ -26,5 +28,4 @@ def on_a_bend(disorder: np.ndarray, score: np.ndarray, edge: float) -> np.ndarra
     Bad rows break the order, or lie beyond a leap in the scores.
     """
     in_order = (disorder <= IN_ORDER) & (score > edge)
-    ladder = np.sort(np.append(score[in_order], edge))
-    return in_order & (score < ladder[1:][ladder[1:] > LEAP * ladder[:-1]].min(initial=np.inf))
+    return in_order & (score < first_leap(score[in_order], edge, LEAP))

@@ -32,7 +32,7 @@ def lasso(sample: Sample, loss: Atom = ROOT_LOSS, share: float = LAM_SHARE) -> F
     """The standardised fit with an L1 penalty. The loss has a fitted scale, so lam needs no noise level."""
     p, total = sample.X.shape[1], sample.mass.sum()
     data = read_data(sample.X, sample.y, sample.mass, True, True)
-    model = Model(data, loss, L1(), np.full(p, -np.inf), np.full(p, np.inf))
+    model = Model.unbounded(data, loss, L1())
     lam = 2 * np.sqrt(2 * total * np.log(2 * p)) * share
     try:
         return Tracer(model, tol=1e-6, progress=False).solve(lam)

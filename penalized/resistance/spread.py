@@ -1,4 +1,4 @@
-"""A robust centre and scale for each column of a matrix."""
+"""How values are spread: a robust centre and scale, and where they leap away from the rest."""
 
 from __future__ import annotations
 
@@ -34,3 +34,9 @@ def centre_and_scale(values: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, 
         sd = np.sqrt(mass @ (core * distance) ** 2 / total) / CORE_SD
         scale = np.where(tied, scale, np.maximum(sd, least))
     return centre, scale
+
+
+def first_leap(values: np.ndarray, start: float | np.ndarray, ratio: float, least: float = 0.0) -> float:
+    """Going up from ``start``, the first value over ``least`` and ``ratio`` times the last; or infinity."""
+    ladder = np.sort(np.append(values[values > start], start))
+    return ladder[1:][ladder[1:] > np.maximum(ratio * ladder[:-1], least)].min(initial=np.inf)

@@ -13,7 +13,7 @@ from .bends import Ranks, on_a_bend
 from .bulk import CUTOFF, EXACT, KEPT, find_bulk
 from .outlying import Outlyingness
 from .sample import Sample
-from .spread import centre_and_scale
+from .spread import centre_and_scale, first_leap
 
 SUSPECT = 3.5  # in standard errors of prediction
 DOUBTFUL = 2.0  # the same, for a row that lies as far out as rows known to be bad
@@ -182,6 +182,4 @@ class Judge:
 
 def _isolated(outlying: np.ndarray, usual: float | np.ndarray) -> np.ndarray:
     """The rows beyond the first leap in outlyingness above a usual value, as a slip of units leaves them."""
-    ladder = np.sort(np.append(outlying[outlying > usual], usual))
-    leaps = ladder[1:][ladder[1:] > np.maximum(APART * ladder[:-1], WILD)]
-    return outlying >= leaps.min(initial=np.inf)
+    return outlying >= first_leap(outlying, usual, APART, WILD)

@@ -20,6 +20,8 @@ def read_only(array: np.ndarray) -> np.ndarray:
 def to_user(model: Model, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Coefficients and intercepts in the data's units, with a coefficient at a bound exactly on it."""
     data = model.data
+    if data.signal and thetas.all():  # in the data's units already, with no -0.0, and too large to copy
+        return read_only(thetas), np.zeros(thetas.shape[:-1])
     coefs, intercepts = data.to_user(thetas)
     for bound in model.lower, model.upper:
         if np.isfinite(bound).any():

@@ -46,11 +46,6 @@ class Described(Atom):
         return self.text
 
 
-def described_model(outline: Outline, loss: Described, penalty: Described) -> Model:
-    """The model of a result whose solution is in the data's units already, so that bounds have no part."""
-    return Model(outline, loss, penalty, np.full(outline.p, -np.inf), np.full(outline.p, np.inf))
-
-
 def strip_model(model: Model, coefs: np.ndarray, intercepts: np.ndarray) -> tuple[Model, np.ndarray]:
     """The described model and its thetas. Shifts are values of X and y, so these are in the data's units."""
     data = model.data
@@ -59,4 +54,4 @@ def strip_model(model: Model, coefs: np.ndarray, intercepts: np.ndarray) -> tupl
     outline = Outline(data.columns, data.n, sd, data.fit_intercept, data.standardize, frame=frame)
     thetas = np.concatenate([coefs, intercepts[..., None]], axis=-1) if data.fit_intercept else coefs
     atoms = Described.of(model.loss, by_row=True), Described.of(model.penalty, by_row=data.signal)
-    return described_model(outline, *atoms), thetas
+    return Model.unbounded(outline, *atoms), thetas

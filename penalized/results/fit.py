@@ -303,7 +303,7 @@ class Fit(Result):
         data, (_, centre, limit, _) = self.model.data, self._noise
         rows = np.flatnonzero(data.weight > 0)
         residuals = self.residuals[rows]
-        labels = rows if data.index is None else data.index[rows]
+        labels = data.labels_of(rows)
         band = centre - limit, centre + limit
         fitted = (data.design @ self.theta)[rows] + data.y_shift
         return figures.residuals(fitted, residuals, self.outliers[rows], band, labels, label=label, ax=ax)

@@ -91,8 +91,6 @@ class Path(Result):
 
     @cached_property
     def _user(self) -> tuple[np.ndarray, np.ndarray]:
-        if self.model.data.signal and self.thetas.all():  # in the data's units already, and with no -0.0
-            return self.thetas, np.zeros(len(self))
         return to_user(self.model, self.thetas)
 
     @property

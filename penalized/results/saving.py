@@ -9,10 +9,11 @@ import numpy as np
 
 from ..data.outline import Outline
 from ..estimates import Estimates
+from ..model import Model
 from ..storage import files, inputs
 from ..storage import format as saved
 from ..summary import Report
-from .described import Described, described_model
+from .described import Described
 from .fit import Fit
 from .path import Path
 from .rowless import Findings, RowlessPath
@@ -129,7 +130,7 @@ def _from_document(document: saved.Document) -> Fit | Path:
         raise ValueError("it is damaged: its input does not make the columns that it names.")
     sd = np.zeros(document.p) if document.sd is None else np.array(document.sd)
     outline = Outline(columns, document.n, sd, document.fit_intercept, document.standardize)
-    model = described_model(outline, _from_atom(document.loss), _from_atom(document.penalty))
+    model = Model.unbounded(outline, _from_atom(document.loss), _from_atom(document.penalty))
     thetas = np.array([fit.coef + [fit.intercept] * document.fit_intercept for fit in fits])
     lams, sigmas, taus, objectives, gaps = np.array([[float(getattr(f, k)) for f in fits] for k in _SCALARS])
     findings = tuple(map(_findings, fits))

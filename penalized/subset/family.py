@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -149,7 +149,7 @@ class Subsets(Sequence[Fit]):
 
         data = self[0].model.data
         rules = selection.read_rules(data, method, rule, folds, groups, score, seed, noise_sd, n_jobs)
-        model = replace(self[0].model, lower=np.full(data.p, -np.inf), upper=np.full(data.p, np.inf))
+        model = Model.unbounded(data, L2(), L1())
         if rules.folds:
             tasks = [partial(_held_out, data, fold, len(self) - 1) for fold in rules.folds]
             held_out = selection.run(tasks, n_jobs=n_jobs, threads=True, label="folds", progress=progress)
