@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..atoms import Atom
-from .style import GREY, axes, drawn_on, legend_above, plain
+from .legends import labelled, legend_above
+from .style import GREY, axes, drawn_on
+from .text import plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,9 +52,9 @@ def plot_atom(
 
     ax = axes(ax)
     _, colour, dash, _ = drawn_on(ax, "atoms").add()
-    ax.plot(z, values, dash, color=colour, label=plain(repr(atom) if label is None else label, 80))
+    ax.plot(z, values, dash, color=colour, label=plain(repr(atom) if label is None else label))
     ax.scatter(knots, values[z.searchsorted(knots)], s=22, facecolor="white", edgecolor=colour, zorder=3)
     ax.grid(color=GREY, alpha=0.15)
     ax.set(xlabel="z", ylabel="f(z)")
-    legend_above(ax, ax.get_legend_handles_labels()[0])
+    legend_above(ax, labelled(ax))
     return ax

@@ -7,13 +7,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .style import GREY, SMALL, Layer, axes, legend_on_top, plain, redrawing, size_in_points
+from .legends import legend_band
+from .style import GREY, SMALL, Layer, axes, redrawing, size_in_points, space_ticks
+from .text import plain, shortened, width_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_NAMES = 30
 BAND = 0.7  # of a line's height, which the marks of all the layers share
+WIDEST_NAMES = 0.5  # of the width that the axes start with
+SCORE_WIDTH = 100  # points
+SPACING = 1.15  # of the lines, over the size of their text
 
 
 class _Series(NamedTuple):
@@ -28,16 +33,15 @@ def frequencies(
 ) -> Axes:
     """Draw how often each column is selected, as bars, for as many of the most frequent as fit."""
     ax = axes(ax, height=1.2 + 0.19 * min(len(names), MOST_NAMES))
-    room = min(MOST_NAMES, max(1, int(size_in_points(ax)[1] / (1.15 * SMALL))))
     with redrawing(ax, "frequencies", _Series(label, names, np.asarray(frequency))) as layers:
         every = _ranked(layers, -1)
-        shown, keys = every[:room], []
+        shown, keys = every[: _lines_that_fit(ax, sum(series.label is not None for _, series in layers))], []
         for layer, series in layers:
             which, places = _places(series, shown, layer.number, len(layers))
             bars = ax.barh(places, series.values[which], color=layer.colour, height=BAND / len(layers))
             keys.append((series.label, bars))
-    _name_lines(ax, shown, keys, 26)
-    ax.set(xlim=(0, 1), xlabel="share of draws with a non-zero coefficient")
+    _name_lines(ax, shown, keys)
+    ax.set(xlim=(0, 1), xlabel="share of draws that keep it")
     if len(shown) < len(every):
         ax.set_title(f"the {len(shown)} most frequent of {len(every):,}", loc="right", size=SMALL)
     return ax
@@ -53,7 +57,7 @@ def differences(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each model's excess over the best score, with bars of one and of two standard errors."""
-    ax = axes(ax, height=1.5 + 0.3 * min(len(names), MOST_NAMES))
+    ax = axes(ax, height=1.6 + 0.3 * min(len(names), MOST_NAMES))
     with redrawing(ax, "differences", _Series(label, names, values, stderr)) as layers:
         shown, keys = _ranked(layers, 1), []
         ax.axvline(0, color=GREY, linewidth=0.6)
@@ -63,8 +67,9 @@ def differences(
             for times, width in (1, 2.6), (2, 0.9):
                 ax.hlines(places, middle - times * half, middle + times * half, layer.colour, linewidth=width)
             keys.append((series.label, ax.plot(middle, places, layer.marker, color=layer.colour)[0]))
-    _name_lines(ax, shown, keys, 36)
-    ax.set_xlabel(f"held-out {plain(score)} above the best\n(bars: 1 and 2 paired standard errors)")
+        keys.append(("1 and 2 paired s.e.", ax.plot([], [], color=GREY)[0]))
+    _name_lines(ax, shown, keys)
+    ax.set_xlabel(f"held-out {plain(*shortened(ax, [score], SCORE_WIDTH))} above the best")
     return ax
 
 
@@ -81,10 +86,34 @@ def _places(series: _Series, shown: list[str], number: int, count: int) -> tuple
     return [position[shown[line]] for line in lines], np.add(lines, BAND * ((number + 0.5) / count - 0.5))
 
 
-def _name_lines(ax: Axes, names: list[str], keys: list[tuple[str | None, Any]], limit: int) -> None:
-    ax.set_yticks(range(len(names)), [plain(name, limit) for name in names], size=SMALL)
-    ax.set_ylim(len(names) - 0.4, -0.6)
+def _lines_that_fit(ax: Axes, keys: int) -> int:
+    """How many names the axes hold, under a legend of so many ``keys``."""
+    return int(np.clip(size_in_points(ax)[1] / (SPACING * SMALL) - 2 * keys, 1, MOST_NAMES))
+
+
+def _name_lines(ax: Axes, names: list[str], keys: list[tuple[str | None, Any]], limit: int = 0) -> None:
+    """Write the names on the y axis, and the labels of the ``keys`` in a legend above the first line."""
+    names = _make_room(ax, names)
     for label, key in keys:
         key.set_label(None if label is None else plain(label))
-    if named := [key for label, key in keys if label is not None]:
-        legend_on_top(ax, named)
+    named = [key for label, key in keys if label is not None]
+    lines = (len(names) + 0.2) / (1 - (legend_band(ax, named) if named else 0))
+    size = min(SMALL, size_in_points(ax)[1] / lines / SPACING)
+    ax.set_yticks(range(len(names)), map(plain, names), size=size)
+    ax.set_ylim(len(names) - 0.4, len(names) - 0.4 - lines)
+    ax.xaxis.label.set_wrap(True)
+    space_ticks(ax)
+
+
+def _make_room(ax: Axes, names: list[str]) -> list[str]:
+    """Narrow a subplot by the width of the names, as a colorbar does, and return them shortened to fit."""
+    points = 72 / ax.figure.dpi
+    if (cell := ax.get_subplotspec()) is None:  # placed by hand, so it stays there
+        return shortened(ax, names, ax.bbox.x0 * points - SMALL)
+    box, whole = cell.get_position(ax.figure), ax.figure.bbox.width * points
+    names = shortened(ax, names, WIDEST_NAMES * box.width * whole)
+    taken = max((width_of(ax, name) for name in names), default=0) / whole
+    in_layout = ax.get_in_layout()
+    ax.set_position((box.x0 + taken, box.y0, box.width - taken, box.height))
+    ax.set_in_layout(in_layout)  # a layout engine may still move it
+    return names

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .style import PALE, SMALL, VERMILION, axes, drawn_on, labelled, lam_axis, legend_band, titled, wrapped
+from .legends import labelled, legend_above, legend_band, titled
+from .style import PALE, VERMILION, axes, drawn_on, lam_axis
+from .text import plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +37,7 @@ def scales(
         side.set_ylabel(name, color=own.colour)
         side.spines["top"].set_visible(ax.spines["top"].get_visible())
     handles = labelled(*(side for _, side in sides.values()))
-    band = legend_band(ax, handles, 2)
+    band = legend_band(ax, handles)
     for _, side in sides.values():
         side.set_ylim(np.array([-0.03, 1.05 / (1 - band)]) * (side.dataLim.y1 or 1.0))
     ax.set_xlabel("lam")
@@ -77,13 +79,13 @@ def selection_curve(
         ax.locator_params(axis="x", integer=True)
     x, middle = _in_order(grid, scores)
     choice, marker = f"chosen: {chosen:.4g}", "o" if len(grid) <= 40 else ""
-    name = None if label is None else wrapped(ax, f"{label} ({choice})")
+    name = None if label is None else plain(f"{label} ({choice})")
     ax.plot(x, middle, color=layer.colour, marker=marker, markersize=3, label=name, zorder=3)
     colour = layer.colour if label or layer.number else VERMILION
     ax.axvline(chosen, color=colour, linestyle="--", linewidth=1, label=None if label else choice)
     for rival in rivals[:MOST_RIVALS]:
         _, colour, dash, _ = drawn.add()
-        name = wrapped(ax, rival.label)
+        name = plain(rival.label)
         ax.plot(*_in_order(rival.grid, rival.scores), dash, color=colour, linewidth=1.1, label=name)
     for rival in rivals[MOST_RIVALS:]:
         name = f"{len(rivals) - MOST_RIVALS:,} more, not named"
@@ -94,7 +96,7 @@ def selection_curve(
             x, middle - half, middle + half, color=layer.colour, alpha=0.15, linewidth=0, label=name
         )
     ax.set(xlabel=xlabel, ylabel=ylabel)
-    ax.legend(handles=sorted(labelled(ax), key=lambda key: key.get_label().startswith("±")), fontsize=SMALL)
+    legend_above(ax, sorted(labelled(ax), key=lambda key: key.get_label().startswith("±")))
     return ax
 
 

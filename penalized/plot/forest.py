@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .bars import MOST_NAMES, _name_lines, _places, _Series
+from .bars import MOST_NAMES, _lines_that_fit, _name_lines, _places, _Series
 from .style import GREY, SMALL, axes, redrawing
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ def plot_intervals(table: Any, ax: Axes | None = None, *, label: str | None = No
     """Draw each estimate of `Fit.inference` with its interval, in the table's order and units.
 
     Lines with no interval are left out, and so is the intercept unless it stands alone. Of more than 30
-    lines, those with the least p-values are drawn. Several tables may share one ``ax``.
+    lines, or than fit, those with the least p-values are drawn. Several tables may share one ``ax``.
 
     Examples
     --------
@@ -40,7 +40,8 @@ def plot_intervals(table: Any, ax: Axes | None = None, *, label: str | None = No
         for _, series in layers:
             for name, p in zip(series.names, series.values[:, 3], strict=True):
                 least[name] = min(p, least.get(name, np.inf))
-        kept = set(sorted(least, key=least.__getitem__)[:MOST_NAMES])
+        room = _lines_that_fit(ax, sum(series.label is not None for _, series in layers))
+        kept = set(sorted(least, key=least.__getitem__)[:room])
         shown, keys = [name for name in least if name in kept], []
         ax.axvline(0, color=GREY, linewidth=0.6)
         for layer, series in layers:
@@ -50,7 +51,7 @@ def plot_intervals(table: Any, ax: Axes | None = None, *, label: str | None = No
             keys.append((series.label, ax.plot(middle, places, layer.marker, color=layer.colour, ms=4.5)[0]))
     if len(shown) < len(least):
         ax.set_title(f"the {len(shown)} least p-values of {len(least):,}", loc="right", size=SMALL)
-    _name_lines(ax, shown, keys, 50)
+    _name_lines(ax, shown, keys)
     level = table.attrs.get("level")
     ax.set_xlabel("estimate and interval" if level is None else f"estimate and {100 * level:g}% interval")
     return ax

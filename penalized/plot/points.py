@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .style import GREY, SMALL, VERMILION, axes, drawn_on, labelled, legend_on_top, plain, shorten, titled
+from .legends import labelled, legend_above, titled
+from .style import GREY, SMALL, VERMILION, axes, drawn_on, redrawing, size_in_points, space_ticks
+from .text import plain, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+MOST_NAMED = 8
 
 
 def residuals(
@@ -24,8 +28,7 @@ def residuals(
 ) -> Axes:
     """Draw residuals against fitted values, with the ``band`` that outliers leave, naming the largest."""
     ax = axes(ax)
-    drawn, named = drawn_on(ax, "residuals"), list[tuple[float, float]]()
-    layer = drawn.add(named)
+    layer = drawn_on(ax, "residuals").add()
     n, limit = len(values), max(map(abs, band))
     # One gross outlier must not flatten the other rows into a line.
     if np.abs(values).max() > 10 * limit and 100 * np.median(np.abs(values)) > limit:
@@ -49,14 +52,33 @@ def residuals(
         text = titled(label, f"{len(rows):,} outlier{'s' * (len(rows) > 1)}")
         colour = layer.colour if label or layer.number else VERMILION
         ax.scatter(fitted[rows], values[rows], s=2 * size, color=colour, marker="x", linewidth=1, label=text)
-    ax.autoscale_view()
-    for i in rows[np.argsort(-np.abs(values[rows]))[:8]]:
-        point, taken = (fitted[i], values[i]), [other for _, own in drawn.layers for other in own]
-        spot, *others = ax.transData.transform([point, *taken]) * 72 / ax.figure.dpi
-        if all((np.abs(spot - other) > (4 * SMALL, 1.3 * SMALL)).any() for other in others):
-            named.append(point)
-            text = shorten(str(labels[i]))
-            ax.annotate(text, point, (5, 2), textcoords="offset points", size=SMALL, parse_math=False)
     ax.set(xlabel="fitted value", ylabel="residual")
-    legend_on_top(ax, labelled(ax))
+    space_ticks(ax)
+    legend_above(ax, labelled(ax))
+    largest = rows[np.argsort(-np.abs(values[rows]))[:MOST_NAMED]]
+    with redrawing(ax, "rows", [(fitted[i], values[i], labels[i]) for i in largest]) as layers:
+        _name_points(ax, [point for _, points in layers for point in points])
     return ax
+
+
+def _name_points(ax: Axes, points: list[tuple[float, float, Any]]) -> None:
+    """Write each name on the inner side of its point, unless it would touch an earlier name."""
+    names = shortened(ax, [name for *_, name in points], 0.4 * size_in_points(ax)[0])
+    middle, taken = np.mean(ax.get_xlim()), list[Any]()
+    for (x, y, _), name in zip(points, names, strict=True):
+        offset, side = (5, "left") if x < middle else (-5, "right")
+        text = ax.annotate(
+            name,
+            (x, y),
+            (offset, 0),
+            textcoords="offset points",
+            ha=side,
+            va="center",
+            size=SMALL,
+            parse_math=False,
+        )
+        box = text.get_window_extent().expanded(1.2, 1.2)
+        if box.count_overlaps(taken):
+            text.remove()
+        else:
+            taken.append(box)

@@ -6,19 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .style import (
-    COLOURS,
-    GREY,
-    SMALL,
-    VERMILION,
-    Layer,
-    axes,
-    drawn_on,
-    labelled,
-    legend_above,
-    plain,
-    titled,
-)
+from .legends import labelled, legend_above, titled
+from .style import COLOURS, GREY, SMALL, VERMILION, Layer, axes, drawn_on, size_in_points, space_ticks
+from .text import plain, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,12 +32,15 @@ def signal(
     name = "fitted" if label is None else plain(label)
     ax.plot(times, fitted, layer.dash, color=layer.colour, linewidth=1.6, label=name, zorder=3)
     if count := int(outliers.sum()):
-        name, size = titled(label, f"{count:,} outlier{'s' * (count > 1)}"), 5 if len(y) <= CROWDED else 2.5
+        name, size = (
+            titled(label, f"{count:,} outlier{'s' * (count > 1)}"),
+            5 if len(y) <= CROWDED else 2.5,
+        )
         colour = layer.colour if label or layer.number else VERMILION
         ax.plot(
             times[outliers], y[outliers], "x+"[layer.number % 2], color=colour, markersize=size, label=name
         )
-    legend_above(ax, labelled(ax), ncols=3)
+    legend_above(ax, labelled(ax))
     return ax
 
 
@@ -70,7 +63,7 @@ def signals(
         ax.plot(
             times, fits[i], layer.dash, color=colour, label=titled(label, f"lam = {lams[i]:.3g}"), **style
         )
-    legend_above(ax, labelled(ax), ncols=3)
+    legend_above(ax, labelled(ax))
     return ax
 
 
@@ -78,8 +71,20 @@ def _observations(ax: Axes, times: Any, y: np.ndarray, hidden: np.ndarray) -> La
     """Start a model's layer with its data, unless an earlier model has drawn the same."""
     drawn, many = drawn_on(ax, "signals"), len(y) > CROWDED
     style: dict[str, Any] = {"markersize": SMALL / (6 if many else 2), "alpha": 0.2 if many else 0.5}
-    ax.set(xlabel=getattr(times, "name", None) or "row", ylabel="y")
+    name, size = getattr(times, "name", None) or "row", float(ax.xaxis.label.get_fontsize())
+    ax.set(xlabel=plain(*shortened(ax, [name], size_in_points(ax)[0], size)), ylabel="y")
     if not any(np.array_equal(y, earlier, equal_nan=True) for _, earlier in drawn.layers):
         shown = np.where(hidden, np.nan, y)
         ax.plot(times, shown, ".", color=GREY, label="data", zorder=1, rasterized=many, **style)
+        _tick_times(ax)
     return drawn.add(y)
+
+
+def _tick_times(ax: Axes) -> None:
+    """Keep the ticks apart. Dates in full would run into each other."""
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    if isinstance(dates := ax.xaxis.get_major_locator(), AutoDateLocator):
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(dates, tz=dates.tz))
+    else:
+        space_ticks(ax)

@@ -9,26 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .style import (
-    COLOURS,
-    GREY,
-    LINE_HEIGHT,
-    PALE,
-    SMALL,
-    Layer,
-    axes,
-    lam_axis,
-    legend_above,
-    plain,
-    redrawing,
-    shorten,
-    size_in_points,
-)
+from .legends import legend_above
+from .style import COLOURS, GREY, LINE_HEIGHT, PALE, SMALL, Layer, axes, lam_axis, redrawing, size_in_points
+from .text import plain, shortened, width_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-TICK_WIDTH = 28  # points
+TICK_WIDTH, LEADER = 28, 16  # points
+WIDEST_MARGIN = 0.45  # of the axes' width
 
 
 class _Traces(NamedTuple):
@@ -59,7 +48,7 @@ def trace(
     where ``ridge_like`` (k, p) holds. Models that share ``ax`` differ in dash, and a name keeps its colour.
     """
     ax = axes(ax)
-    room = min(max_labels, int(0.9 * size_in_points(ax)[1] / LINE_HEIGHT))
+    room = min(max_labels, int(0.8 * size_in_points(ax)[1] / LINE_HEIGHT))
     own = _Traces(label, x, values, {name: j for j, name in enumerate(names)}, ridge_like)
     with redrawing(ax, "traces", own) as layers:
         models, shared = [model for _, model in layers], len(layers) > 1
@@ -86,11 +75,11 @@ def trace(
             _draw(ax, model, upwards, dashes, layer.dash)
         if not ranked:
             ax.text(0.5, 0.6, "every coefficient is zero", transform=ax.transAxes, size=SMALL, ha="center")
-        ax.set(xlabel=xlabel, ylabel="standardised coefficient (coef × sd)")
+        ax.set(xlabel=xlabel, ylabel="coef × sd")
         ax.autoscale_view()
-        _explain_lines(ax, layers, len(ranked) - len(named))
+        band = _explain_lines(ax, layers, len(ranked) - len(named))
         if named:
-            _name_curves(ax, np.array([ends[name] for name in upwards]), list(map(shorten, upwards)))
+            _name_curves(ax, np.array([ends[name] for name in upwards]), upwards, band)
     return ax
 
 
@@ -119,7 +108,7 @@ def _draw(ax: Axes, model: _Traces, named: list[str], dashes: list[str], other_d
         if (j := columns.get(name)) is None:
             continue
         others[j], marker = False, "o" if len(x) == 1 else ""
-        ax.plot(x, values[:, j], dash, color=colour, linewidth=1.1, label=plain(name, 200), marker=marker)
+        ax.plot(x, values[:, j], dash, color=colour, linewidth=1.1, label=plain(name), marker=marker)
         if ridge_like is not None and ridge_like[:, j].any():
             ax.plot(x, np.where(ridge_like[:, j], values[:, j], np.nan), dash, color=colour, linewidth=2.8)
             turns = 1 + np.flatnonzero(ridge_like[1:, j] & ~ridge_like[:-1, j] & (values[:-1, j] != 0))
@@ -131,7 +120,8 @@ def _draw(ax: Axes, model: _Traces, named: list[str], dashes: list[str], other_d
         )
 
 
-def _explain_lines(ax: Axes, layers: list[tuple[Layer, _Traces]], unnamed: int) -> None:
+def _explain_lines(ax: Axes, layers: list[tuple[Layer, _Traces]], unnamed: int) -> float:
+    """Draw a legend if one is needed, and return the share of the height that it takes."""
     from matplotlib.lines import Line2D
 
     keys: list[Any] = [
@@ -141,16 +131,18 @@ def _explain_lines(ax: Axes, layers: list[tuple[Layer, _Traces]], unnamed: int) 
         keys += [(GREY, 1.1, "-", "lasso-like"), (GREY, 2.8, "-", "ridge-like")]
     keys += [(PALE, 1.1, "-", f"{unnamed:,} more, not named")] if unnamed else []
     handles = [Line2D([], [], color=c, linewidth=w, linestyle=dash, label=text) for c, w, dash, text in keys]
-    if handles:
-        legend_above(ax, handles, ncols=3)
+    return legend_above(ax, handles) if handles else 0.0
 
 
-def _name_curves(ax: Axes, points: np.ndarray, names: list[str]) -> None:
+def _name_curves(ax: Axes, points: np.ndarray, names: list[str], band: float) -> None:
     """Write the names, in order of height, in a margin inside the axes, so that no layout clips them."""
     from scipy.optimize import isotonic_regression
 
     width, height = size_in_points(ax)
-    margin = min((24 + 0.66 * SMALL * max(map(len, names))) / width, 0.5)
+    step = min(LINE_HEIGHT / height, (1 - band) / (len(names) + 0.5))
+    size = SMALL * step * height / LINE_HEIGHT  # smaller, if the legend has taken their room
+    names = shortened(ax, names, WIDEST_MARGIN * width - 1.5 * LEADER, size)
+    margin = (1.5 * LEADER + max(width_of(ax, name, size) for name in names)) / width
     to_fraction = ax.transData + ax.transAxes.inverted()
     ends = to_fraction.transform(points)
     reach = to_fraction.transform(ax.dataLim.get_points())[:, 0].max()
@@ -164,11 +156,11 @@ def _name_curves(ax: Axes, points: np.ndarray, names: list[str]) -> None:
         ax.set_xticks(minor[(low <= minor) & (minor <= high)], minor=True)
     ax.set_xlim(left, edge)
     # The nearest places that are a line apart: isotonic regression, once the spacing is taken out.
-    step = LINE_HEIGHT / height
     spacing = step * np.arange(len(names))
-    places = spacing + np.clip(isotonic_regression(ends[:, 1] - spacing).x, step, 1 - step - spacing[-1])
+    highest = 1 - band - step / 2 - spacing[-1]
+    places = spacing + np.clip(isotonic_regression(ends[:, 1] - spacing).x, step, highest)
     for name, point, place, colour in zip(names, points, places, cycle(COLOURS)):
-        spot = (1 - margin + 16 / width, place)
+        spot = (1 - margin + LEADER / width, place)
         leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (0, 0.5), "patchA": None}
         ax.annotate("", tuple(point), spot, textcoords="axes fraction", arrowprops=leader)
-        ax.text(*spot, name, transform=ax.transAxes, size=SMALL, va="center", color=colour, parse_math=False)
+        ax.text(*spot, name, transform=ax.transAxes, size=size, va="center", color=colour, parse_math=False)
