@@ -57,6 +57,8 @@ def differences(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each model's excess over the best score, with bars of one and of two standard errors."""
+    from matplotlib.lines import Line2D
+
     ax = axes(ax, height=1.6 + 0.3 * min(len(names), MOST_NAMES))
     with redrawing(ax, "differences", _Series(label, names, values, stderr)) as layers:
         shown, keys = _ranked(layers, 1), []
@@ -67,7 +69,7 @@ def differences(
             for times, width in (1, 2.6), (2, 0.9):
                 ax.hlines(places, middle - times * half, middle + times * half, layer.colour, linewidth=width)
             keys.append((series.label, ax.plot(middle, places, layer.marker, color=layer.colour)[0]))
-        keys.append(("1 and 2 paired s.e.", ax.plot([], [], color=GREY)[0]))
+        keys.append(("1 and 2 paired s.e.", Line2D([], [], color=GREY)))
     _name_lines(ax, shown, keys)
     ax.set_xlabel(f"held-out {plain(*shortened(ax, [score], SCORE_WIDTH))} above the best")
     return ax
@@ -110,7 +112,8 @@ def _make_room(ax: Axes, names: list[str]) -> list[str]:
     points = 72 / ax.figure.dpi
     if (cell := ax.get_subplotspec()) is None:  # placed by hand, so it stays there
         return shortened(ax, names, ax.bbox.x0 * points - SMALL)
-    box, whole = cell.get_position(ax.figure), ax.figure.bbox.width * points
+    figure: Any = ax.figure  # or a subfigure, which serves as well
+    box, whole = cell.get_position(figure), figure.bbox.width * points
     names = shortened(ax, names, WIDEST_NAMES * box.width * whole)
     taken = max((width_of(ax, name) for name in names), default=0) / whole
     in_layout = ax.get_in_layout()

@@ -39,7 +39,7 @@ def legend_above(ax: Axes, handles: list[Any]) -> float:
     scale = ax.yaxis.get_transform()
     bottom, top = scale.transform(np.array(ax.get_ylim()))
     ax.set_ylim(
-        scale.inverted().transform(np.array([bottom, bottom + (top - bottom) / (1 - band)])), auto=None
+        *scale.inverted().transform(np.array([bottom, bottom + (top - bottom) / (1 - band)])), auto=None
     )
     return band
 
