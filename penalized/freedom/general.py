@@ -16,7 +16,7 @@ from .banded import banded_trace
 from .differences import bend_by_differences
 from .faces import ON_KINK, Faces
 from .matrices import Bend, dense, gram, in_echelon, inverse_roots, null_space, rank, require_room, share
-from .springs import Springs, contract, product
+from .springs import Springs, contract, product, scaled
 
 STIFF = 1e6  # a penalty this much more curved than the loss would round the loss out of their sum
 
@@ -60,14 +60,16 @@ def reduce_to_moves(
     shrink = _coefficient_springs(faces, theta, residuals, lam)
     rows, soft = shrink.rows, np.isfinite(shrink.stiffness)
     basis, kinks = contract(rows[~soft], np.append(~free, np.zeros(shrink.slides.shape[1], bool)))
-    root = product(rows[soft], basis).multiply(np.sqrt(shrink.stiffness[soft])[:, None])
-    return Reduced(loss, basis[: len(theta)], sparse.csr_array(root), kinks)
+    root = scaled(product(rows[soft], basis), np.sqrt(shrink.stiffness[soft]))
+    return Reduced(loss, basis[: len(theta)], root, kinks)
 
 
 def _seen(faces: Faces) -> Any:
     """The matrix that takes theta to what the penalty sees."""
     model, p = faces.model, faces.model.data.p
-    return sparse.diags_array(model.seen(np.ones(p)), shape=(p, len(model.data.norms)), format="csr")
+    return sparse.csr_array(
+        (model.seen(np.ones(p)), np.arange(p), np.arange(p + 1)), (p, len(model.data.norms))
+    )
 
 
 def _coefficient_springs(faces: Faces, theta: np.ndarray, residuals: np.ndarray, lam: float) -> Springs:
@@ -102,8 +104,8 @@ def _of_a_signal(local: Reduced, design: Any) -> float | None:
 def well_scaled(local: Reduced, data: Data) -> tuple[Any, Reduced]:
     """How the fitted values move, and the model, in unknowns for which squaring loses little."""
     loss, moves, root, kinks = local
-    unit = sparse.diags_array(_units(abs(moves).T @ data.norms, sparse.vstack([root, kinks])))
-    moves, root, kinks = (matrix @ unit for matrix in (moves, root, kinks))
+    unit = _units(abs(moves).T @ data.norms, root, kinks)
+    moves, root, kinks = (scaled(matrix, columns=unit) for matrix in (moves, root, kinks))
     used, curvature = np.diff(moves.indptr) > 0, loss.stiffness[np.isfinite(loss.stiffness)]
     fitted, mixing = data.design[:, used] @ moves[used], root[:, np.unique(moves.indices)]
     mixing = mixing[np.diff(mixing.indptr) > 1]
@@ -114,9 +116,11 @@ def well_scaled(local: Reduced, data: Data) -> tuple[Any, Reduced]:
     return fitted @ axes, Reduced(loss, moves @ axes, root @ axes, kinks @ axes)
 
 
-def _units(norms: np.ndarray, rows: Any) -> np.ndarray:
+def _units(norms: np.ndarray, root: Any, kinks: Any) -> np.ndarray:
     """A size for each unknown: from the data, or else from the rows that it shares with one that they see."""
-    unit, squares = inverse_roots(norms), rows.multiply(rows)
+    if (unit := inverse_roots(norms)).all():
+        return unit
+    squares = sparse.vstack([root, kinks]).power(2)
     for _ in range(2):  # the slides of auxiliaries are two steps from the data
         unit = np.where(unit > 0, unit, inverse_roots(squares.T @ inverse_roots(squares @ unit**2) ** 2))
     return np.where(unit > 0, unit, 1.0)
@@ -124,7 +128,9 @@ def _units(norms: np.ndarray, rows: Any) -> np.ndarray:
 
 def _beside(matrix: Any, slides: Any) -> Any:
     """The matrix, followed by the slides as columns of norm 1."""
-    slides = slides @ sparse.diags_array(inverse_roots(slides.multiply(slides).sum(axis=0)))
+    if not slides.shape[1]:
+        return matrix
+    slides = scaled(slides, columns=inverse_roots(slides.multiply(slides).sum(axis=0)))
     if sparse.issparse(matrix) or slides.shape[1] > matrix.shape[1]:
         return sparse.hstack([sparse.csr_array(matrix), slides], "csr")
     return np.hstack([matrix, slides.toarray()])

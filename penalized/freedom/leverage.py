@@ -14,7 +14,7 @@ from ..model import Model
 from ..terms.face import INSTANT
 from .divergence import between_bounds, local_tables
 from .faces import Faces
-from .matrices import dense, gram, independent, inverse_roots, null_space
+from .matrices import dense, gram, null_space, whitener
 
 CELLS = 2**17  # of the design, multiplied at once
 
@@ -95,18 +95,12 @@ def _as_ridge(
 def _reach(columns: Any, curvature: np.ndarray, penalty: np.ndarray) -> np.ndarray:
     """The diagonal of ``columns @ pinv(H) @ columns.T``."""
     from scipy.linalg.blas import dtrmm
-    from scipy.linalg.lapack import dtrtri
 
     columns = columns if isinstance(columns, np.ndarray) else columns.tocsr()
-    hessian, reach = gram(columns, curvature) + penalty, np.zeros(len(curvature))
-    unit = inverse_roots(hessian.diagonal())
-    kept, factor = independent(hessian * unit * unit[:, None])
+    (kept, whiten), reach = whitener(gram(columns, curvature) + penalty), np.zeros(len(curvature))
     if not kept.size:
         return reach
-    whiten, step = (
-        np.asfortranarray(np.triu(dtrtri(factor)[0]) * unit[kept, None]),
-        max(CELLS // len(kept), 256),
-    )
+    whiten, step = np.asfortranarray(whiten), max(CELLS // len(kept), 256)
     for start in range(0, len(reach), step):
         rows = columns[start : start + step]
         if isinstance(rows, np.ndarray):  # a triangular product is half the work

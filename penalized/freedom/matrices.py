@@ -87,6 +87,15 @@ def independent(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order[:count] - 1, factor[:count, :count]
 
 
+def whitener(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A largest independent set of columns, and an upper triangle W: ``W @ W.T`` inverts their block."""
+    from scipy.linalg.lapack import dtrtri
+
+    unit = inverse_roots(hessian.diagonal())
+    kept, factor = independent(hessian * unit * unit[:, None])
+    return kept, np.triu(dtrtri(factor)[0]) * unit[kept, None] if kept.size else factor
+
+
 def in_echelon(matrix: Any) -> bool:
     """Whether each row of a sparse matrix starts in a column of its own, which makes the rows independent."""
     rows = matrix.tocsr().sorted_indices()

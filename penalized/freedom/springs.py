@@ -47,7 +47,7 @@ class Springs(NamedTuple):
     @property
     def rows(self) -> Any:
         """The stretch of each spring, from x followed by alpha."""
-        return sparse.hstack([self.matrix, -self.slides], "csr")
+        return sparse.hstack([self.matrix, -self.slides], "csr") if self.slides.shape[1] else self.matrix
 
 
 def _springs(face: Face, reader: Any, factor: float) -> Springs:
@@ -73,7 +73,7 @@ def contract(kinks: Any, held: np.ndarray) -> tuple[Any, Any]:
     Each column of the basis is the signed indicator of one cluster of ties.
     """
     size = len(held)
-    kinks = product(kinks, sparse.diags_array(1.0 * ~held, format="csr"))
+    kinks = scaled(kinks, columns=~held)
     rows = np.flatnonzero(np.isin(np.diff(kinks.indptr), (1, 2)))
     ends = np.array([kinks.indptr[rows], kinks.indptr[rows + 1] - 1])
     simple = np.abs(kinks.data[ends[0]]) == np.abs(kinks.data[ends[1]])
@@ -93,8 +93,21 @@ def contract(kinks: Any, held: np.ndarray) -> tuple[Any, Any]:
 
 def product(first: Any, second: Any) -> Any:
     """A product of sparse matrices, with no entry where the summands cancel."""
-    full = first @ second
+    full = sparse.csr_array(first @ second)
+    full.sort_indices()
+    if full.nnz == np.diff(second.tocsr().indptr)[first.tocsr().indices].sum():  # each has one summand
+        return full
     kept = sparse.csr_array(full.multiply(abs(full) > SINGULAR * (abs(first) @ abs(second))))
     kept.eliminate_zeros()
     kept.sort_indices()
     return kept
+
+
+def scaled(matrix: Any, rows: Any = 1.0, columns: Any = 1.0) -> Any:
+    """``diag(rows) @ matrix @ diag(columns)``, with no stored zero, in a fraction of SciPy's time."""
+    matrix = sparse.csr_array(matrix, dtype=float, copy=True)
+    matrix.data *= np.repeat(np.broadcast_to(rows, matrix.shape[0]), np.diff(matrix.indptr))
+    matrix.data *= np.broadcast_to(columns, matrix.shape[1])[matrix.indices]
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
