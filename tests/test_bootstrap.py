@@ -116,14 +116,18 @@ def test_the_table_and_the_plot_say_what_each_number_is_about():
     assert table.lower.isna().tolist() == [False, True, True, False, False]
     assert table.lower["g[w]"] < 3 < table.upper["g[w]"]
     ax = spread.plot_intervals(Figure().subplots(), level=0.9)
-    assert "g[w] - g[u]" in [label.get_text() for label in ax.get_yticklabels()]
+    lines = [label.get_text() for label in ax.get_yticklabels()]
+    true, shrunk = ({lines[round(place)] for place in marks.get_ydata()} for marks in ax.lines[1:])
+    assert "g[w] - g[u]" in true - shrunk and "g[w]" in shrunk - true and "a" in true & shrunk
+    with pytest.warns(UserWarning, match="'b'.*bound"):
+        spread.interval()
     assert [text.get_text()[:6] for text in ax.get_legend().get_texts()] == ["true c", "shrunk"]
 
 
 def test_the_draws_are_tabled_where_there_can_be_no_interval():
     spread = pz.Problem(*sample(40), pz.Norm(np.inf), pz.L1()).bootstrap(0.1, draws=3)
     assert spread.to_frame().lower.isna().all() and spread.to_frame().stderr.any()
-    with pytest.raises(ValueError, match="loss"):
+    with pytest.raises(ValueError, match=r"loss.*percentiles"):
         spread.interval()
 
 
@@ -146,5 +150,5 @@ def test_a_draw_of_clusters_equals_a_fit_to_their_rows():
         np.testing.assert_allclose(coef, expected, atol=1e-5)
     clustered = problem.solve(3.0).inference(groups=groups).loc[spread.names, ["low", "high"]]
     np.testing.assert_allclose(pickle.loads(pickle.dumps(spread)).interval(), clustered)
-    with pytest.raises(ValueError, match="One group"):
-        problem.bootstrap(3.0, groups=np.zeros(60))
+    with pytest.raises(ValueError, match="too few groups to resample: 4"):
+        problem.bootstrap(3.0, groups=np.arange(60) % 4)

@@ -77,7 +77,9 @@ def test_a_factor_is_one_term_and_gains_nothing_from_its_levels(penalty):
     problem = pz.Problem(
         frame.astype(dict.fromkeys([*"abc", "sex"], "category")), y + (frame.sex == "f"), pz.L2(), penalty
     )
-    table = problem.stability(pairs=8).to_frame()
+    found = problem.stability(pairs=8)
+    table, lines = found.to_frame(), found.plot(Figure().subplots()).get_yticklabels()
+    assert "'sex'" in repr(found) and not any("[" in line.get_text() for line in lines)
     assert table.selected[["x3", "x10", "sex[f]", "sex[m]"]].all()
     assert table.filter(regex=r"^[abc]\[", axis=0).frequency.mean() < 0.4
 

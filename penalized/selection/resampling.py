@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from ..data.groups import number_groups
+from ..errors import CertificationError
 from ..estimates import Estimates, read_level
 from ..inference import estimates_of
+from ..inference.debiasing import FEWEST_GROUPS
 from ..limits import MOST_DRAWS, require_at_most
 from ..model import Model
 from ..path import Tracer
@@ -64,18 +67,31 @@ class Bootstrap:
         """(p, 2) lower and upper limits for the true coefficients, at any lam.
 
         They are those of `Fit.inference`, cluster-robust if clusters were drawn. A factor's level stands for
-        its difference from the reference level, whose own row is NaN. `to_frame` says what each row is for,
-        or why it is NaN.
+        its difference from the reference level, whose own row is NaN. Any other NaN comes with a warning that
+        says why. `to_frame` says what each row is for.
         """
-        return self._by_column(self._estimates.interval(read_level(level)))
+        level, found = read_level(level), self._required()
+        if found.reasons:
+            warnings.warn(" ".join(found.explanations()), stacklevel=2)
+        return self._true(level)[:, 1:]
 
     @cached_property
-    def _estimates(self) -> Estimates:
-        return estimates_of(self.fit)
+    def _found(self) -> Estimates | str:
+        """The debiased estimates, or why there are none."""
+        try:
+            return estimates_of(self.fit)
+        except (ValueError, CertificationError) as reason:
+            return str(reason)
 
-    def _by_column(self, values: np.ndarray) -> np.ndarray:
-        placed = np.full((len(self.names) + 1, *values.shape[1:]), np.nan)
-        placed[self._estimates.columns] = values
+    def _required(self) -> Estimates:
+        if isinstance(self._found, str):
+            raise ValueError(f"{self._found} For the range of the shrunk estimates, call percentiles().")
+        return self._found
+
+    def _true(self, level: float) -> np.ndarray:
+        """(p, 3) each column's debiased estimate and limits."""
+        found, placed = self._required(), np.full((len(self.names) + 1, 3), np.nan)
+        placed[found.columns] = np.column_stack([found.estimate, found.interval(level)])
         return placed[:-1]
 
     def to_frame(self, level: float = 0.95) -> Any:
@@ -88,16 +104,14 @@ class Bootstrap:
 
         level, shrunk = read_level(level), {"coef": self.fit.coef, "stderr": self.stderr}
         table = pd.DataFrame(shrunk | {"frequency": self.frequency}, index=self.names)
-        try:
-            found = self._estimates
-        except ValueError as reason:  # the draws still say what they say
-            return table.assign(debiased=np.nan, lower=np.nan, upper=np.nan, interval_for=f"none: {reason}")
+        if isinstance(found := self._found, str):  # the draws still say what they say
+            return table.assign(debiased=np.nan, lower=np.nan, upper=np.nan, interval_for=f"none: {found}")
         subjects = np.full(len(table) + 1, "none: it is a reference level", object)
         subjects[found.columns] = [
             f"none: {found.reasons[name]}" if name in found.reasons else f"true {name}"
             for name in found.names
         ]
-        (lower, upper), debiased = self.interval(level).T, self._by_column(found.estimate)
+        debiased, lower, upper = self._true(level).T
         return table.assign(debiased=debiased, lower=lower, upper=upper, interval_for=subjects[:-1])
 
     def plot(self, ax: Any = None, *, label: str | None = None) -> Any:
@@ -112,12 +126,10 @@ class Bootstrap:
         """Draw `interval` beside `percentiles`, both times the columns' sd. Returns the axes."""
         from ..plot.draws import shrunk_and_true
 
-        sd, debiased = self.fit.model.data.sd[:, None], self._by_column(self._estimates.estimate)
+        sd, found = self.fit.model.data.sd[:, None], self._required()
         shrunk = np.column_stack([self.fit.coef, self.percentiles(level)]) * sd
-        true = np.column_stack([debiased, self.interval(level)]) * sd
-        names = np.array([*self.names, ""], object)
-        names[self._estimates.columns] = self._estimates.names
-        return shrunk_and_true(names[:-1], shrunk, true, level, ax=ax)
+        subjects = dict(zip(found.columns.tolist(), found.names, strict=True))
+        return shrunk_and_true(self.names, shrunk, subjects, self._true(level) * sd, level, ax=ax)
 
     def __repr__(self) -> str:
         draws, p = self.coefs.shape
@@ -143,8 +155,11 @@ def bootstrap(
     if model.data.observations < 2:
         raise ValueError("One row is too few to resample. The bootstrap needs at least 2 of positive weight.")
     groups = None if groups is None else number_groups(model.data, groups)
-    if groups is not None and groups.max() < 1:
-        raise ValueError("One group is too few to resample: every draw would be the same rows.")
+    if groups is not None and groups.max() + 1 < FEWEST_GROUPS:
+        raise ValueError(
+            f"There are too few groups to resample: {groups.max() + 1}, and it takes {FEWEST_GROUPS}. The "
+            "draws would vary far less than the estimate does."
+        )
     fit = replace(tracer.solve(lam), splits=Splits([], groups))
     # A seed for each draw makes the result independent of who runs it, and in what order.
     seeds = np.random.default_rng(seed).integers(2**63, size=draws).tolist()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -46,6 +47,7 @@ class Stability:
     bound: float
     size: int
     pairs: int
+    factors: dict[str, Sequence[int]] | None = None  # the columns of each factor or spline
 
     @property
     def selected(self) -> np.ndarray:
@@ -57,16 +59,25 @@ class Stability:
 
         return pd.DataFrame({"frequency": self.frequency, "selected": self.selected}, index=self.names)
 
+    def _by_term(self) -> dict[str, float]:
+        """The frequencies, with one for all the columns of a factor or a spline."""
+        terms = {j: name for name, columns in (self.factors or {}).items() for j in columns}
+        return {terms.get(j, name): float(self.frequency[j]) for j, name in enumerate(self.names)}
+
     def plot(self, ax: Any = None, *, label: str | None = None) -> Any:
         """Draw the highest frequencies, and the threshold. Returns the axes."""
         from ..plot.stability import stability
 
-        return stability(self.names, self.frequency, self.threshold, label=label, ax=ax)
+        terms = self._by_term()
+        return stability(list(terms), np.array(list(terms.values())), self.threshold, label=label, ax=ax)
 
     def __repr__(self) -> str:
-        chosen = [self.names[j] for j in np.argsort(-self.frequency, kind="stable")[: self.selected.sum()]]
+        terms = self._by_term()
+        chosen = [
+            name for name in sorted(terms, key=lambda name: -terms[name]) if terms[name] >= self.threshold
+        ]
         return (
-            f"Stability: {len(chosen):,} of {len(self.names):,} columns selected"
+            f"Stability: {len(chosen):,} of {len(terms):,} terms selected"
             f"{': ' + listing(chosen, 10) if chosen else ''}\n"
             f"  a term must be among the {self.size:,} leading ones in {self.threshold:.0%} of "
             f"{2 * self.pairs:,} halves; at most {self.bound:.2g} false positives are expected"
@@ -110,7 +121,8 @@ def stability(
     tasks = [partial(_pair, model, numbered, own, field, size, trace) for own in seeds]
     votes = run(tasks, n_jobs=n_jobs, threads=tracer.releases_gil, label="pairs", progress=tracer.progress)
     frequency = np.bincount(np.hstack(votes), minlength=len(field.forced)) / (2 * pairs) + field.forced
-    return Stability(data.columns.names, frequency[field.term], threshold, bound, int(size), int(pairs))
+    names, factors = data.columns.names, data.columns.factors
+    return Stability(names, frequency[field.term], threshold, bound, int(size), int(pairs), factors)
 
 
 def _check(false_positives: Any, size: Any, pairs: Any) -> None:
