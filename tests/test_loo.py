@@ -11,6 +11,7 @@ import penalized as pz
 from penalized.estimators import PenalizedRegressorCV
 from penalized.freedom.faces import Faces
 from penalized.freedom.leverage import leverage
+from penalized.selection.tableau import Tableau
 
 LASSO = pz.L2(), pz.L1()
 PSEUDO_HUBER = pz.Custom(lambda z: cp.sum(cp.norm(cp.vstack([z, np.ones(z.size)]), axis=0)))
@@ -64,6 +65,37 @@ def test_compositions_are_within_2_percent(loss, penalty, options):
     choice = problem.select("loo", n_lams=20)
     some = [3, 10, 17]
     assert_allclose(choice.scores[some], exact(problem, choice.lams[some]), rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("shape", "atoms", "options"),
+    [
+        ((40, 8), LASSO, {"standardize": True}),
+        ((60, 120), LASSO, {"standardize": True}),
+        ((60, 8), (), {"standardize": True}),
+        ((60, 8), (pz.Huber(), pz.L1() + pz.L2()), {"lower": -0.3, "upper": 0.5}),
+    ],
+    ids=["lasso", "wide", "hybrid", "bounds"],
+)
+def test_a_small_sample_is_within_2_percent_at_every_lam_that_is_scored(shape, atoms, options):
+    problem = pz.Problem(*sample(*shape), *atoms, **options)
+    choice = problem.select("loo")
+    assert_allclose(choice.scores[choice.eligible], exact(problem, choice.lams[choice.eligible]), rtol=0.02)
+
+
+def test_with_fixed_scales_a_step_that_is_followed_is_a_refit():
+    (X, y), loss, others = sample(40, 10), pz.Huber(scale=1), ~np.eye(40, dtype=bool)
+    fit = pz.Problem(X, y, loss, pz.L1()).solve(4.0)
+    slopes = 2 * fit.residuals.clip(-1.35, 1.35)
+    steps, _ = Tableau(fit.model, np.empty(0, int)).steps(fit.theta, fit.residuals, slopes, 4.0, 1.0, 1.0)
+    refits = [pz.Problem(X[rows], y[rows], loss, pz.L1()).solve(4.0) for rows in others]
+    expected = y - np.array([refit.predict(X) for refit in refits]).diagonal()
+    assert_allclose(fit.residuals + steps, expected, atol=0.003)
+
+
+def test_a_larger_wide_sample_is_scored_only_while_it_is_sparse():
+    choice = pz.Problem(*sample(420, 500), *LASSO).select("loo", n_lams=30)
+    assert 40 < choice.path[choice.eligible][-1].df <= 84 and choice.fit.coef[:3].all()
 
 
 @pytest.mark.parametrize("shape", [(120, 12), (25, 90)])
@@ -134,6 +166,7 @@ def test_it_is_refused_where_it_does_not_hold():
         (pz.best_subset(X, y, 2), {}, "search among columns"),
         (pz.Problem(None, y, pz.L2(), pz.L1().diff()), {}, "signal"),
         (pz.Problem(wide, wide[:, :4].sum(axis=1), pz.Huber(), pz.L1()), {}, "interpolation"),
+        (pz.Problem(X, y, pz.L2(), pz.L1() + pz.L1().diff()), {}, "40 rows are too few"),
         (pz.Problem(wide, y), {"lams": [1e-3]}, "interpolation"),
         (pz.Problem(X, y), {"groups": np.arange(40) // 2}, "needs folds"),
         (pz.Problem(X, y), {"noise_sd": 1.0}, "does not use"),

@@ -1,118 +1,58 @@
-"""Leave-one-out residuals from a single path (Rahnama Rad and Maleki, 2020).
-
-Without row i, one Newton step from the full fit changes its residual by ``slope_i * gain_i``, where the slope
-is that of its loss and ``gain = reach / (1 - curvature * reach)``. For ridge regression that is exact.
-
-Gains cost more than the path if they are found at every lam, but they change slowly and with the degrees of
-freedom. So they are found at a few anchors, between which they can change the score only a little.
-
-A row that all but decides a coefficient may step far past the knots that would stop a refit. The few whose
-steps sway the score are refitted.
-"""
+"""What both ways to leave-one-out residuals share: the path, where it is too crowded, and true refits."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from ..data import Data
-from ..freedom import degrees_of_freedom, residuals_of
-from ..freedom.faces import Faces
-from ..freedom.leverage import leverage, loss_derivatives
+from ..freedom import residuals_of
+from ..freedom.leverage import Leverage, loss_derivatives
 from ..model import Model
 from ..path import Tracer
 from ..results import Path
 from .folds import held_out_residuals
 from .losses import Loss
 
+Trace = Callable[[Model], Tracer]
+
 ALONE = 1e-8  # a row whose leverage is this close to 1 is fitted by a direction that no other row sees
 MOST_ALONE = 0.02  # the share of such rows that a score can overlook
 # With df above these shares of all rows, or of those where the loss curves, a refit crosses too many knots.
 MOST_DF, MOST_CURVED = 0.5, 0.75
-LEAST_SWAY, MOST_REFITS = 0.01, 5  # the share of the score that earns a row a refit, and how many get one
-BY_DF, BY_PLACE = 0.1, 0.06  # how far the gains of neighbouring anchors may set the score apart
-
-
-class _Anchor(NamedTuple):
-    gains: np.ndarray
-    sway: np.ndarray  # about what share of the score each row's step makes, if its leverage is over 1/2
-    curved: float  # how many observations the loss curves at
-    crowded: bool
+MOST_REFITS = 5
 
 
 class LeftOut:
-    """A path in decreasing lam. Slopes and gains are those of one copy of a row, in units of sigma."""
+    """A path in decreasing lam. Slopes are those of one copy of a row, in units of sigma."""
 
-    def __init__(self, path: Path) -> None:
-        model = path.model
-        data, loss, penalty = model.data, model.loss_table, model.penalty_table
+    def __init__(self, path: Path, most_df: float = MOST_DF) -> None:
+        model, data, loss = path.model, path.model.data, path.model.loss_table
         self.path, self.model, self.data, self.copies = path, model, data, np.maximum(data.repeats, 1.0)
-        self.faces, self.loss = Faces(model), Loss(model.loss, data.weight, data.spread)
-        # Each fit's residuals, until its anchor or its bridge turns them into left-out ones.
+        self.loss = Loss(model.loss, data.weight, data.spread)
+        # Each fit's residuals, until the steps turn them into left-out ones.
         self.rows = residuals_of(data.design, data.y, path.thetas)
         self.units = path.sigmas if loss and loss.fitted else np.ones(len(path))
-        self.df, self.exact, self.private = None, False, np.empty(0, int)
-        if loss and penalty and model.constraints is None:  # then all the df cost less than the path
-            self.df = degrees_of_freedom(
-                model, path.thetas, path.lams, path.sigmas, path.taus, residuals=self.rows
-            )
-            self.exact = not (loss.knots.size or penalty.knots.size or np.isfinite(model.box).any())
-            # A refit sets a row's private columns to 0. A Newton step would overshoot a kink there.
-            self.private = self.private if self.exact else _private_columns(data)
+        self.exact, self.most_df = is_ridge(model), most_df
+        # A refit sets a row's private columns to 0. A Newton step would overshoot a kink there.
+        self.private = _private_columns(data) if is_tabled(model) and not self.exact else np.empty(0, int)
 
-    def residuals(self, trace: Callable[[Model], Tracer]) -> np.ndarray:
+    def residuals(self, trace: Trace) -> np.ndarray:
         """The residual of each row under the fit to the others, at each lam before the first crowded one."""
-        last = len(self.path) - 1
-        anchors = {k: self._anchor(k) for k in {0, last}}
-        spans = [(0, last)]
-        while spans:
-            a, b = spans.pop()
-            if b - a < 2 or anchors[a].crowded:
-                continue
-            if anchors[b].crowded or not self._bridge(a, b, anchors[a], anchors[b]):
-                middle = (a + b) // 2
-                anchors[middle] = self._anchor(middle)
-                spans += [(a, middle), (middle, b)]
+        raise NotImplementedError
+
+    def _finished(self, end: int, doubtful: np.ndarray, trace: Trace) -> np.ndarray:
+        """The residuals of the first ``end`` fits, with the ``doubtful`` rows truly left out."""
         if self.private.size:
             self.rows += self.path.thetas[:, self.private] @ self.data.design[:, self.private].T
-        end = min((k for k, anchor in anchors.items() if anchor.crowded), default=last + 1)
-        if end and not self.exact:
-            sway = np.max([anchor.sway for k, anchor in anchors.items() if k < end], axis=0)
-            swaying = np.flatnonzero(sway > max(LEAST_SWAY, 10 / self.data.observations))
-            for i in swaying[np.argsort(-sway[swaying])[:MOST_REFITS]]:
-                self.rows[:end, i] = self._refitted(i, self.path.lams[:end], trace)
+        for i in doubtful:
+            counts = self.data.repeats
+            counts[i] -= 1
+            part = self.model.take(np.flatnonzero(counts), counts[counts > 0])
+            thetas = trace(part).path(self.path.lams[:end]).thetas
+            self.rows[:end, i] = held_out_residuals(self.data, np.array([i]), part.data, thetas)[:, 0]
         return self.rows[:end]
-
-    def _refitted(self, i: int, lams: np.ndarray, trace: Callable[[Model], Tracer]) -> np.ndarray:
-        """The residuals of row i, truly left out."""
-        counts = self.data.repeats
-        counts[i] -= 1
-        part = self.model.take(np.flatnonzero(counts), counts[counts > 0])
-        return held_out_residuals(self.data, np.array([i]), part.data, trace(part).path(lams).thetas)[:, 0]
-
-    def _bridge(self, a: int, b: int, first: _Anchor, second: _Anchor) -> bool:
-        """Interpolate between two anchors, unless their gains differ by too much. Says whether it did."""
-        levels, shares = np.ones(b - a + 1), np.linspace(0, 1, b - a + 1)
-        if self.df is not None:  # if all rows had one leverage, the gains would follow these levels
-            df = np.maximum(self.df[a : b + 1], 1e-9)
-            curved = np.linspace(first.curved, second.curved, len(df))
-            levels = df / np.maximum(curved - df, ALONE)
-            if abs(df[-1] - df[0]) > 0.5:
-                shares = np.clip((1 / df - 1 / df[0]) / (1 / df[-1] - 1 / df[0]), 0, 1)
-        start = first.gains / levels[0]
-        change, middle = second.gains / levels[-1] - start, (a + b) // 2
-        # By what share the gains could move the loss. Past a knot, they need not follow the levels at all.
-        slopes, level = self._slopes(middle), levels[middle - a]
-        doubt = level * change if self.exact else second.gains - first.gains
-        effect = 2 * self.copies @ (slopes**2 * np.abs(doubt))
-        total = self.copies @ np.abs(slopes * (self.rows[middle] + slopes * level * start))
-        if effect >= (BY_PLACE if self.df is None else BY_DF) * total:
-            return False
-        for k, level, share in zip(range(a + 1, b), levels[1:], shares[1:], strict=False):
-            self.rows[k] += self._slopes(k) * (level * start + level * share * change)
-        return True
 
     def _slopes(self, k: int) -> np.ndarray:
         if self.loss.table is None:
@@ -123,21 +63,27 @@ class LeftOut:
         slopes(self.loss.shape, self.rows[k], self.units[k], self.copies, found)
         return found
 
-    def _anchor(self, k: int) -> _Anchor:
-        """Leave each row out of fit k."""
-        path, repeats, n = self.path, self.data.repeats, self.data.observations
-        numbers = path.lams[k], path.sigmas[k], path.taus[k]
-        reach, curvature = leverage(self.faces, path.thetas[k], self.rows[k], *numbers, self.private)
-        left = 1 - curvature / self.copies * reach
-        alone = left < ALONE  # the step would be endless, so these keep their residuals
-        gains = reach / (self.units[k] * np.where(alone, np.inf, left))
-        steps, power = self._slopes(k) * gains, 1 if self.loss.robust else 2
-        self.rows[k] += steps
-        sway = (left < 0.5) * np.abs(steps) ** power / (repeats @ np.abs(self.rows[k]) ** power or 1.0)
-        curved = float(repeats @ (curvature > 0))
-        room = np.inf if self.exact else min(MOST_DF * n, MOST_CURVED * curved)
-        crowded = bool(curvature @ reach > room or repeats @ alone > MOST_ALONE * n)
-        return _Anchor(gains, sway, curved, crowded)
+    def _left(self, found: Leverage) -> np.ndarray:
+        """1 less each leverage. It is infinite for a row that is alone, which so keeps its residual."""
+        left = 1 - found.curvature / self.copies * found.reach
+        return np.where(left < ALONE, np.inf, left)
+
+    def _crowded(self, found: Leverage) -> bool:
+        repeats, n = self.data.repeats, self.data.observations
+        room = np.inf if self.exact else min(self.most_df * n, MOST_CURVED * repeats @ (found.curvature > 0))
+        return bool(
+            found.curvature @ found.reach > room or repeats @ np.isinf(self._left(found)) > MOST_ALONE * n
+        )
+
+
+def is_tabled(model: Model) -> bool:
+    return bool(model.loss_table and model.penalty_table and model.constraints is None)
+
+
+def is_ridge(model: Model) -> bool:
+    """Whether the model has no knot and no bound that a step could cross."""
+    tables = model.loss_table, model.penalty_table
+    return is_tabled(model) and not (any(t.knots.size for t in tables if t) or np.isfinite(model.box).any())
 
 
 def _private_columns(data: Data) -> np.ndarray:

@@ -14,11 +14,18 @@ from ..terms.parts import Part
 from ..terms.table import kinks
 from .choice import Curve
 from .folds import Fold
-from .left_out import LeftOut
+from .left_out import LeftOut, is_ridge, is_tabled
 from .rules import Rules
+from .stepped import Stepped
 from .validation import held_out_curve
 
 TURNED = 0.01  # the rise, from the least score to the last, that shows that the least is a minimum
+# The knots that a step crosses grow like sqrt(p), and each changes the score by about 1 / n. With so many
+# rows for each sqrt(p), one Newton step is off by up to about 1% and 2%.
+AMPLE, ENOUGH = 70, 40
+SMALL = 400  # observations; to follow the steps of more would cost tens of paths
+MOST_FOLLOWED = 1500  # non-zero coefficients, or rows of any weight
+SPARSE = 0.2  # the most df for each row at which one step holds, in a larger sample that is not ENOUGH
 
 
 def _refusal(reason: str) -> ValueError:
@@ -62,7 +69,7 @@ def loo_curve(path: Path, rules: Rules, trace: Callable[[Model], Tracer]) -> Cur
     order = np.argsort(-path.lams, kind="stable")
     if model.loss.fitted:  # at sigma = 0 the loss has a kink
         order = order[np.logical_and.accumulate(path.sigmas[order] > ON_KINK * data.spread)]
-    residuals = LeftOut(path[order]).residuals(trace) if order.size else np.empty((0, data.n))
+    residuals = _left_out(path[order]).residuals(trace) if order.size else np.empty((0, data.n))
     scored, live = order[: len(residuals)], np.flatnonzero(data.weight)
     scores, stderr = np.full((2, len(path)), np.inf)
     if scored.size:
@@ -73,6 +80,25 @@ def loo_curve(path: Path, rules: Rules, trace: Callable[[Model], Tracer]) -> Cur
     return Curve(scores, stderr, eligible=None if eligible.all() else eligible)
 
 
+def _left_out(path: Path) -> LeftOut:
+    """One Newton step if there are rows enough, and otherwise steps that follow the faces."""
+    model, n, p = path.model, path.model.data.observations, path.model.data.p
+    root, largest = np.sqrt(min(p, n)), np.count_nonzero(path.thetas, axis=1).max(initial=model.data.n)
+    if is_ridge(model) or n >= AMPLE * root:
+        return Stepped(path)
+    if is_tabled(model) and n <= SMALL and largest <= MOST_FOLLOWED:
+        from .followed import Followed
+
+        return Followed(path)
+    if n >= ENOUGH * root:
+        return Stepped(path)
+    if n > SMALL:
+        return Stepped(path, SPARSE)
+    raise _refusal(
+        f"in this model, {n:,.0f} rows are too few beside {p:,} columns for one step to match a refit"
+    )
+
+
 def require_minimum(path: Path, curve: Curve) -> None:
     """Refuse a choice whose score is no clear gain on that of the last fit that could be scored."""
     if curve.eligible is None:
@@ -81,5 +107,5 @@ def require_minimum(path: Path, curve: Curve) -> None:
     if not curve.scores[last] > curve.least + TURNED * abs(curve.least):
         raise _refusal(
             f"from lam={path.lams[~curve.eligible].max():.4g} down the fits are too close to interpolation, "
-            "and the score has not turned upwards by then"
+            "or turn too much on single rows, and the score has not turned upwards by then"
         )
