@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .analysis import checked, default_over
-from .atoms import Atom, Berhu, Huber
+from .atoms import Atom, Berhu, Huber, read_atom
 from .data import Prepared, prepare, refuse_dask
 from .data.arrays import is_frame
 from .portable import Portable
-from .problem import Problem, read_atom
+from .problem import Problem
 from .results import Fit
 
 __all__ = ["PenalizedRegressor", "PenalizedRegressorCV"]

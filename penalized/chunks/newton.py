@@ -18,6 +18,7 @@ from scipy.linalg import solve_triangular
 from ..atoms import L2
 from ..data import Data
 from ..engines import Engine, Points
+from ..engines.settings import NOISE, OUTLIER
 from ..errors import CertificationError
 from ..limits import require_at_most
 from ..model import Model
@@ -27,9 +28,7 @@ from .sums import Request, Sums
 from .tiles import triangle
 
 DEPENDENT = 1e-11  # columns that agree to this count as dependent, as they do in memory
-ROUNDING = 2e-14  # of the size of a fit's terms: a step that is no step
 COLLAPSED = 1e-9  # in spreads of y: a scale that is 0
-REACH = 10.0  # in spreads of y: a residual beyond it counts as an outlier
 NEAR = 3.0  # an anchor serves the lams within this factor of its own
 FLOOR = 0.02  # of the usual curvature: the least that a first step assumes in any direction
 CEILING = 1e3  # and the most, or a step could vanish in rounding and pass for convergence
@@ -140,7 +139,7 @@ class NewtonEngine(Engine):
         basis[0, :-1], basis[-1, -1] = self.basis[data.p :].sum(axis=0), 1.0
         basis[1:-1, :-1] = self.basis[: data.p] / data.unit[:, None]
         shift, fits = np.append(data.shift, data.y_shift), guesses.thetas @ self.coordinates.T
-        return Request(self.loss, self.fold, shift, basis, REACH * data.spread, fits, guesses.sigmas)
+        return Request(self.loss, self.fold, shift, basis, OUTLIER * data.spread, fits, guesses.sigmas)
 
     def learn(self, sums: Sums) -> None:
         """Take a pass's findings as the new anchors."""
@@ -225,7 +224,7 @@ class NewtonEngine(Engine):
             step = np.append((scale - anchor.scale) * np.sqrt(self.total), step)
         moved = root @ step
         terms = np.linalg.norm(np.abs(self.coordinates) @ np.abs(theta))
-        imbalance = 2 * np.linalg.norm(root.T @ moved) * (np.linalg.norm(step) > ROUNDING * terms)
+        imbalance = 2 * np.linalg.norm(root.T @ moved) * (np.linalg.norm(step) > NOISE * terms)
         gain = lam * (anchor.penalty - penalty) - anchor.gradient @ step
         size = anchor.size + lam * abs(penalty)
         gap = _share(np.maximum(gain, 0.0), size) + _share(imbalance, anchor.force)

@@ -10,9 +10,10 @@ import numpy as np
 
 from ..atoms import Atom
 from ..data import Data
-from ..data.arrays import is_frame
+from ..data.arrays import is_frame, require_cells, require_flags
 from ..data.frames import read_frame
-from ..data.rows import refuse_unscalable, require_cells, require_flags, require_positive
+from ..data.rows import refuse_unscalable
+from ..data.weights import require_positive
 from ..model import Model
 from .losses import require_sum_over_rows
 from .source import Chunks

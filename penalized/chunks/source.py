@@ -18,7 +18,7 @@ from dask.utils import ensure_dict
 from ..data import Columns, is_dask, shared_index
 from ..data.arrays import as_vector, first_row, is_pandas, require_length
 from ..data.lazy import in_whole_rows
-from ..data.rows import read_counts, read_weight
+from ..data.weights import read_counts, read_weight
 from ..selection.folds import MOST_SHUFFLED
 from ..threads import one_thread
 

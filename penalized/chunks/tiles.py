@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..data import as_array
+
 TILE = 2**17  # numbers in an array that the cache holds
 LEAST_HEIGHT = 1024  # with fewer rows, a tile would cost less than adding it to a Gram matrix
 
@@ -31,12 +33,12 @@ def tiles(
 ) -> Iterator[tuple[Any, np.ndarray]]:
     """The rows of positive weight, as an index and a dense ``[1, [X y] - shift]``, which is reused."""
     live, width, room = np.flatnonzero(weight), len(shift) + 1, make_room()
-    height, dense = max(TILE // max(width, fits), LEAST_HEIGHT), isinstance(X, np.ndarray)
-    X = X if dense else X.tocsr()
+    height = max(TILE // max(width, fits), LEAST_HEIGHT)
+    X = X if isinstance(X, np.ndarray) else X.tocsr()
     for top in range(0, len(live), height):
         rows = live[top : top + height]
         band = slice(top, top + height) if len(live) == len(weight) else rows
         tile = room("tile", len(rows), width)
         tile[:, 0], tile[:, -1] = 1.0, y[band] - shift[-1]
-        np.subtract(X[band] if dense else X[band].toarray(), shift[:-1], out=tile[:, 1:-1])
+        np.subtract(as_array(X[band]), shift[:-1], out=tile[:, 1:-1])
         yield band, tile

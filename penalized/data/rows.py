@@ -10,14 +10,9 @@ import numpy as np
 
 from ..migration import upgrade_data
 from .arrays import LARGEST, listing, refuse_bad_values
-from .arrays import require_cells as require_cells
-from .arrays import require_flags as require_flags
 from .columns import Columns, Frame
 from .design import copy_dense, copy_sparse, scale_columns, standard_deviations
 from .quantiles import weighted_quantile
-from .weights import read_counts as read_counts
-from .weights import read_weight as read_weight
-from .weights import require_positive as require_positive
 
 NEARLY_CONSTANT = 1e-10  # an sd, relative to the column's values, that no penalty notices
 

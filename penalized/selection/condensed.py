@@ -24,9 +24,7 @@ def condense(model: Model, folds: Sequence[Fold]) -> Sequence[Fold]:
         type(model) is not Model  # a subclass fits its penalty to the rows themselves
         or (data.standardize and not data.fit_intercept)  # the means come with the intercept's column
         or not table
-        or table.knots.size
-        or table.slopes.shape != (1, 1)
-        or table.slopes.any()
+        or not table.is_squares
         or not np.array_equal(table.weights, data.weight)
     ):
         return folds

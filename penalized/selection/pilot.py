@@ -8,6 +8,7 @@ import numpy as np
 
 from ..atoms import Atom
 from ..atoms.adaptive import is_adaptive, with_pilot, without_pilot
+from ..data import as_array
 from ..least_squares import varying
 from ..model import Model
 from ..path import Tracer
@@ -92,6 +93,6 @@ def is_determined(model: Model) -> bool:
         return False
     columns = np.flatnonzero(np.append(free, [True] * data.fit_intercept))
     scaled = data.design[:, columns] * np.sqrt(data.weight)[:, None]
-    gram = (scaled.T @ scaled).toarray() if data.sparse else scaled.T @ scaled
+    gram = as_array(scaled.T @ scaled)
     roots = np.sqrt(data.norms[columns])
     return bool(np.linalg.eigvalsh(gram / np.outer(roots, roots)).min(initial=1.0) > COLLINEAR)
