@@ -93,7 +93,7 @@ def _lines_that_fit(ax: Axes, keys: int) -> int:
     return int(np.clip(size_in_points(ax)[1] / (SPACING * SMALL) - 2 * keys, 1, MOST_NAMES))
 
 
-def _name_lines(ax: Axes, names: list[str], keys: list[tuple[str | None, Any]], limit: int = 0) -> None:
+def _name_lines(ax: Axes, names: list[str], keys: list[tuple[str | None, Any]]) -> None:
     """Write the names on the y axis, and the labels of the ``keys`` in a legend above the first line."""
     names = _make_room(ax, names)
     for label, key in keys:

@@ -42,7 +42,7 @@ def shrunk_and_true(
         places = np.array([lines.index(name) for name in labels]) + side * BAND / 4 * np.equal(about, own)
         ax.hlines(places, low, high, colour)
         keys.append((label, ax.plot(middle, places, marker, color=colour)[0]))
-    _name_lines(ax, lines, list(keys), 36)
+    _name_lines(ax, lines, list(keys))
     ax.set_xlabel("standardised coefficient")
     if len(shown) < len(names):
         ax.set_title(f"the {len(shown)} largest of {len(names):,}", loc="right", size=SMALL)

@@ -20,5 +20,5 @@ def stability(
     """Draw the frequencies as bars, and the one that selects a term as a line."""
     ax = frequencies(names, frequency, label=label, ax=ax)
     ax.axvline(threshold, color=GREY, linestyle="--", linewidth=1)
-    ax.set_xlabel("share of halves among the leaders (dashed: selected from here)")
+    ax.set_xlabel("share of halves (dashed: threshold)")
     return ax

@@ -119,7 +119,7 @@ class Bootstrap:
         from ..plot import frequencies
 
         ax = frequencies(self.names, self.frequency, label=label, ax=ax)
-        ax.set_xlabel("share of draws with a non-zero shrunk estimate")
+        ax.set_xlabel("share of non-zero shrunk estimates")
         return ax
 
     def plot_intervals(self, ax: Any = None, level: float = 0.95) -> Any:
