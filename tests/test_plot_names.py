@@ -53,7 +53,8 @@ def close_figures():
 
 def ticks_in_view(axis):
     low, high = sorted(axis.get_view_interval())
-    ticks = zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=True)
+    places = [*axis.get_ticklocs(minor=True), *axis.get_ticklocs()]
+    ticks = zip(places, axis.get_ticklabels(which="both"), strict=True)
     return [text for place, text in ticks if low <= place <= high]
 
 
@@ -78,6 +79,18 @@ def test_no_text_is_cut_off_or_touches_another(kind, layout):
     for texts in ax.texts, ax.get_legend().texts, ax.get_yticklabels():
         shown = [text.get_text() for text in texts if text.get_text()]
         assert len(set(shown)) == len(shown)
+
+
+@pytest.mark.parametrize("ends", [(1000, 450), (9900, 2500), (0.02, 0.002), (3e5, 1.5e4), (1e9, 1e-6)])
+def test_numbers_on_the_x_axis_stay_apart(ends):
+    x, axes = np.geomspace(*ends, 8), pyplot.subplots(3, figsize=(4.5, 8))[1]
+    plot.scales(x, {"sigma": x}, ax=axes[0])
+    plot.trace(x, CURVES, NAMES, xlabel="lam", ax=axes[1])
+    plot.trace(x[::-1], CURVES, NAMES, xlabel="norm", log=False, ax=axes[2])
+    axes[0].figure.canvas.draw()
+    for ax in axes:
+        boxes = [text.get_window_extent() for text in ticks_in_view(ax.xaxis) if text.get_text()]
+        assert len(boxes) >= 2 and not any(a.overlaps(b) for a, b in combinations(boxes, 2))
 
 
 @pytest.mark.parametrize("kind", FIGURES)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .legends import labelled, legend_above, titled
 from .style import GREY, SMALL, VERMILION, axes, drawn_on, redrawing, size_in_points, space_ticks
-from .text import plain, shortened
+from .text import plain, shortened, width_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,11 +62,12 @@ def residuals(
 
 
 def _name_points(ax: Axes, points: list[tuple[float, float, Any]]) -> None:
-    """Write each name on the inner side of its point, unless it would touch an earlier name."""
-    names = shortened(ax, [name for *_, name in points], 0.4 * size_in_points(ax)[0])
-    middle, taken = np.mean(ax.get_xlim()), list[Any]()
+    """Write each name on a side of its point that has room, unless it would touch an earlier name."""
+    width, (left, right), taken = size_in_points(ax)[0], ax.get_xlim(), list[Any]()
+    names = shortened(ax, [name for *_, name in points], 0.4 * width)
     for (x, y, _), name in zip(points, names, strict=True):
-        offset, side = (5, "left") if x < middle else (-5, "right")
+        room = (right - x) / (right - left) * width
+        offset, side = (5, "left") if room > width_of(ax, name) + 2 * SMALL else (-5, "right")
         text = ax.annotate(
             name,
             (x, y),

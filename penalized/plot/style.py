@@ -93,6 +93,17 @@ def lam_axis(ax: Axes, lams: np.ndarray) -> None:
     lams = np.concatenate([each for _, each in record.layers])
     if lams.min() > 0:
         ax.set_xscale("log")
+        _tick_lams(ax, lams.max() / lams.min())
     elif lams.max() > 0:
         ax.set_xscale("symlog", linthresh=lams[lams > 0].min(), linscale=0.3)
     ax.xaxis.set_inverted(True)
+
+
+def _tick_lams(ax: Axes, ratio: float) -> None:
+    """Over a short range, a few plain numbers. matplotlib would crowd it with products such as 6 × 10²."""
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    if ratio < 30:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if ratio > 6 else MaxNLocator(3))
+        ax.xaxis.set_major_formatter("{x:g}")

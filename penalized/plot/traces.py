@@ -16,7 +16,7 @@ from .text import plain, shortened, width_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-TICK_WIDTH, LEADER = 28, 16  # points
+LEADER = 16  # points
 WIDEST_MARGIN = 0.45  # of the axes' width
 
 
@@ -143,18 +143,8 @@ def _name_curves(ax: Axes, points: np.ndarray, names: list[str], band: float) ->
     size = SMALL * step * height / LINE_HEIGHT  # smaller, if the legend has taken their room
     names = shortened(ax, names, WIDEST_MARGIN * width - 1.5 * LEADER, size)
     margin = (1.5 * LEADER + max(width_of(ax, name, size) for name in names)) / width
-    to_fraction = ax.transData + ax.transAxes.inverted()
-    ends = to_fraction.transform(points)
-    reach = to_fraction.transform(ax.dataLim.get_points())[:, 0].max()
-    (left, right), ticks = ax.get_xlim(), ax.get_xticks()
-    low, high = sorted([left, right])
-    minor = ax.get_xticks(minor=True)
-    edge = to_fraction.inverted().transform([reach / (1 - margin), 0.0])[0]
-    if np.count_nonzero((low <= ticks) & (ticks <= high)) >= 2:
-        ticks = ticks[(low <= ticks) & (ticks <= high)]
-        ax.set_xticks(ticks[:: math.ceil(len(ticks) * TICK_WIDTH / (width * (1 - margin)))])
-        ax.set_xticks(minor[(low <= minor) & (minor <= high)], minor=True)
-    ax.set_xlim(left, edge)
+    ends = (ax.transData + ax.transAxes.inverted()).transform(points)
+    _widen(ax, margin)
     # The nearest places that are a line apart: isotonic regression, once the spacing is taken out.
     spacing = step * np.arange(len(names))
     highest = 1 - band - step / 2 - spacing[-1]
@@ -164,3 +154,20 @@ def _name_curves(ax: Axes, points: np.ndarray, names: list[str], band: float) ->
         leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (0, 0.5), "patchA": None}
         ax.annotate("", tuple(point), spot, textcoords="axes fraction", arrowprops=leader)
         ax.text(*spot, name, transform=ax.transAxes, size=size, va="center", color=colour, parse_math=False)
+
+
+def _widen(ax: Axes, margin: float) -> None:
+    """Extend the x axis to leave a ``margin`` with no data and no ticks, and thin the ticks to suit."""
+    to_fraction = ax.transData + ax.transAxes.inverted()
+    reach = to_fraction.transform(ax.dataLim.get_points())[:, 0].max()
+    (left, right), ticks = ax.get_xlim(), ax.get_xticks()
+    low, high = sorted([left, right])
+    minor = ax.get_xticks(minor=True)
+    edge = to_fraction.inverted().transform([reach / (1 - margin), 0.0])[0]
+    if np.count_nonzero((low <= ticks) & (ticks <= high)) >= 2:
+        ticks = ticks[(low <= ticks) & (ticks <= high)]
+        places = to_fraction.transform(np.column_stack([ticks, 0 * ticks]))[:, 0] * (1 - margin) / reach
+        widest = max(text.get_window_extent().width for text in ax.get_xticklabels()) / ax.bbox.width
+        ax.set_xticks(ticks[:: math.ceil(1.2 * widest / np.abs(np.diff(places)).min())])
+        ax.set_xticks(minor[(low <= minor) & (minor <= high)], minor=True)
+    ax.set_xlim(left, edge)
