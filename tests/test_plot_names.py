@@ -53,9 +53,12 @@ def close_figures():
 
 def ticks_in_view(axis):
     low, high = sorted(axis.get_view_interval())
-    places = [*axis.get_ticklocs(minor=True), *axis.get_ticklocs()]
-    ticks = zip(places, axis.get_ticklabels(which="both"), strict=True)
-    return [text for place, text in ticks if low <= place <= high]
+    return [
+        text
+        for minor in (False, True)
+        for place, text in zip(axis.get_ticklocs(minor=minor), axis.get_ticklabels(minor), strict=True)
+        if low <= place <= high
+    ]
 
 
 def writing(ax):
