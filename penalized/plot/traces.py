@@ -115,9 +115,9 @@ def _draw(ax: Axes, model: _Traces, named: list[str], dashes: list[str], other_d
             ax.scatter(x[turns], values[turns, j], s=22, facecolor="white", edgecolor=colour, zorder=3)
     if others.any():
         curves = list(np.stack(np.broadcast_arrays(x, values[:, others].T), axis=-1))
-        ax.add_collection(
-            LineCollection(curves, colors=PALE, linewidths=0.6, linestyles=other_dash, zorder=1)
-        )
+        grey = LineCollection(curves, colors=PALE, linewidths=0.6, linestyles=other_dash, zorder=1)
+        ax.add_collection(grey, autolim=False)  # matplotlib 3.9 would take logarithms for the limits
+        ax.update_datalim(np.concatenate(curves))
 
 
 def _explain_lines(ax: Axes, layers: list[tuple[Layer, _Traces]], unnamed: int) -> float:
