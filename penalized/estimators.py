@@ -118,6 +118,12 @@ class _Regressor(RegressorMixin, BaseEstimator):
             X = validate_data(self, X, reset=False, **_NUMBERS)
         return columns.times(X, self.coef_) + self.intercept_
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R-squared of `predict`."""
+        refuse_dask(y, "y")
+        refuse_dask(sample_weight, "sample_weight")
+        return super().score(X, y, sample_weight)
+
     def __getstate__(self) -> dict[str, Any]:
         """What a pickle holds: no training rows unless ``keep_rows``, and functions in a portable form."""
         state = dict(super().__getstate__())
