@@ -178,6 +178,40 @@ def test_levels_of_a_few_wild_rows():
     compare(np.column_stack([X, rare]), y, pz.Huber(), pz.L1(), standardize=True)
 
 
+@pytest.mark.parametrize("tol", [1e-2, 1e-8])
+def test_wild_levels_that_fill_a_small_chunk(tol):
+    """Near lam = 2 their coefficients jump by a thousand sigma, and a fit there takes some 40 passes."""
+    (X, y), lams, reads = make(19), [3000, 100, 10, 0.6, 0.2, 0.05], []
+    X = np.column_stack([X, np.repeat(np.eye(4), [1, 2, 5, N - 8], axis=0)[:, :3]])
+    y[:8] += np.random.default_rng(0).normal(0, 1e4, 8)
+    lazy = da.concatenate([da.from_array(X[:8], (3, -1)), cut(X, reads)[8:]])
+    found, exact = pz.Problem(lazy, y).path(lams, tol=tol), pz.Problem(X, y).path(lams, tol=1e-11)
+    assert len(reads) <= 12 and (found.objectives / exact.objectives - 1 <= found.gaps + 1e-11).all()
+
+
+@pytest.mark.parametrize("seed", [20, 21])
+def test_little_noise_where_sigma_falls_a_thousandfold_between_lams(seed):
+    X, noise = make(seed)[0], np.random.default_rng(0).standard_normal(N)
+    y = X[:, :3] @ [2, -1, 0.5] + 1e-4 * noise
+    coarse = pz.Problem(X, y).path(n_lams=40)
+    k = np.diff(np.log(coarse.sigmas)).argmin()
+    lams = np.linspace(coarse.lams[k], coarse.lams[k + 1], 12)
+    found, expected = (pz.Problem(x, y).path(lams) for x in (cut(X), X))
+    for name in "coefs", "intercepts", "sigmas":
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", [pz.L2(), pz.Huber()], ids=repr)
+def test_an_adaptive_penalty_beside_a_factor_has_the_pilot_that_it_has_in_memory(loss):
+    (X, y), level = make(22), np.arange(N) % 3
+    X, y, penalty = np.column_stack([X, np.eye(3)[level]]), y + level / 3, pz.L1().adaptive()
+    compare(X, y, loss, penalty, standardize=True)
+    found, expected = (pz.Problem(x, y, loss, penalty).select(lams=[99, 3], folds=2) for x in (cut(X), X))
+    np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-6)
+    with pytest.raises(ValueError, match="Fit a pilot yourself"):
+        pz.Problem(cut(X), y, loss, penalty, constraints=lambda coef: [cp.sum(coef) == 1]).solve(1.0)
+
+
 def test_constant_and_repeated_columns():
     X, y = make(9)
     compare(
@@ -292,9 +326,11 @@ def test_a_frame_takes_a_y_that_is_cut_elsewhere_or_not_at_all(table):
     np.testing.assert_allclose(unknown.solve(5.0).coef, expected, atol=1e-6)
 
 
-def test_chunks_of_columns_and_narrow_types():
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+def test_chunks_of_columns_and_narrow_types(dtype):
     X, y = make(17)
-    X = (10 * X).astype(np.int16)
+    X = (10 * X).astype(dtype)
     found = pz.Problem(da.from_array(X, (2000, 3)), cut(y)).path(n_lams=4)
     assert_same(found, pz.Problem(X, y).path(n_lams=4))
 
@@ -446,6 +482,8 @@ def test_and_so_is_a_method(call):
         lambda X, y, lazy: PenalizedRegressor().fit(lazy(X), y),
         lambda X, y, lazy: PenalizedRegressor().fit(X, lazy(y)),
         lambda X, y, lazy: PenalizedRegressor().fit(X, y).predict(lazy(X)),
+        lambda X, y, lazy: PenalizedRegressor().fit(X, y).score(X, lazy(y)),
+        lambda X, y, lazy: PenalizedRegressor().fit(X, y).score(X, y, lazy(y)),
         lambda X, y, lazy: PenalizedRegressorCV().fit(lazy(X), y),
         lambda X, y, lazy: pz.Problem(X, lazy(y)),
         lambda X, y, lazy: pz.Problem(None, lazy(y)),

@@ -28,12 +28,14 @@ from .sums import Request, Sums
 from .tiles import triangle
 
 DEPENDENT = 1e-11  # columns that agree to this count as dependent, as they do in memory
+FURTHEST = 500.0  # residual lengths to the optimum: the default tol then leaves an imbalance of 1e-11
 COLLAPSED = 1e-9  # in spreads of y: a scale that is 0
 NEAR = 3.0  # an anchor serves the lams within this factor of its own
 FLOOR = 0.02  # of the usual curvature: the least that a first step assumes in any direction
 CEILING = 1e3  # and the most, or a step could vanish in rounding and pass for convergence
 TRUSTED = 1.1  # a step that meets less than this many times the curvature it assumed lowers the floor
 OVERSHOOT = 1.5  # and one that meets more than this is taken back
+RESCALING = 4.0  # the most that one step multiplies or divides a fitted scale by
 MOST_CURVATURES = 2**25  # numbers in the Hessians of one pass
 
 _SQUARES = L2()
@@ -44,7 +46,7 @@ class Anchor(NamedTuple):
 
     theta: np.ndarray
     scale: float
-    penalty: float  # NaN for a fit to the sample
+    penalty: float  # NaN for a fit to the sample, or a step that was cut short
     loss: float
     size: float  # of the loss, with outliers pulled in
     force: float  # the norm of its slopes
@@ -189,7 +191,7 @@ class NewtonEngine(Engine):
             return new.with_floor(FLOOR * new.usual)
         met = step @ (gradient - old.gradient)
         ratio = met / answer.assumed if answer.assumed else 1.0
-        if ratio > OVERSHOOT and met / np.linalg.norm(step) > self.tol * old.force:
+        if ratio > OVERSHOOT and FURTHEST * met / np.linalg.norm(step) > self.tol / 2 * old.force:
             return old.with_floor(max(3 * old.floor, met / (step @ step)))
         return new.with_floor(old.floor / (10 if ratio < TRUSTED else 1))
 
@@ -214,26 +216,25 @@ class NewtonEngine(Engine):
         anchor, root, target, data, engine = local
         engine.start_from(lam, anchor.theta)
         guess = next(engine.sweep(np.array([lam])))
-        theta, scale = guess.thetas[0], 1.0
+        theta, change = guess.thetas[0], 0.0
         squares = data.weight @ (data.y - data.design @ theta) ** 2
         penalty = (guess.objectives[0] - squares) / lam if lam else 0.0
         step = self.coordinates @ (theta - anchor.theta)
         if self.loss.fitted:
             change = (target[0] - root[0, 1:] @ step) / root[0, 0] / np.sqrt(self.total)
-            scale = float(np.clip(anchor.scale + change, anchor.scale / 4, anchor.scale * 4))
-            step = np.append((scale - anchor.scale) * np.sqrt(self.total), step)
+            step = np.append(change * np.sqrt(self.total), step)
         moved = root @ step
         terms = np.linalg.norm(np.abs(self.coordinates) @ np.abs(theta))
         imbalance = 2 * np.linalg.norm(root.T @ moved) * (np.linalg.norm(step) > NOISE * terms)
         gain = lam * (anchor.penalty - penalty) - anchor.gradient @ step
         size = anchor.size + lam * abs(penalty)
-        gap = _share(np.maximum(gain, 0.0), size) + _share(imbalance, anchor.force)
-        # A coefficient that should be 0 is worth one more pass, however small it is.
-        wanted = self.tol / (2 if np.array_equal(theta == 0, anchor.theta == 0) else 200)
+        gap = _share(np.maximum(gain, 0.0), size) + FURTHEST * _share(imbalance, anchor.force)
         objective = anchor.loss + lam * anchor.penalty
         known = Points.single(lam, anchor.theta, anchor.scale, guess.taus[0], objective, gap + guess.gaps[0])
-        guess = guess._replace(sigmas=np.array([scale]), gaps=np.full(1, np.inf))
-        return Answer(guess, penalty, anchor, known, step, 2 * moved @ moved, bool(gap <= wanted))
+        guess = guess._replace(sigmas=np.array([anchor.scale + change]), gaps=np.full(1, np.inf))
+        return _within_reach(
+            Answer(guess, penalty, anchor, known, step, 2 * moved @ moved, bool(gap <= self.tol / 2))
+        )
 
 
 class _Local(NamedTuple):
@@ -242,6 +243,23 @@ class _Local(NamedTuple):
     target: np.ndarray
     data: Data
     engine: Engine
+
+
+def _within_reach(answer: Answer) -> Answer:
+    """The step, cut short where the scale has changed by `RESCALING`.
+
+    The coefficients must stop there too: under little noise, a fit and its scale move in a narrow valley.
+    """
+    anchor, guess = answer.anchor, answer.guess
+    assert anchor
+    scales = guess.sigmas.clip(anchor.scale / RESCALING, anchor.scale * RESCALING)
+    if scales[0] == guess.sigmas[0]:
+        return answer
+    share = (scales[0] - anchor.scale) / (guess.sigmas[0] - anchor.scale)
+    guess = guess._replace(thetas=anchor.theta + share * (guess.thetas - anchor.theta), sigmas=scales)
+    return answer._replace(
+        guess=guess, penalty=np.nan, step=share * answer.step, assumed=share * answer.assumed
+    )
 
 
 def _share(part: float, whole: float) -> float:

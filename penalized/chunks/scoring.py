@@ -1,4 +1,4 @@
-"""The pooled held-out score of many fits, and its standard error, in passes."""
+"""The pooled score of many fits, and its standard error, in passes."""
 
 from __future__ import annotations
 
@@ -25,16 +25,22 @@ _HUBER, _SQUARES = Huber(), L2()
 
 
 class Fits(NamedTuple):
-    """k fits that did not see a fold, whose residuals are ``matrix @ [1, [X y] - shift].T``."""
+    """k fits that did not see ``fold``, whose residuals are ``matrix @ [1, [X y] - shift].T``.
+
+    They are scored on that fold if ``held_out``, and otherwise on the rows that they saw.
+    """
 
     shift: np.ndarray
     matrix: np.ndarray
+    fold: int | None
+    held_out: bool = True
+    reach: np.ndarray | None = None  # (k, 1) the sizes to which residuals are pulled in
 
     @staticmethod
-    def of(path: Path) -> Fits:
+    def of(path: Path, fold: int | None) -> Fits:
         data, thetas = path.model.data, path.thetas
         parts = -thetas[:, data.p :].sum(axis=1), -thetas[:, : data.p] / data.unit, np.ones(len(thetas))
-        return Fits(np.append(data.shift, data.y_shift), np.column_stack(parts))
+        return Fits(np.append(data.shift, data.y_shift), np.column_stack(parts), fold)
 
     def residuals(self, data: Data) -> np.ndarray:
         """On rows that are in memory, with an intercept and not standardised."""
@@ -44,7 +50,7 @@ class Fits(NamedTuple):
         return self.matrix[:, :1] + self.matrix[:, 1:] @ rows.T
 
 
-def held_out_curve(
+def pooled_curve(
     score: Atom,
     columns: Columns,
     fits: Sequence[Fits],
@@ -55,7 +61,7 @@ def held_out_curve(
 ) -> Curve:
     """As `selection.held_out_curve` for ``count`` rows. ``total`` makes a pass.
 
-    ``sample`` is the residuals and weights of some held-out rows, at which the searches for scales start.
+    ``sample`` is the residuals and weights of some of those rows, at which the searches for scales start.
     """
     residuals, weight = sample
     loss, mass = Loss(score, weight, spread), float(weight.sum())
@@ -101,12 +107,15 @@ def _add_up(
     """The first loss; with t its capped terms, sums of t, t*t, t*w and w*w; each scale's derivatives."""
     X, y, weight = chunk.encode(columns)
     sums, room = np.zeros((5 + 2 * len(losses), len(caps))), make_room()
-    for fold, (shift, matrix) in enumerate(fits):
-        for band, tile in tiles(X, y, weight - chunk.outside(fold, weight), shift, len(caps)):
-            residuals, w = (
-                np.matmul(matrix, tile.T, out=room("residuals", len(caps), len(tile))),
+    for shift, matrix, fold, held_out, reach in fits:
+        seen = chunk.outside(fold, weight)
+        for band, tile in tiles(X, y, weight - seen if held_out else seen, shift, len(caps)):
+            w, residuals = (
                 weight[band],
+                np.matmul(matrix, tile.T, out=room("residuals", len(caps), len(tile))),
             )
+            if reach is not None:
+                residuals.clip(-reach, reach, out=residuals)
             terms = losses[0].costs(residuals, scales[0], w)
             sums[0] += terms.sum(axis=1)
             if (wild := np.flatnonzero((np.abs(residuals) > caps[:, None]).any(axis=0))).size:

@@ -21,32 +21,42 @@ MOST_COLUMNS = 2000
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 4_000_000  # the sample has the fewer, but at least 4 rows to a column
 ORDINARY = 9.0  # rows within this squared number of sds, in every column, are equally likely to be sampled
 
+Moments = tuple[np.ndarray, np.ndarray]  # the ``shift`` and ``factor`` of a `Survey`
+
 
 class Sample(NamedTuple):
-    """A priority sample (Duffield, Lund and Thorup, 2007): the rows of highest ``importance / uniform``.
+    """A priority sample (Duffield, Lund and Thorup, 2007): the rows whose ``luck`` is below their ``chance``.
 
-    Rows that lie far out in some column, such as those of a rare level, are all but sure to be in it.
+    Rows that lie far out in some column, such as those of a rare level, are all but sure to be in it. That is
+    judged again at each merge, since a level is not rare in a chunk of its own.
     """
 
     rows: np.ndarray  # [X y]
     weight: np.ndarray
-    importance: np.ndarray
-    priority: np.ndarray
-    threshold: float = 0.0  # the highest priority that was left out
+    luck: np.ndarray  # uniform
+    chance: np.ndarray
 
     @staticmethod
-    def choose(priority: np.ndarray, p: int) -> tuple[np.ndarray, float]:
-        """The positions to keep, and the threshold."""
-        spare = len(priority) - max(min(SAMPLE_ROWS, SAMPLE_CELLS // p), 4 * p)
+    def drawn(
+        X: Any, y: np.ndarray, weight: np.ndarray, luck: np.ndarray, chance: np.ndarray, among: Moments
+    ) -> Sample:
+        """Those of these rows that have the highest ``importance / luck``."""
+        shift, factor = among
+        p, importance = len(shift) - 1, np.zeros(len(y))
+        means, sds = factor[0, 1:] / (factor[0, 0] or 1.0), np.linalg.norm(factor[1:, 1:], axis=0)
+        scales = np.append(0.0, factor[0, 0] / np.where(sds > 0, sds, np.inf))
+        for band, tile in tiles(X, y, weight, shift + means):
+            tile *= scales
+            importance[band] = weight[band] * np.maximum(np.square(tile, out=tile).max(axis=1), ORDINARY)
+        priority, spare = importance / luck, len(y) - max(min(SAMPLE_ROWS, SAMPLE_CELLS // p), 4 * p)
         threshold = float(np.partition(priority, spare - 1)[spare - 1]) if spare > 0 else 0.0
-        return np.flatnonzero(priority > threshold), threshold
+        kept = np.flatnonzero(priority > threshold)
+        chance = np.minimum(chance[kept], importance[kept] / np.maximum(threshold, importance[kept]))
+        return Sample(_rows(X, y, kept), weight[kept], luck[kept], chance)
 
-    def merged(self, other: Sample) -> Sample:
-        both = [np.concatenate(pair) for pair in zip(self[:4], other[:4], strict=True)]
-        kept, threshold = Sample.choose(both[3], self.rows.shape[1] - 1)
-        threshold = max(threshold, self.threshold, other.threshold)
-        rows, weight, importance, priority = (field[kept[both[3][kept] > threshold]] for field in both)
-        return Sample(rows, weight, importance, priority, threshold)
+    def merged(self, other: Sample, among: Moments) -> Sample:
+        rows, weight, luck, chance = (np.concatenate(pair) for pair in zip(self, other, strict=True))
+        return Sample.drawn(rows[:, :-1], rows[:, -1], weight, luck, chance, among)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,14 +90,8 @@ class Survey:
         for band, tile in tiles(X, y, weight, shift):
             tile *= np.sqrt(weight[band])[:, None]
             factor = triangle(np.vstack([factor, tile]))
-        means, sds = factor[0, 1:] / (factor[0, 0] or 1.0), np.linalg.norm(factor[1:, 1:], axis=0)
-        scales, importance = np.append(0.0, np.sqrt(total) / np.where(sds > 0, sds, np.inf)), np.zeros(len(y))
-        for band, tile in tiles(X, y, weight, shift + means):
-            tile *= scales
-            importance[band] = weight[band] * np.maximum(np.square(tile, out=tile).max(axis=1), ORDINARY)
-        priority = importance / (1 - np.random.default_rng(seed).random(len(y)))
-        kept, threshold = Sample.choose(priority, p)
-        sample = Sample(_rows(X, y, kept), weight[kept], importance[kept], priority[kept], threshold)
+        luck = 1 - np.random.default_rng(seed).random(len(y))
+        sample = Sample.drawn(X, y, weight, luck, np.ones(len(y)), (shift, factor))
         return Survey(columns, total, float(repeats.sum()), shift, factor, sample)
 
     def merged(self, other: Survey) -> Survey:
@@ -98,15 +102,16 @@ class Survey:
         moved[0, 1:] += moved[0, 0] * (light.shift - heavy.shift)
         factor = triangle(np.vstack([heavy.factor, moved]))
         totals = self.total + other.total, self.observations + other.observations
-        return Survey(columns, *totals, heavy.shift, factor, heavy.sample.merged(light.sample))
+        sample = heavy.sample.merged(light.sample, (heavy.shift, factor))
+        return Survey(columns, *totals, heavy.shift, factor, sample)
 
     def stand_ins(self, fit_intercept: bool, standardize: bool) -> tuple[Data, Data]:
         """A few made-up rows with the means and cross products of all, and the sample, in the same units.
 
         Both have the total weight, the standard deviations and the norms of all the rows.
         """
-        (rows, weight, importance, _, threshold), p = self.sample, self.columns.p
-        weight = weight * np.maximum(1.0, threshold / importance)
+        (rows, weight, _, chance), p = self.sample, self.columns.p
+        weight = weight / chance
         y_shift = weighted_median(rows[:, p], weight) if fit_intercept else 0.0
         shift = self.shift[:p] * fit_intercept
         count = len(self.factor)
@@ -157,10 +162,12 @@ class Census(NamedTuple):
             return Census(None, (0,), (0,))
         X, columns = read_columns(chunk.X)
         require_few(columns.p)
-        if not max(X.max(), -float(X.min())) <= LARGEST:
+        if not max(float(X.max()), -float(X.min())) <= LARGEST:
             with np.errstate(invalid="ignore"):
                 refuse_bad_values(
-                    X, np.flatnonzero((abs(X) > LARGEST).sum(axis=0) + (X != X).sum(axis=0)), columns.names
+                    X,
+                    np.flatnonzero((abs(X) > np.float64(LARGEST)).sum(axis=0) + (X != X).sum(axis=0)),
+                    columns.names,
                 )
         survey = Survey.of(X, y, weight, repeats, columns, chunk.number)
         return Census(survey, (len(y),), (int(np.count_nonzero(weight)),))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..atoms import L2, is_adaptive
-from ..atoms.adaptive import with_pilot, without_pilot
+from ..atoms.adaptive import without_pilot
 from ..data import Data
 from ..data.outline import Outline
 from ..engines import Engine, Points
@@ -22,17 +22,20 @@ from ..path import Tracer, read_lams, read_n_lams
 from ..progress import Progress
 from ..results import Path
 from ..results.rowless import RowlessPath
-from ..selection.pilot import is_determined
-from ..spelling import simplify, square_weights
+from ..selection.pilot import PILOT_LAMS, is_determined, pilot_method, unweighted, weighted_penalty
+from ..selection.search import unpenalised_fit
+from ..spelling import square_weights
 from ..threads import one_thread
 from ..ties import Ties
 from .newton import NewtonEngine
+from .search import chosen_by_gcv
 from .source import Chunks, Folds
 from .sums import add, add_up
 from .survey import Survey
 
 T = TypeVar("T")
 MOST_PASSES = 60
+STEP_TOL = 1e-8  # steps are cheap beside passes, and the certificate rests on them, so they are never rough
 REASON = (
     "data in chunks are not held in memory. They serve lam_max, solve, path, select('cv') and predict; "
     "residuals are y - fit.predict(X). For the rest, fit a sample of the rows."
@@ -86,7 +89,7 @@ class ChunkTracer(Tracer):
         self.options = engine, solver, tol
         survey = survey or data.survey
         self.condensed, sample = survey.stand_ins(data.fit_intercept, data.standardize)
-        vars(sample)["observations"] = survey.observations
+        vars(sample)["observations"] = vars(self.condensed)["observations"] = survey.observations
         if is_adaptive(model.penalty):
             model = self._adapted(model, survey)
         super().__init__(replace(model, data=sample), engine, solver, tol, progress)
@@ -100,7 +103,7 @@ class ChunkTracer(Tracer):
             self.model,
             self.condensed,
             self.fold,
-            lambda model: Tracer(model, engine, solver, tol / 2).engine,
+            lambda model: Tracer(model, engine, solver, min(tol, STEP_TOL) / 2).engine,
             tol,
         )
 
@@ -142,20 +145,19 @@ class ChunkTracer(Tracer):
         return _moved(path, Path, self.model)
 
     def _adapted(self, model: Model, survey: Survey) -> Model:
-        """The model with its penalty weighted by the unpenalised fit to these rows."""
-        sample = replace(model, data=survey.stand_ins(self.data.fit_intercept, self.data.standardize)[1])
-        plain = sample.with_atoms(model.loss, without_pilot(model.atoms["penalty"]))
-        if not is_determined(plain):
-            raise ValueError(
-                "For data in chunks, adaptive() takes the unpenalised fit as its pilot, and here that is not "
-                "unique: some columns depend on others, as all the levels of a factor do on the intercept. "
-                "Fit a pilot yourself, and give the penalty weights=1 / abs(pilot)."
-            )
+        """The model with its penalty weighted by the pilot that these rows would have in memory."""
+        plain = unweighted(replace(model, data=self.condensed))
         rows: dict[str, Any] = {"fold": self.fold, "survey": survey, "folds": self.folds}
-        pilot = ChunkTracer(replace(plain, data=self.data), *self.options, False, **rows).solve(0.0)
-        return replace(
-            model, penalty=simplify(with_pilot(model.penalty, pilot.theta[: self.data.p]), self.data.p)
-        )
+        tracer = ChunkTracer(replace(plain, data=self.data), *self.options, False, **rows)
+        pilot = unpenalised_fit(tracer) if is_determined(plain) else None
+        if pilot is None and pilot_method(tracer.model) != "gcv":
+            raise ValueError(
+                "Under constraints or a one-sided loss, adaptive() on data in chunks needs the unpenalised "
+                "fit for its pilot, and here that is not unique: some columns depend on others, as all the "
+                "levels of a factor do on the intercept. Fit a pilot yourself, and give the penalty "
+                "weights=1 / abs(pilot)."
+            )
+        return replace(model, penalty=weighted_penalty(model, pilot or chosen_by_gcv(tracer, PILOT_LAMS)))
 
 
 def _moved(path: Path, kind: type[Path], model: Model) -> Path:

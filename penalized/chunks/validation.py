@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -18,12 +18,11 @@ from ..path import read_lams
 from ..results import Path
 from ..selection import Loss, Selection, lam_share, read_rules
 from ..selection.choice import METHODS, Curve
-from ..selection.rules import Rules
-from ..selection.search import Search, join
 from ..threads import one_thread
 from .losses import require_sum_over_rows
 from .newton import NewtonEngine
-from .scoring import Fits, held_out_curve
+from .scoring import Fits, pooled_curve
+from .search import ChunkSearch
 from .source import Chunk, Folds
 from .survey import Survey
 from .tracer import ChunkTracer, InChunks, ask, settle
@@ -92,17 +91,17 @@ class _Validation:
     def search(self, grid: np.ndarray) -> tuple[Path, Curve]:
         """Score the grid, and extend it as in memory."""
         if isinstance(self.whole.engine, NewtonEngine) or not Loss(self.score, np.ones(2), 1.0).squares:
-            return _Search(self.whole, grid, self.validate).extended()
+            return ChunkSearch(self.whole, grid, self.validate).extended()
         # Under squares only the standard errors need a pass. With errors of 0 a search goes as far as any
         # can, so one pass serves for all the lams that the true search will try.
-        furthest = _Search(self.whole, grid, partial(self.validate, errors=False)).extended()[0].lams
+        furthest = ChunkSearch(self.whole, grid, partial(self.validate, errors=False)).extended()[0].lams
         path, curve = self.validate(furthest)
 
         def look_up(lams: np.ndarray) -> tuple[Path, Curve]:
             places = np.searchsorted(-furthest, -lams).clip(max=len(furthest) - 1)
             return path[places], Curve(curve.scores[places], np.asarray(curve.stderr)[places])
 
-        return _Search(self.whole, grid, look_up).extended()
+        return ChunkSearch(self.whole, grid, look_up).extended()
 
     def validate(self, lams: np.ndarray, errors: bool = True) -> tuple[Path, Curve]:
         """The path on all rows, with the sample for its data, and its held-out scores."""
@@ -110,14 +109,14 @@ class _Validation:
         for batch in self.batches(len(lams)):
             tracers = [(whole, 1.0), *batch]
             settle([tracer for tracer, _ in tracers], partial(ask, tracers, lams))
-            fits += [Fits.of(part.path(lams * share)) for part, share in batch]
+            fits += [Fits.of(part.path(lams * share), part.fold) for part, share in batch]
         path, spread = whole.on_sample(whole.path(lams)), whole.model.data.spread
         residuals, weight = self._stand_ins(fits, condensed=not errors)
         if not errors:
             return path, Curve(Loss(self.score, weight, spread)(residuals)[0] / weight.sum(), 0 * lams)
         data = whole.data
         total = partial(data.chunks.total, folds=self.dealt)
-        return path, held_out_curve(
+        return path, pooled_curve(
             self.score, data.columns, fits, (residuals, weight), spread, sum(data.live), total
         )
 
@@ -130,25 +129,6 @@ class _Validation:
             residuals.append(own.residuals(replace(data, design=data.design[::stride], y=data.y[::stride])))
             weights.append(weight * (survey.total / weight.sum()))
         return np.concatenate(residuals, axis=1), np.concatenate(weights)
-
-
-class _Search(Search):
-    """`Search`, with its own way to fit and score."""
-
-    def __init__(
-        self, tracer: ChunkTracer, lams: np.ndarray, validate: Callable[[np.ndarray], tuple[Path, Curve]]
-    ) -> None:
-        self.tracer, self.validate = tracer, validate
-        self.rules = Rules("cv", "min", [], None, None, None, None)
-        self.path, self.curve = validate(lams)
-
-    def add(self, lams: np.ndarray) -> None:
-        path, curve = self.validate(lams)
-        self.path, self.curve = join(self.path, path, self.curve, curve)
-
-    def extended(self) -> tuple[Path, Curve]:
-        self.extend()
-        return self.path, self.curve
 
 
 def _survey(columns: Columns, count: int, chunk: Chunk) -> list[Survey]:
