@@ -59,6 +59,12 @@ class _Pilot:
         step = _distance(a.residuals, b.residuals, self.roots)
         return step, math.hypot(step, a.norm - b.norm)
 
+    def leftover(self, stop: _Stop) -> float:
+        """The largest residual of a smoother. Otherwise four times their rms, which condensed rows keep."""
+        if self.model.is_smoother:
+            return float(np.abs(stop.residuals).max())
+        return 4 * float(np.linalg.norm(stop.residuals * self.roots))
+
     def saturated(self, fit: np.ndarray) -> bool:
         """Whether a large, wide fit is closing in on interpolation, where each lam costs ever more."""
         n, p = self.model.data.n, len(fit)
@@ -139,7 +145,7 @@ def _survey(pilot: _Pilot, top: float) -> tuple[np.ndarray, np.ndarray]:
         (step, move), (travelled, moved) = pilot.apart(stops[-1], stop), pilot.apart(null, stop)
         moves.append(move * (step > STILL * travelled))
         stops.append(stop)
-        leftover = np.abs(stop.residuals).max() / spread
+        leftover = pilot.leftover(stop) / spread
         if leftover < 1e-9 or pilot.saturated(stop.effects):
             break
         if (stop.lam < all_in or leftover < 0.02) and (

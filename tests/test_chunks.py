@@ -189,6 +189,12 @@ def test_wild_levels_that_fill_a_small_chunk(tol):
     assert len(reads) <= 12 and (found.objectives / exact.objectives - 1 <= found.gaps + 1e-11).all()
 
 
+@pytest.mark.parametrize("noise", [0.01, 0.02, 0.04])
+def test_the_grid_ends_where_it_does_in_memory_under_little_noise(noise):
+    X = make(23)[0]
+    compare(X, X[:, :3] @ [2, -1, 0.5] + noise * np.random.default_rng(0).standard_normal(N))
+
+
 @pytest.mark.parametrize("seed", [20, 21])
 def test_little_noise_where_sigma_falls_a_thousandfold_between_lams(seed):
     X, noise = make(seed)[0], np.random.default_rng(0).standard_normal(N)
