@@ -1,4 +1,4 @@
-"""How often the 95% intervals of `Fit.inference` hold the true coefficients, and how wide they are.
+"""How often the 95% intervals of `Fit.inference` hold the true coefficients.
 
     python -m benchmarks.intervals [--case "200 x 60*"] [--share 0.2] [--seed 0]
     python -m benchmarks.intervals --times
@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
 from functools import partial
@@ -26,7 +27,8 @@ import penalized as pz
 from .clock import best_time
 from .harness import duration, figure, heading, row
 
-SHAPES = {(100, 8): (3, 300), (200, 60): (8, 100), (100, 200): (4, 200)}  # how many large ones, and runs
+SHAPES = {(100, 8): 3, (200, 60): 8, (100, 200): 4}  # how many large coefficients
+RUNS = {(100, 8): (1000, 300), (200, 60): (400, 100), (100, 200): (200, 120)}  # of a problem, and of pz.fit
 NOISES = "Gaussian", "t(3)", "unequal", "clustered"
 MODELS = {
     "hybrid": (pz.Huber(), pz.Berhu()),
@@ -77,7 +79,7 @@ def draw(case: Case, seed: int) -> Sample:
         errors = rng.standard_t(3, n) / np.sqrt(3)
     elif noise == "unequal":  # the sd follows a column of each class
         errors = errors * np.exp(0.5 * X[:, :3].sum(axis=1) / np.sqrt(5.5) - 0.25)
-    turn = np.where(np.arange(p) < 3 * SHAPES[n, p][0], np.arange(p) % 3, 2)
+    turn = np.where(np.arange(p) < 3 * SHAPES[n, p], np.arange(p) % 3, 2)
     coef = np.array([1.0, 2.5 / np.sqrt(n), 0.0])[turn]
     y = 1.0 + X @ coef + errors
     if model == "pz.fit":  # rows that are far out in the columns that matter, with the opposite slopes
@@ -87,43 +89,37 @@ def draw(case: Case, seed: int) -> Sample:
     return Sample(X, y, np.append(1.0, coef), np.append(3, turn), groups)
 
 
-def chosen_fits(case: Case, sample: Sample) -> list[pz.Fit]:
-    """The fit by each rule, from one cross-validation."""
+def chosen_fits(case: Case, sample: Sample) -> dict[str, pz.Fit]:
+    """The fit by each rule, from one cross-validation. On tall data every lam has the same intervals."""
     options = {"groups": sample.groups, "n_lams": N_LAMS, "folds": FOLDS, "progress": False}
     if case.model == "pz.fit":
         choice = pz.fit(sample.X, sample.y, **options).selection
     else:
-        choice = pz.Problem(sample.X, sample.y, *MODELS[case.model], standardize=True).select(**options)
-    return [choice.path[choice.curve.pick(rule)] for rule in RULES]
+        problem = pz.Problem(sample.X, sample.y, *MODELS[case.model], standardize=True)
+        if case.n > case.p:
+            return {"any": problem.solve(0.0)}
+        choice = problem.select(**options)
+    return {rule: choice.path[choice.curve.pick(rule)] for rule in (RULES if case.n < case.p else RULES[:1])}
 
 
-def judge(sample: Sample, fits: list[pz.Fit]) -> np.ndarray:
-    """For each fit, the share of each class that is covered, and the width over that at lam = 0.
-
-    A line with no interval counts as a miss.
-    """
-    found, plain = [], np.nan
-    if sample.X.shape[0] > sample.X.shape[1]:
-        table = pz.Problem.from_model(fits[0].model).solve(0.0).inference(groups=sample.groups)
-        plain = (table.high - table.low).mean()
-    for fit in fits:
-        table = fit.inference(groups=sample.groups)
-        hits = ((table.low <= sample.truth) & (sample.truth <= table.high)).to_numpy()
-        shares = np.bincount(sample.kinds, hits) / np.bincount(sample.kinds)
-        found.append([*shares, (table.high - table.low).mean() / plain])
-    return np.array(found)
+def judge(sample: Sample, fit: pz.Fit) -> np.ndarray:
+    """The share of each class that is covered. A line with no interval counts as a miss."""
+    table = fit.inference(groups=sample.groups)
+    hits = ((table.low <= sample.truth) & (sample.truth <= table.high)).to_numpy()
+    return np.bincount(sample.kinds, hits) / np.bincount(sample.kinds)
 
 
 def coverage(chosen: list[Case], share: float, seed: int) -> None:
-    titles = [f"{kind}, {rule}" for rule in RULES for kind in CLASSES]
-    heading("Coverage, % (standard error)", "case", "runs", *titles, "width / unpenalised")
+    heading("Coverage, % (standard error)", "case", "lam", "runs", *CLASSES)
     for case in chosen:
-        samples = (draw(case, seed + i) for i in range(max(round(share * SHAPES[case[:2]][1]), 2)))
-        runs = np.array([judge(sample, chosen_fits(case, sample)) for sample in samples])
-        shares = 100 * runs[..., :-1].reshape(len(runs), -1)
-        errors = shares.std(axis=0, ddof=1) / np.sqrt(len(runs))
-        cells = [f"{mean:.1f} ({error:.1f})" for mean, error in zip(shares.mean(axis=0), errors, strict=True)]
-        row(str(case), str(len(runs)), *cells, figure(runs[..., -1].mean(axis=0).max(), ".3f"))
+        count = max(round(share * RUNS[case[:2]][case.model == "pz.fit"]), 2)
+        shares = defaultdict(list)
+        for sample in (draw(case, seed + i) for i in range(count)):
+            for rule, fit in chosen_fits(case, sample).items():
+                shares[rule].append(100 * judge(sample, fit))
+        for rule, runs in shares.items():
+            means, errors = np.mean(runs, axis=0), np.std(runs, axis=0, ddof=1) / np.sqrt(count)
+            row(str(case), rule, str(count), *map("{:.1f} ({:.1f})".format, means, errors))
 
 
 def times(data: Path) -> None:
@@ -153,8 +149,8 @@ def _seconds(build: Callable[[], pz.Problem]) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--case", default="*", help="a pattern for the names of the cases")
-    parser.add_argument("--share", type=float, default=1.0, help="of the runs that give errors of 1%%")
-    parser.add_argument("--seed", type=int, default=100_000, help="that of the first run")
+    parser.add_argument("--share", type=float, default=1.0, help="of the usual runs")
+    parser.add_argument("--seed", type=int, default=200_000, help="that of the first run")
     parser.add_argument("--times", action="store_true", help="measure the cost, and not the coverage")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="has riboflavin.csv")
     options = parser.parse_args()

@@ -86,6 +86,23 @@ def test_errors_are_as_large_as_the_scatter_of_the_estimates(loss):
     assert 0.91 < ((lines.low < 0) & (lines.high > 0)).mean() < 0.985
 
 
+@pytest.mark.parametrize("loss", LOSSES[1:3], ids=repr)
+def test_a_small_noisy_group_is_not_given_the_curvature_of_the_others(loss):
+    y = np.random.default_rng(4).normal(size=210)
+    y[:10] = [-30, -25, -20, -0.4, -0.1, 0.1, 0.4, 20, 25, 30]  # four agree, as if the group were quiet
+    line = table((np.arange(210) < 10)[:, None], y, loss).loc["x0"]
+    assert -40 < line.low < -5 and 5 < line.high < 40
+
+
+def test_the_curvature_follows_the_noise_along_a_column():
+    rng, found = np.random.default_rng(5), []
+    for _ in range(200):
+        X = rng.normal(size=(120, 20))
+        found.append(table(X, rng.normal(size=120) * np.exp(X[:, 0]), pz.Huber()).iloc[0])
+    lines = pd.DataFrame(found)
+    assert lines.stderr.mean() / lines.estimate.std() > 0.85
+
+
 def test_the_error_of_a_fitted_scale_reaches_the_intercept_under_skewed_noise():
     rng = np.random.default_rng(3)
     X, y = rng.normal(size=(600, 1)), rng.lognormal(size=600)
@@ -120,6 +137,12 @@ def test_wide_noise_with_no_intercept_needs_no_free_column(loss):
     rng = np.random.default_rng(0)
     found = table(rng.normal(size=(50, 100)), rng.normal(size=50), loss, 1e4, fit_intercept=False)
     assert found.notna().all(axis=None) and (found.p < 0.05).mean() < 0.12
+
+
+def test_the_wide_intercept_allows_for_many_small_effects_of_uncentred_columns():
+    X = sample(60, 120)[0] + 1
+    line = table(X, 0.1 * X.sum(axis=1) + np.random.default_rng(1).normal(size=60)).iloc[0]
+    assert line.estimate > 3 and line.low < 0
 
 
 def test_on_wide_data_a_near_copy_widens_the_interval():

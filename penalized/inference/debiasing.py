@@ -16,6 +16,7 @@ from .joint import STEADY, combined, wald_tests
 from .limits import Limits, allowed_moves, find_limits
 from .local import Local, lift
 from .parts import Part, tall_parts, wide_parts
+from .reach import stretches
 from .sandwich import find_spread
 from .scores import require_usable_loss
 from .search import lift_few
@@ -31,6 +32,7 @@ FIXED = "the constraints fix it"
 UNIDENTIFIED = "it is not identified, since other columns can take its place"
 UNSEEN = "it rests on rows that are fitted exactly, such as a level that occurs once"
 UNSEEN_GROUPS = "it rests on single clusters, whose noise the fit absorbs"
+UNBOUNDED = "it rests on so few rows that this loss can rule out no value"
 
 
 def debias(
@@ -68,7 +70,7 @@ def debias(
         units = clusters or data.observations
         if tall := _is_tall(model, lam, usable.sum() - len(limits.equalities), limits):
             origin = theta * np.append(limits.tied, [False] * data.fit_intercept)
-            local, spare = lift(model, allowed_moves(limits.equalities, usable), origin, theta, units)
+            local, spare = lift(model, allowed_moves(limits.equalities, usable), origin, units)
             parts = tall_parts(local, spare, targets, coding)
         else:
             local, spare = lift_few(model, theta, usable, list(coding.terms.values()), units)
@@ -118,12 +120,14 @@ def _measure(
     for part in parts:
         which, spread = part.which, find_spread(local, part.influence, len(part.which), groups)
         numbers[0, which] += part.step
-        stderr = np.sqrt(spread.stderr**2 + part.bias)
+        stretch = stretches(local, part, spread)
+        stderr = np.sqrt((spread.stderr * stretch) ** 2 + part.bias)
         numbers[1:, which] = stderr, stderr * spread.widen, spread.dof
         failures = (
             (~part.identified, UNIDENTIFIED),
             (np.isnan(spread.dof) & spread.seen, FIXED),
             (~spread.seen, UNSEEN if groups is None else UNSEEN_GROUPS),
+            (np.isinf(stretch), UNBOUNDED),
         )
         for failed, reason in failures:
             why[which[failed & (why[which] == "")]] = reason
@@ -133,7 +137,7 @@ def _measure(
             for name, own in targets.blocks.items()
             if own[0] in place
         }
-        tests |= wald_tests(local, part, targets, numbers[0, which], blocks, groups)
+        tests |= wald_tests(local, part, targets, numbers[0, which] / stretch, blocks, groups)
     numbers[:, why != ""] = np.nan
     reasons = {targets.names[i]: why[i] for i in np.flatnonzero(why != "")}
     p = two_sided(*numbers[[0, 2, 3]])
@@ -147,7 +151,7 @@ def _measure(
 def _held(targets: Targets, limits: Limits) -> np.ndarray:
     """For each target, the reason that the limits give for having no interval, or ""."""
     p, why = len(limits.active), np.full(len(targets.names), "", object)
-    reads, own = abs(targets.matrix[:, :p]), targets.columns != p
-    why[own & (reads @ limits.active > 0)] = ACTIVE
-    why[own & (reads @ limits.dropped > 0)] = DROPPED
+    for held, reason in (limits.active, ACTIVE), (limits.dropped, DROPPED):
+        if held.any():
+            why[(targets.columns != p) & (abs(targets.matrix[:, :p]) @ held > 0)] = reason
     return why

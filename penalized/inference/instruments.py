@@ -64,10 +64,16 @@ class Instruments:
         return w, (w.T * curvature) @ design - matrix
 
     def bias(self, leak: np.ndarray) -> np.ndarray:
-        """The variance that a leak adds, if the residuals are all the work of columns that are not free."""
+        """The variance that a leak adds, if the residuals are all the work of columns that are not free.
+
+        Means that differ from 0 by chance have signs of their own, and their leaks partly cancel. Larger ones
+        may all agree with the coefficients, so Cauchy's bound on their sum counts as two standard errors.
+        """
         energy = np.square(self.local.scores.slope * inverse_roots(self.even)).sum()
         energy *= self.local.weight.sum() / self.even.sum()
-        return np.square(leak) @ self.prior * energy / max(np.count_nonzero(self.held), 1)
+        size, count = np.square(leak) @ self.prior, max(np.count_nonzero(self.held), 1)
+        chance = count / (self.local.data.weight.sum() * self.local.data.observations)
+        return energy * (size / count + np.maximum(size - chance, 0.0) / 4)
 
     def copies(self) -> np.ndarray:
         """Whether each column that is not free is, but for the free ones, a multiple of another."""

@@ -70,17 +70,23 @@ def _not_linear(reason: str) -> ValueError:
     return ValueError(f"Intervals need linear constraints, and {reason}. Fit without it to get them.")
 
 
+def picking(free: np.ndarray) -> Any:
+    """The moves of the ``free`` entries of theta, one at a time."""
+    k = np.count_nonzero(free)
+    return sparse.csc_array((np.ones(k), np.flatnonzero(free), np.arange(k + 1)), (len(free), k))
+
+
 def allowed_moves(equalities: np.ndarray, free: np.ndarray) -> Any:
     """A sparse basis for the moves of the ``free`` entries of theta that keep the equalities."""
-    every = sparse.eye_array(len(free), format="csc")
     tied = np.flatnonzero(equalities.any(axis=0) & free[: equalities.shape[1]])
     if not tied.size:
-        return every[:, np.flatnonzero(free)]
+        return picking(free)
     # Each independent equality is solved for one of its entries.
     rows = equalities[:, tied][equalities[:, tied].any(axis=1)]
     triangle, order = qr(rows / np.abs(rows).max(axis=1, keepdims=True), mode="r", pivoting=True)
     rank = np.count_nonzero(np.abs(triangle.diagonal()) > SINGULAR)
     solved, others = tied[order[:rank]], tied[order[rank:]]
     follow = sparse.csc_array(solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:]))
+    every = sparse.eye_array(len(free), format="csc")
     moves = every - every[:, solved] @ follow @ every[:, others].T
     return sparse.csc_array(moves)[:, np.setdiff1d(np.flatnonzero(free), solved)]

@@ -64,18 +64,19 @@ def times(design: Any, moves: Any) -> Any:
     return design.take(moves.indices, axis=1) if isinstance(design, np.ndarray) else design[:, moves.indices]
 
 
-def lift(model: Model, moves: Any, origin: np.ndarray, start: np.ndarray, units: float) -> tuple[Local, Any]:
+def lift(model: Model, moves: Any, origin: np.ndarray, units: float) -> tuple[Local, Any]:
     """Minimise the loss over ``origin + moves @ x``. Also return the moves that others can stand in for.
 
-    ``start`` is a theta near the answer. ``units`` is the number of independent observations or clusters.
+    ``units`` is the number of independent observations or clusters.
     """
     data, squared = model.data, square_weights(model.lowered_loss)
     weight = data.weight if squared is None else squared
     design = times(data.design, moves)
     square = gram(design, weight)
     kept = _independent(square)
-    spare = moves[:, np.setdiff1d(np.arange(len(square)), kept)]
-    if spare.shape[1]:
+    spare = np.zeros((len(origin), 0))
+    if len(kept) < len(square):
+        spare = moves[:, np.setdiff1d(np.arange(len(square)), kept)]
         moves, square = moves[:, kept], square[np.ix_(kept, kept)]
         design = times(data.design, moves)
     if len(kept) >= np.count_nonzero(weight):
@@ -88,10 +89,10 @@ def lift(model: Model, moves: Any, origin: np.ndarray, start: np.ndarray, units:
     if np.abs(residuals[weight > 0]).max() <= ROUNDING * (abs(data.y_shift) + np.abs(y[weight > 0]).max()):
         raise _interpolates()
     if squared is None:
-        guess = inverse @ (design.T @ (weight * (data.design @ (start - origin))))
-        x = _minimise(model, design, y, square.diagonal(), guess)
+        x = _minimise(model, design, y, square.diagonal())
         residuals = y - design @ x
-        scores = find_scores(model, design, residuals, _pooling(data, design, square.diagonal(), units))
+        pooling = _pooling(data, design, square.diagonal(), units)
+        scores = find_scores(model, design, inverse, residuals, pooling)
         inverse = _inverse(gram(design, scores.curvature))
     else:
         scores = Scores(weight * residuals, weight, weight * residuals)
@@ -123,7 +124,7 @@ def _inverse(square: np.ndarray) -> np.ndarray:
     return cho_solve((np.linalg.cholesky(square * unit * unit[:, None]), True), np.diag(unit)) * unit[:, None]
 
 
-def _minimise(model: Model, design: Any, y: np.ndarray, norms: np.ndarray, guess: np.ndarray) -> np.ndarray:
+def _minimise(model: Model, design: Any, y: np.ndarray, norms: np.ndarray) -> np.ndarray:
     """The unpenalised fit, by the engine that suits the loss. An intercept is one more column here."""
     k, weight = design.shape[1], model.data.weight
     if not k:
@@ -132,7 +133,6 @@ def _minimise(model: Model, design: Any, y: np.ndarray, norms: np.ndarray, guess
     data = replace(
         model.data, design=design, y=y, fit_intercept=False, standardize=False, columns=Columns(k), **plain
     )
-    free = Model(data, model.loss, L1(), np.full(k, -np.inf), np.full(k, np.inf))
-    tracer = Tracer(free, progress=False)
-    tracer.engine.start_from(0.0, guess)
-    return tracer.solve(0.0).theta
+    # With weights of 0 the top of the path is the answer, and the engine finds no other fit first.
+    free = Model(data, model.loss, L1().weighted(np.zeros(k)), np.full(k, -np.inf), np.full(k, np.inf))
+    return Tracer(free, progress=False).solve(0.0).theta

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..freedom.matrices import dense, inverse_roots
 from .coding import Coding
 from .instruments import Instruments
+from .limits import picking
 from .local import LEAK, Local
 from .sandwich import Influence
 from .targets import Targets
@@ -21,14 +21,11 @@ class Part(NamedTuple):
 
     which: np.ndarray
     influence: Influence
+    column: Callable[[int], np.ndarray]  # the (n,) w of one target
     step: Any
     identified: np.ndarray
     bias: Any  # a variance that the sandwich does not hold
     w: np.ndarray | None = None  # (n, len(which)), unless it follows from the local model
-
-
-def _left_out(coding: Coding, size: int) -> Any:
-    return sparse.eye_array(size, format="csc")[:, np.flatnonzero(coding.reference)]
 
 
 def tall_parts(local: Local, spare: Any, targets: Targets, coding: Coding) -> Iterator[Part]:
@@ -36,10 +33,15 @@ def tall_parts(local: Local, spare: Any, targets: Targets, coding: Coding) -> It
     matrix, written = targets.matrix, targets.columns < 0
     identified = ~local.misses(matrix, spare)
     if written.any():
-        identified[written] &= ~local.misses(matrix[written], _left_out(coding, len(local.theta)))
-    along = sparse.csc_array((matrix @ local.moves).T)
-    along = along.toarray() if along.nnz > 0.1 * np.prod(along.shape) else along
-    yield Part(np.arange(len(written)), lambda rows, T: T @ along, 0.0, identified, 0.0)
+        left_out = picking(np.pad(coding.reference, (0, int(local.data.fit_intercept))))
+        identified[written] &= ~local.misses(matrix[written], left_out)
+    along = matrix @ local.moves
+    along = along.toarray().T if along.nnz > 0.1 * np.prod(along.shape) else along.T
+
+    def column(i: int) -> np.ndarray:
+        return np.asarray(local.design @ (local.inverse @ along[:, [i]])[:, 0])
+
+    yield Part(np.arange(len(written)), lambda rows, T: T @ along, column, 0.0, identified, 0.0)
 
 
 def wide_parts(
@@ -51,7 +53,9 @@ def wide_parts(
     unknown = (abs(matrix) @ instruments.copies() > 0) & (columns != data.p) | local.misses(matrix, spare)
 
     def part(which: np.ndarray, w: np.ndarray, identified: np.ndarray, bias: Any = 0.0) -> Part:
-        return Part(which, lambda rows, T: w[rows], local.scores.slope @ w, identified, bias, w)
+        return Part(
+            which, lambda rows, T: w[rows], lambda i: w[:, i], local.scores.slope @ w, identified, bias, w
+        )
 
     def exactly(which: np.ndarray, exact: np.ndarray) -> Part:
         rows = dense(matrix[which])

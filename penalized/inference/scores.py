@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from ..data import Data
 from ..freedom import tables
 from ..freedom.faces import ON_KINK, Faces
 from ..freedom.matrices import dense, inverse_roots
@@ -34,6 +35,7 @@ class Scores(NamedTuple):
     curvature: np.ndarray  # to be expected; positive wherever the weight is
     noise: np.ndarray  # the slope, to be taken as the residual of a least squares with these curvatures
     scale: Scale | None = None
+    slope_at: Callable[[np.ndarray], np.ndarray] | None = None  # of other residuals, unless it is linear
 
 
 class _Rows(NamedTuple):
@@ -63,11 +65,13 @@ def _unusable(model: Model, reason: str) -> ValueError:
     return ValueError(f"The loss {model.loss!r} gives no intervals: {reason}.")
 
 
-def find_scores(model: Model, design: Any, residuals: np.ndarray, pooling: np.ndarray) -> Scores:
-    """The scores at the unpenalised fit on ``design``.
+def find_scores(
+    model: Model, design: Any, inverse: np.ndarray, residuals: np.ndarray, pooling: np.ndarray
+) -> Scores:
+    """The scores at the unpenalised fit on ``design``, whose Gram matrix has this ``inverse``.
 
     One residual says little about the curvature to be expected in a row that the fit leans on. So a share
-    ``pooling``, (n,), of each row's curvature is the mean of all rows'.
+    ``pooling``, (n,), of each row's curvature is what the other rows predict for it.
     """
     data, k = model.data, max(design.shape[1], 1)
     rows, repeats, n = _on_face(model, residuals), data.repeats, data.observations
@@ -84,11 +88,23 @@ def find_scores(model: Model, design: Any, residuals: np.ndarray, pooling: np.nd
         own, scale = averaged * per_weight, None
     if repeats @ (own > 0) <= k:
         raise ValueError("Too few residuals lie where the loss bends to tell how sharply the fit is held.")
-    pooled = own + pooling * (repeats @ own / n - own)
+    pooled = own + pooling * (_predicted(data, design, inverse, own) - own)
     b = _compliance(pooled, repeats, k)
     # A row with little curvature is not drawn in by the fit, whose error then adds to its residual.
     noise = slope * np.sqrt((1 + b * pooled) / (1 + b * (repeats @ pooled**2) / (repeats @ pooled)))
-    return Scores(slope, pooled * data.weight * (b / _compliance(own, repeats, k) / bias), noise, scale)
+    curvature = pooled * data.weight * (b / _compliance(own, repeats, k) / bias)
+    return Scores(slope, curvature, noise, scale, rows.slope_at)
+
+
+def _predicted(data: Data, design: Any, inverse: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """The mean curvature, tilted by as much of its trend along the columns as chance does not explain."""
+    mean, k = data.repeats @ own / data.observations, len(inverse)
+    trend = design @ (inverse @ (data.weight * (own - mean) @ design))
+    explained = data.weight @ trend**2
+    chance = data.weight @ (own - mean - trend) ** 2 * k / (data.observations - k)
+    shrink = 1 - chance / explained if explained > chance else 0.0  # James and Stein's
+    tilted = np.exp(np.clip(shrink * trend / mean, -1.0, 1.0))
+    return np.asarray(tilted * (data.repeats @ own) / (data.repeats @ tilted))
 
 
 def _with_multipliers(rows: _Rows, design: Any, weight: np.ndarray) -> np.ndarray:

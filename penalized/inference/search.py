@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ..data import Data, dense_columns
 from ..freedom.matrices import inverse_roots
 from ..model import Model
+from .limits import picking
 from .local import Local, lift
 
 ROUNDS = 3  # of choosing columns and refitting
@@ -30,13 +30,13 @@ def lift_few(
     effects = np.abs(theta) * np.sqrt(spreads(data)) * (usable & ~always)
     free = always.copy()
     free[np.argsort(-effects)[: min(int(START * n), np.count_nonzero(effects))]] = True
-    every, origin = sparse.eye_array(len(theta), format="csc"), np.zeros(len(theta))
-    local, spare = lift(model, every[:, np.flatnonzero(free)], origin, theta, units)
+    origin = np.zeros(len(theta))
+    local, spare = lift(model, picking(free), origin, units)
     for _ in range(ROUNDS):
         before, free = free, _Search(local, usable, always).run()
         if (free == before).all():
             break
-        local, spare = lift(model, every[:, np.flatnonzero(free)], origin, local.theta, units)
+        local, spare = lift(model, picking(free), origin, units)
     return local, spare
 
 

@@ -43,15 +43,23 @@ def choose_targets(data: Data, coding: Coding, terms: Any, contrasts: Any) -> Ta
         raise ValueError("terms and contrasts name nothing. Leave them out to get every coefficient.")
     if taken := set(labels).intersection([*names[: len(columns)], *blocks]):
         raise ValueError(f"The contrast {taken.pop()!r} has the name of another line. Rename it.")
-    matrix = sparse.vstack([sparse.eye_array(size, format="csr")[columns], sparse.csr_array(weights)], "csr")
-    to_user, offset = sparse.diags_array(1 / data.unit, format="csr"), np.zeros(size)
-    if data.fit_intercept:
-        level = sparse.csr_array(np.append(-data.shift / data.unit * ~coding.reference, 1.0)[None])
-        to_user.resize((p, size))
-        to_user, offset[p] = sparse.vstack([to_user, level], "csr"), data.y_shift
-    return Targets(
-        names, np.append(columns, [-1] * len(labels)).astype(int), matrix @ to_user, matrix @ offset, blocks
-    )
+    matrix, offset = _on_theta(data, coding, columns, weights)
+    return Targets(names, np.append(columns, [-1] * len(labels)).astype(int), matrix, offset, blocks)
+
+
+def _on_theta(data: Data, coding: Coding, columns: np.ndarray, weights: np.ndarray) -> tuple[Any, np.ndarray]:
+    """The matrix and offset that give these columns, then these contrasts, in the data's units."""
+    line, column = weights.nonzero()
+    value = np.append(np.ones(len(columns)), weights[line, column])
+    line, column = np.append(np.arange(len(columns)), len(columns) + line), np.append(columns, column)
+    level, shape = column == data.p, (len(columns) + len(weights), len(data.norms))
+    offset = np.bincount(line, value * level * data.y_shift, shape[0])
+    # The intercept is that of the columns before they were centred.
+    centred = np.flatnonzero(data.shift * ~coding.reference)
+    line = np.append(line, line[level].repeat(len(centred)))
+    value = np.append(value, np.outer(value[level], -data.shift[centred]))
+    column = np.append(column, np.tile(centred, level.sum()))
+    return sparse.csr_array((value / np.append(data.unit, 1.0)[column], (line, column)), shape), offset
 
 
 def _named_columns(data: Data, coding: Coding, terms: Any) -> np.ndarray:
