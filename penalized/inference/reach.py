@@ -28,7 +28,7 @@ def stretches(local: Local, part: Part, spread: Spread) -> np.ndarray:
     if (slope_at := local.scores.slope_at) is None:
         return factors
     steps, repeats = np.broadcast_to(part.step, factors.shape), np.maximum(local.data.repeats, 1)
-    for i in np.flatnonzero((spread.dof < FEW) & spread.seen & part.identified):
+    for i in np.flatnonzero((spread.dof < FEW) & spread.seen & part.identified).tolist():
         w, scale = part.column(i), spread.stderr[i] * spread.widen[i]
         shares = local.scores.curvature * w**2
         if shares.sum() ** 2 < FEW * (shares @ (shares / repeats)):  # and not just few clusters
