@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..data import Data
+from ..data import Data, as_array
 from .banded import banded_trace
 from .differences import bend_by_differences
 from .faces import ON_KINK, Faces
-from .matrices import Bend, dense, gram, in_echelon, inverse_roots, null_space, rank, require_room, share
+from .matrices import Bend, gram, in_echelon, inverse_roots, null_space, rank, require_room, share
 from .springs import Springs, contract, product, scaled
 
 STIFF = 1e6  # a penalty this much more curved than the loss would round the loss out of their sum
@@ -44,10 +44,10 @@ def from_faces(faces: Faces, theta: np.ndarray, residuals: np.ndarray, free: np.
     first = _bend(_beside(loss.matrix @ fitted, loss.slides), loss.stiffness)
     second = Bend(gram(root, np.ones(root.shape[0])), _written_out(kinks)).widened(scales)
     for factor, atom in faces.loss.unlowered:
-        part = bend_by_differences(atom, residuals, dense(fitted), ON_KINK * data.spread)
+        part = bend_by_differences(atom, residuals, as_array(fitted), ON_KINK * data.spread)
         first = first.plus(factor, part.widened(scales))
     for factor, atom in faces.penalty.unlowered if lam > 0 else ():
-        coef, along = faces.model.seen(theta)[: data.p], dense(_seen(faces) @ moves)
+        coef, along = faces.model.seen(theta)[: data.p], as_array(_seen(faces) @ moves)
         part = bend_by_differences(atom, coef, along, ON_KINK * np.abs(coef).max())
         second = second.plus(lam * factor, part.widened(scales))
     return _trace(first, second) - rank(loss.slides)  # the loss's own unknowns follow y too
@@ -144,7 +144,7 @@ def _bend(rows: Any, stiffness: np.ndarray) -> Bend:
 def _written_out(rows: Any) -> np.ndarray:
     """The rows as an array, if that has no more entries than the largest square one."""
     require_room(int(np.sqrt(rows.shape[0] * rows.shape[1])))
-    return dense(rows)
+    return as_array(rows)
 
 
 def _trace(loss: Bend, penalty: Bend) -> float:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data import as_array
 from ..model import Model
 from ..terms.face import INSTANT
 from .divergence import between_bounds, local_tables
 from .faces import Faces
-from .matrices import dense, gram, null_space, whitener
+from .matrices import gram, null_space, whitener
 
 CELLS = 2**17  # of the design, multiplied at once
 
@@ -61,7 +62,7 @@ def leverage(
 
     columns, (_, _, root, kinks) = well_scaled(reduce_to_moves(faces, theta, residuals, free[0], lam), data)
     if kinks.shape[0]:
-        allowed = null_space(dense(kinks))
+        allowed = null_space(as_array(kinks))
         columns, root = columns @ allowed, root @ allowed
     curvature = loss_derivatives(model, residuals)[1]
     return Leverage(_reach(columns, curvature, gram(root, np.ones(root.shape[0]))), curvature)
@@ -81,7 +82,7 @@ def _as_ridge(
     if np.count_nonzero(shrunk) > design.shape[0]:  # only their kernel matters, and so does its root
         kernel = gram(design[:, shrunk].T, 1 / ridge[shrunk])
         factor, order, count, _ = dpstrf(kernel, lower=True)
-        parts = [np.tril(factor)[np.argsort(order), :count], dense(design[:, free & ~shrunk])]
+        parts = [np.tril(factor)[np.argsort(order), :count], as_array(design[:, free & ~shrunk])]
         curvatures = [np.ones(count), ridge[free & ~shrunk]]
     else:
         parts, curvatures = [design if free.all() else design[:, free]], [ridge[free]]

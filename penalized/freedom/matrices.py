@@ -33,10 +33,6 @@ def residuals_of(design: Any, y: np.ndarray, thetas: np.ndarray) -> np.ndarray:
     return np.subtract(y, fitted, out=fitted)
 
 
-def dense(matrix: Any) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-
-
 def block(design: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
     """The part of the design that two masks select, copying little else."""
     if isinstance(design, np.ndarray) and rows.sum() * len(columns) < columns.sum() * len(rows):

@@ -8,17 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..atoms import Table
-from .matrices import (
-    SINGULAR,
-    block,
-    dense,
-    gram,
-    inverse_roots,
-    null_space,
-    rank,
-    require_room,
-    share,
-)
+from ..data import as_array
+from .matrices import SINGULAR, block, gram, inverse_roots, null_space, rank, require_room, share
 
 
 class Pieces(NamedTuple):
@@ -89,7 +80,7 @@ def by_spectrum(local: Local, which: np.ndarray) -> np.ndarray:
         square = whole - along.T @ along
     else:
         sizes = np.sqrt(weights)[:, None]
-        columns, whole = dense(matrix[:, plain]) * sizes, gram(matrix.T, unit**2) * sizes * sizes.T
+        columns, whole = as_array(matrix[:, plain]) * sizes, gram(matrix.T, unit**2) * sizes * sizes.T
         roots, span = _span(columns.T @ columns)
         span = columns @ (span / roots)
         square = whole - span @ (span.T @ whole)
@@ -145,7 +136,7 @@ def _changes(matrix: Any, weights: np.ndarray) -> Iterator[tuple[int, np.ndarray
     for first in range(0, len(weights), step):
         own = marks[2 * first : 2 * (first + step) + 1]
         part = order[own[0] : own[-1]]
-        moved = dense(matrix[rows[part]]) * np.sqrt(np.abs(changes[part]))[:, None]
+        moved = as_array(matrix[rows[part]]) * np.sqrt(np.abs(changes[part]))[:, None]
         yield first, np.ascontiguousarray(moved), own - own[0]
 
 
@@ -167,7 +158,7 @@ def by_rows(local: Local, i: int) -> float:
     require_room(int(rows.sum()))
     matrix = block(local.design, rows, shrunk)
     kernel = gram(matrix.T, 1 / ridge[shrunk])
-    plain = [dense(block(local.design, rows, free & ~shrunk)).T]
+    plain = [as_array(block(local.design, rows, free & ~shrunk)).T]
     # A fitted scale acts as one more column. Tau's is unpenalised unless a bound holds a coefficient.
     if local.thetas is not None:
         column, stiffness = matrix @ local.thetas[i, shrunk], (ridge * ~free) @ local.thetas[i] ** 2

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..data import dense_columns
-from ..freedom.matrices import dense, gram, inverse_roots
+from ..data import as_array, dense_columns
+from ..freedom.matrices import gram, inverse_roots
 from .local import Local
 from .search import SPANNED, spreads
 
@@ -30,7 +30,7 @@ class Instruments:
         self.held = usable.copy()
         self.held[local.moves.indices] = False
         self.prior, root = self.held * inverse_roots(spreads(data)) ** 2, np.sqrt(self.even)
-        self.free = dense(local.design)
+        self.free = as_array(local.design)
         basis = np.linalg.qr(self.free * root[:, None])[0]
         outside = (np.eye(data.n) - basis @ basis.T) * root
         values, vectors = np.linalg.eigh(outside @ gram(data.design.T, self.prior) @ outside.T)

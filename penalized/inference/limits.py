@@ -13,8 +13,11 @@ from scipy import sparse
 from scipy.linalg import qr, solve_triangular
 
 from ..atoms import Unlowered
+from ..data import as_array
+from ..freedom.divergence import between_bounds
 from ..freedom.faces import Face, Faces
-from ..freedom.matrices import SINGULAR, dense
+from ..freedom.matrices import SINGULAR
+from ..least_squares import varying
 from ..model import Model
 from ..terms.box import Box
 from ..terms.parts import Part
@@ -35,18 +38,14 @@ class Limits(NamedTuple):
 def find_limits(model: Model, theta: np.ndarray) -> Limits:
     """Read the faces of the constraints, those within the penalty included."""
     data, p = model.data, model.data.p
-    constant = (data.sd if data.fit_intercept else data.norms) == 0
-    active = np.zeros(p, bool)
-    for bound in model.box:
-        if np.isfinite(bound).any():
-            active |= np.isclose(theta, bound, rtol=1e-9, atol=0.0)[:p]
+    constant, active = ~varying(data), ~between_bounds(model, theta)[:p]
     equalities = [np.zeros((0, p))]
     for face, unit in _faces(model, theta):
         box, argument = Part.of(face.term)
         if not isinstance(box, Box) or argument.columns.max(initial=0) >= p:
             raise _not_linear("one of them is not")
         rows, equal = sparse.csr_array(argument.matrix(p)), box.lower == box.upper
-        equalities.append(dense(rows[equal]) / unit)
+        equalities.append(as_array(rows[equal]) / unit)
         active |= abs(rows).T @ (np.isinf(face.at.stiffness) & ~equal) > 0
     return Limits(model.penalty.dropped(p) | constant, active, np.vstack(equalities))
 

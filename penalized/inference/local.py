@@ -134,5 +134,5 @@ def _minimise(model: Model, design: Any, y: np.ndarray, norms: np.ndarray) -> np
         model.data, design=design, y=y, fit_intercept=False, standardize=False, columns=Columns(k), **plain
     )
     # With weights of 0 the top of the path is the answer, and the engine finds no other fit first.
-    free = Model(data, model.loss, L1().weighted(np.zeros(k)), np.full(k, -np.inf), np.full(k, np.inf))
+    free = Model.unbounded(data, model.loss, L1().weighted(np.zeros(k)))
     return Tracer(free, progress=False).solve(0.0).theta

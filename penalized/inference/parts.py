@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..freedom.matrices import dense, inverse_roots
+from ..data import as_array
+from ..freedom.matrices import inverse_roots
 from .coding import Coding
 from .instruments import Instruments
 from .limits import picking
@@ -58,7 +59,7 @@ def wide_parts(
         )
 
     def exactly(which: np.ndarray, exact: np.ndarray) -> Part:
-        rows = dense(matrix[which])
+        rows = as_array(matrix[which])
         w, leak = instruments.together(rows, exact)
         unit = inverse_roots(data.norms)
         leaks = np.abs(leak * unit)[:, exact].max(axis=1, initial=0.0) > LEAK * (np.abs(rows) @ unit)

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..freedom.matrices import dense, gram, inverse_roots
+from ..data import as_array
+from ..freedom.matrices import gram, inverse_roots
 from .local import Local
 
 CELLS = 2**17  # handled at once
@@ -97,7 +98,7 @@ def _batches(local: Local, influence: Influence, m: int, members: Any) -> Iterat
             rows = positions[first : first + step]
             flat = rows.ravel()
             X = design[flat]
-            T, X = X @ local.inverse, dense(X)
+            T, X = X @ local.inverse, as_array(X)
             yield rows, influence(flat, T), X, T, 1 - each[flat] * np.vecdot(T, X)
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from ..data import Data
+from ..data import Data, as_array
 from ..freedom import tables
 from ..freedom.faces import ON_KINK, Faces
-from ..freedom.matrices import dense, inverse_roots
+from ..freedom.matrices import inverse_roots
 from ..model import Model
 from ..response import missing_noise_model, shift_test
 from ..terms.face import INSTANT
@@ -112,7 +112,7 @@ def _with_multipliers(rows: _Rows, design: Any, weight: np.ndarray) -> np.ndarra
     slope = np.where(rows.pinned, 0.0, rows.slope)
     if rows.pinned.any():
         root = np.sqrt(weight[rows.pinned])
-        held = dense(design[rows.pinned]).T * root
+        held = as_array(design[rows.pinned]).T * root
         unit = inverse_roots(np.square(held).sum(axis=1))
         slope[rows.pinned] = -root * np.linalg.lstsq(held * unit[:, None], slope @ design * unit)[0]
     return slope

@@ -17,8 +17,9 @@ from __future__ import annotations
 import numpy as np
 
 from ..atoms import Table
+from ..data import as_array
 from ..freedom.leverage import Leverage
-from ..freedom.matrices import SINGULAR, dense, inverse_roots, whitener
+from ..freedom.matrices import SINGULAR, inverse_roots, whitener
 from ..model import Model
 from .crossings import Entries, Pieces, follow
 
@@ -65,7 +66,7 @@ class Tableau:
         columns = np.append(free, waiting)
         which = np.concatenate([np.arange(n), n + columns, [SIGMA, TAU]])
         pieces, at = Pieces(*(part[which] for part in pieces)), Entries(*(part[which] for part in at))
-        X = dense(data.design[:, columns])
+        X = as_array(data.design[:, columns])
         tableau = _tableau(*self._moves(X, at, free, self.penalty.fitted and not collapsed), at)
         outputs = self._first_outputs(tableau, X, at, columns)
         follow(tableau, pieces, at, 1 - self.shares, np.empty(len(which)), outputs)
