@@ -10,6 +10,11 @@ from typing import Any, NoReturn
 PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
 
 
+def name_of(function: Any) -> str:
+    """Its name, or that of the function inside a ``partial``, whose repr would print its arguments."""
+    return getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+
+
 @dataclass(frozen=True)
 class Portable:
     """Pickles a function, even a lambda, which the standard pickler cannot. It opens as the function."""
@@ -21,8 +26,7 @@ class Portable:
 
         if isinstance(self.function, Foreign):
             return self.function.__reduce__()
-        name = getattr(self.function, "__name__", "function")
-        return revive, (cloudpickle.dumps(self.function), PYTHON, name)
+        return revive, (cloudpickle.dumps(self.function), PYTHON, name_of(self.function))
 
 
 class Foreign:

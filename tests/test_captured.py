@@ -76,7 +76,7 @@ def test_a_snapshot_keeps_the_value_at_every_length_and_through_pickling(atom):
         assert (kept([1, -2]), kept(np.ones(5))) == pytest.approx((6, 10))
         assert kept.weighted(np.array([0.5, 2]))([1, -2]) == pytest.approx(9)
     assert PRICE.value == 7 and atom([1, -2]) == pytest.approx(21)
-    assert repr(snapshot) == repr(atom) or "partial" in repr(atom)
+    assert repr(snapshot) == repr(atom)
 
 
 def test_a_snapshot_keeps_vectors_that_are_edited_in_place_and_the_bend_of_huber():

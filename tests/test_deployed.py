@@ -62,7 +62,8 @@ def test_workers_return_estimators_that_predict():
         cross_validate(PenalizedRegressor(), X, y, cv=2, n_jobs=jobs, return_estimator=True)["estimator"][0]
         for jobs in (1, 2)
     )
-    assert_array_equal(parallel.predict(X), serial.predict(X))
+    # Each process solves for itself, and a kernel just compiled may round otherwise than a stored one.
+    np.testing.assert_allclose(parallel.predict(X), serial.predict(X), rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize("keep_rows", [False, True])

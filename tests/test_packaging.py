@@ -16,7 +16,8 @@ SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 
 def test_every_library_that_is_imported_is_declared():
     declared = {re.match(r"[\w-]+", line)[0] for line in SETTINGS["project"]["dependencies"]}
-    imported = {name.split(".")[0] for module in MODULES for name in imports(module)}
+    found = {(name.split(".")[0], module.split(".")[0]) for module in MODULES for name in imports(module)}
+    imported = {name for name, _ in found - {("dask", "chunks")}}  # an extra, which only Dask input reaches
     providers = packages_distributions()
     libraries = imported - sys.stdlib_module_names - {"penalized"}
     assert libraries and not [name for name in libraries if not declared & {*providers.get(name, [name])}]

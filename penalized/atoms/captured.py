@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..portable import name_of
 from .reachable import Route, reachable_parameters
 
 # cvxpy numbers its objects, and keeps the scope of a compilation, in unguarded globals.
@@ -134,7 +135,7 @@ class Held:
 
     def __init__(self, function: Callable[[Any], Any], values: dict[Route, Any]) -> None:
         self.function, self.values = function, values
-        self.__name__ = getattr(function, "__name__", type(function).__name__)
+        self.__name__ = name_of(function)
 
     def __call__(self, z: Any) -> Any:
         with COMPILING:

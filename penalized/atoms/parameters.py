@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..portable import name_of
 from .names import has_labels
 
 
@@ -62,8 +63,8 @@ def show(value: Any) -> str:
         return "{" + ", ".join([*shown, *["..."] * (len(value) > 6)]) + "}"
     if isinstance(value, np.generic):
         return show(value.item())
-    if callable(value) and not hasattr(value, "get_params"):  # a partial's repr would print its arguments
-        return getattr(getattr(value, "func", value), "__name__", type(value).__name__)
+    if callable(value) and not hasattr(value, "get_params"):
+        return name_of(value)
     return getattr(value, "__name__", None) or repr(value)
 
 

@@ -1,4 +1,4 @@
-"""Writes a folder of saved models, with what they predict: ``python tests/saved/write.py FOLDER``.
+"""Writes a folder of saved models, with what they predict: ``python tests/saved/write_models.py FOLDER``.
 
 ``v1`` was written under Python 3.11, NumPy 2.0.2, pandas 2.2.2 and formulaic 1.2.0. Never rewrite it. A new
 version of the format gets a new folder.
