@@ -106,3 +106,9 @@ def _ties_rows(model: Model) -> bool:
         if isinstance(function, Fused) or (argument.counts.max() > 1 and np.ptp(read) > UNSEEN * read.max()):
             return True
     return False
+
+
+def is_symmetric(model: Model) -> bool:
+    """Whether the loss prices residuals of both signs alike, as it does unless it aims at a quantile."""
+    value, r = model.lowered_loss.evaluator(), FAR * model.data.spread * (model.data.weight > 0)
+    return bool(np.isclose(value(r, None), value(-r, None), rtol=1e-6, atol=0.0))

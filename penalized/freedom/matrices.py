@@ -83,6 +83,13 @@ def independent(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order[:count] - 1, factor[:count, :count]
 
 
+def span_of(square: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For the Gram matrix of A: lengths and vectors such that ``A @ vectors / lengths`` is a basis."""
+    unit = inverse_roots(square.diagonal())
+    values, vectors = np.linalg.eigh(square * unit * unit[:, None])
+    return np.sqrt(values[values > SINGULAR]), unit[:, None] * vectors[:, values > SINGULAR]
+
+
 def whitener(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A largest independent set of columns, and an upper triangle W: ``W @ W.T`` inverts their block."""
     from scipy.linalg.lapack import dtrtri

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..atoms import Table
 from ..data import as_array
-from .matrices import SINGULAR, block, gram, inverse_roots, null_space, rank, require_room, share
+from .matrices import block, gram, inverse_roots, null_space, rank, require_room, share, span_of
 
 
 class Pieces(NamedTuple):
@@ -74,14 +74,14 @@ def by_spectrum(local: Local, which: np.ndarray) -> np.ndarray:
     plain, unit = shape == 0, inverse_roots(shape)
     if matrix.shape[1] <= matrix.shape[0]:
         whole = gram(matrix, weights)
-        roots, span = _span(whole[plain][:, plain])
+        roots, span = span_of(whole[plain][:, plain])
         along = (span / roots).T @ whole[plain] * unit
         whole *= unit * unit[:, None]
         square = whole - along.T @ along
     else:
         sizes = np.sqrt(weights)[:, None]
         columns, whole = as_array(matrix[:, plain]) * sizes, gram(matrix.T, unit**2) * sizes * sizes.T
-        roots, span = _span(columns.T @ columns)
+        roots, span = span_of(columns.T @ columns)
         span = columns @ (span / roots)
         square = whole - span @ (span.T @ whole)
         square -= square @ span @ span.T
@@ -89,13 +89,6 @@ def by_spectrum(local: Local, which: np.ndarray) -> np.ndarray:
     factors = ridges[:, free][:, shape.argmax()] / shape.max()
     spectrum = spectrum[spectrum > 1e-14 * whole.trace()]
     return len(roots) + (spectrum / (spectrum + factors[:, None])).sum(axis=1)
-
-
-def _span(square: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For the Gram matrix of A: lengths and vectors such that ``A @ vectors / lengths`` is a basis."""
-    unit = inverse_roots(square.diagonal())
-    values, vectors = np.linalg.eigh(square * unit * unit[:, None])
-    return np.sqrt(values[values > SINGULAR]), unit[:, None] * vectors[:, values > SINGULAR]
 
 
 def by_columns(local: Local, which: np.ndarray) -> np.ndarray:

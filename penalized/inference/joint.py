@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import fdtrc
 
-from ..freedom.matrices import SINGULAR, inverse_roots
+from ..freedom.matrices import span_of
 from .local import Local
 from .parts import Part
 from .sandwich import joint_spread
@@ -30,12 +30,9 @@ def wald_tests(
             square = along @ (along @ local.inverse).T
         else:
             square = part.w[:, own].T @ (part.w[:, own] * local.scores.curvature[:, None])
-        unit = inverse_roots(square.diagonal())
-        values, vectors = np.linalg.eigh(square * unit * unit[:, None])
         if own.size:
-            whiteners[name] = (
-                unit[:, None] * vectors[:, values > SINGULAR] / np.sqrt(values[values > SINGULAR])
-            )
+            lengths, vectors = span_of(square)
+            whiteners[name] = vectors / lengths
     if not whiteners:
         return {}
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..data import Data, weighted_median
-from ..diagnostics import is_symmetric
 from ..model import Model
+from ..response import is_symmetric
 from ..threads import one_thread
 from .drag import has_dragged, stand_in
 from .levels import share_of_level

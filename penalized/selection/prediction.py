@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from ..data import Data, refuse_dask, weighted_median
-from ..diagnostics import is_symmetric
 from ..estimates import read_level
 from ..model import Model
 from ..path import Tracer
+from ..response import is_symmetric
 from ..results import Fit
 from .condensed import condense, training_model
 from .folds import Fold, held_out_residuals, make_folds
