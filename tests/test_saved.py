@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
-from saved.write import figures
+from saved.write_models import figures
 
 import penalized as pz
 from penalized.results.rowless import ALL_KINDS
