@@ -258,6 +258,10 @@ def test_a_working_set_changes_no_fit(monkeypatch, name):
     assert_array_equal(found.thetas != 0, expected.thetas != 0)
 
 
+def test_a_long_band_that_is_flat_at_zero_is_no_chain_of_kinks():
+    check_composition(4000899)
+
+
 @pytest.mark.parametrize("seed", [2201866, 2202046])
 def test_the_objective_is_that_of_the_coefficients_where_lam_magnifies_their_error(seed):
     check_composition(seed)

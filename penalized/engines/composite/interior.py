@@ -20,10 +20,10 @@ SIGNS = np.array([[1.0], [-1.0]])  # of the part above the knot and the part bel
 
 
 def has_chain(conditions: Conditions) -> bool:
-    program = conditions.program
-    mixing = [band.rows.start for band in program.matrix.mixing if band.matrix.shape[0] > LONG_CHAIN]
-    parts = (part for part in program.coupled.parts if part.entries[0] in mixing)
-    return any(conditions.prices[part.role] and part.function.kink is not None for part in parts)
+    """Whether a long band that mixes entries of theta has simple kinks."""
+    long = [band.rows for band in conditions.program.matrix.mixing if band.matrix.shape[0] > LONG_CHAIN]
+    kinks = _kinks(conditions)[0] if long else np.empty(0)
+    return any(((rows.start <= kinks) & (kinks < rows.stop)).any() for rows in long)
 
 
 def interior_point(conditions: Conditions, system: System, start: Point) -> Point:
@@ -84,7 +84,7 @@ class Barriers:
 
 def _kinks(conditions: Conditions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The entries that are simple kinks, their knots, and their high and low slopes."""
-    program, found = conditions.program, []
+    program, found = conditions.program, [np.empty((4, 0))]
     for stack, first in (program.coupled, 0), (program.direct, program.matrix.height):
         for function, entries, role in stack.parts:
             if (price := conditions.prices[role]) and (kink := function.kink) is not None:
