@@ -10,7 +10,7 @@ from scipy import sparse
 from ..compiled.compile import kernel
 from .base import Function, Prox, Term
 from .rewritable import Rewritable, uniform
-from .table import Table, l1_weights
+from .table import ABS, l1_weights, tabulate
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +35,9 @@ class Fused(Rewritable):
         _fuse(self.weights, self.l1, a, step, np.empty((2 * self.size, 3)), out)
 
     def as_kinks(self) -> list[Term]:
-        each, sizes = sparse.eye_array(self.size, format="csr"), np.array([[-1.0, 1.0]])
+        each = sparse.eye_array(self.size, format="csr")
         pairs = (self.weights, each[1:] - each[:-1]), (np.full(self.size, self.l1), each)
-        return [
-            Term(Table(np.zeros(1), 0 * sizes, sizes, 0 * sizes, w[w > 0]), matrix[w > 0])
-            for w, matrix in pairs
-            if w.any()
-        ]
+        return [Term(tabulate(ABS, w[w > 0]), matrix[w > 0]) for w, matrix in pairs if w.any()]
 
     def plus(self, other: Function) -> Function | None:
         if isinstance(other, Fused):
