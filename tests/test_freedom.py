@@ -114,6 +114,7 @@ COMPOSED = {
     "overlapping groups": (pz.L2(), pz.GroupL2([[0, 1, 2], [2, 3, 4]]), {}),
     "maximum": (pz.L2(), pz.L1() + 0.5 * pz.Norm(np.inf), {}),
     "slope": (pz.Huber(), pz.SortedL1([4, 2, 1, 0.5, 0.1]), {}),
+    "groups and ridge": (pz.L2(), pz.GroupL2([0, 0, 1, 1, 1]) + 0.1 * pz.L2(), {"upper": 0.8}),
     "fused": (pz.L2(), pz.L1().diff() + 0.2 * pz.L1(), {}),
     "fused, unequal": (pz.L1(), pz.L1(weights=[1, 3, 0.2, 2]).diff() + 0.1 * pz.L2(), {}),
     "graph": (pz.L2(), pz.L1().of(TREE), {"lower": -0.5}),
@@ -140,6 +141,28 @@ def test_df_of_other_atoms_is_the_divergence(name):
     expected = divergence(X, y, lams, step=2e-3, tol=1e-8, loss=loss, penalty=penalty, **options)
     for engine in "auto", "cvxpy":
         np.testing.assert_allclose(along(problem.path(lams, engine=engine)), expected, atol=0.03)
+
+
+@pytest.mark.parametrize("shape", [(30, 12), (9, 12)], ids=["tall", "wide"])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+@pytest.mark.parametrize("loss", [pz.L2(), pz.Huber()], ids=repr)
+@pytest.mark.parametrize(
+    ("penalty", "options"),
+    [
+        (pz.GroupL2(np.arange(12) // 3) + pz.L1() + 0.1 * pz.L2(), {"lower": -0.3}),
+        (pz.GroupL2(np.arange(12) // 3), {"constraints": lambda b: [cp.sum(b) == 0, b[:4] <= 0.5]}),
+        (pz.SortedL1(np.linspace(3, 1, 12)) + 0.1 * pz.L2(), {"upper": 1.0}),
+        (pz.L1().diff(), {"constraints": lambda b: [cp.sum(b[:6]) == 1], "standardize": True}),
+        (pz.L1().diff(2) + pz.Berhu(), {}),
+    ],
+    ids=["groups", "constrained groups", "slope", "fused", "trend"],
+)
+def test_a_path_has_the_df_that_sparse_springs_give(penalty, options, loss, layout, shape, monkeypatch):
+    X, y = sample(*shape, seed=3)
+    path = pz.Problem(layout(X), y, loss, penalty, **options).path(np.geomspace(30, 0.1, 6))
+    found = along(path)
+    monkeypatch.setattr("penalized.freedom.divergence.points_at_once", lambda faces: 0)
+    np.testing.assert_allclose(found, along(path), atol=1e-6)
 
 
 def test_slope_has_a_df_for_each_cluster():

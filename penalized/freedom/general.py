@@ -15,7 +15,17 @@ from ..data import Data, as_array
 from .banded import banded_trace
 from .differences import bend_by_differences
 from .faces import ON_KINK, Faces
-from .matrices import Bend, gram, in_echelon, inverse_roots, null_space, rank, require_room, share
+from .matrices import (
+    Bend,
+    gram,
+    in_echelon,
+    inverse_roots,
+    null_space,
+    rank,
+    require_room,
+    share,
+    side_by_side,
+)
 from .springs import Springs, contract, product, scaled
 
 STIFF = 1e6  # a penalty this much more curved than the loss would round the loss out of their sum
@@ -130,10 +140,7 @@ def _beside(matrix: Any, slides: Any) -> Any:
     """The matrix, followed by the slides as columns of norm 1."""
     if not slides.shape[1]:
         return matrix
-    slides = scaled(slides, columns=inverse_roots(slides.multiply(slides).sum(axis=0)))
-    if sparse.issparse(matrix) or slides.shape[1] > matrix.shape[1]:
-        return sparse.hstack([sparse.csr_array(matrix), slides], "csr")
-    return np.hstack([matrix, slides.toarray()])
+    return side_by_side(matrix, scaled(slides, columns=inverse_roots(slides.multiply(slides).sum(axis=0))))
 
 
 def _bend(rows: Any, stiffness: np.ndarray) -> Bend:

@@ -6,8 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data import as_array
+
 SINGULAR = 1e-11  # a Cholesky pivot below this share of its diagonal entry is rounding error
 LARGEST = 5000  # the side of the largest dense matrix to factor
+ROOMY = 1000  # and of one that costs little
+STIFFEST = 1e250  # a stiffer spring is a kink, and would overflow
 
 
 class Bend(NamedTuple):
@@ -24,20 +28,36 @@ class Bend(NamedTuple):
         return Bend(np.pad(self.hessian, (0, extra)), np.pad(self.kinks, ((0, 0), (0, extra))))
 
 
-def residuals_of(design: Any, y: np.ndarray, thetas: np.ndarray) -> np.ndarray:
-    """``y - design @ theta`` for each row of ``thetas``, as a C-ordered (k, n) array."""
+def fitted_by(design: Any, thetas: np.ndarray) -> np.ndarray:
+    """``design @ theta`` for each row of ``thetas``, as a C-ordered (k, n) array."""
     used = thetas.any(axis=0)
     if 4 * np.count_nonzero(used) < thetas.shape[1]:
         design, thetas = design[:, used], thetas[:, used]
-    fitted = np.ascontiguousarray(thetas @ design.T)
+    return np.ascontiguousarray(thetas @ design.T)
+
+
+def residuals_of(design: Any, y: np.ndarray, thetas: np.ndarray) -> np.ndarray:
+    """Likewise ``y - design @ theta``."""
+    fitted = fitted_by(design, thetas)
     return np.subtract(y, fitted, out=fitted)
 
 
 def block(design: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
     """The part of the design that two masks select, copying little else."""
+    if rows.all():
+        return design if columns.all() else design[:, columns]
     if isinstance(design, np.ndarray) and rows.sum() * len(columns) < columns.sum() * len(rows):
         return design[rows].compress(columns, axis=1)
     return design[:, columns][rows]
+
+
+def side_by_side(first: Any, second: Any) -> Any:
+    """The columns of both: sparse if the first is, or if the second is and has more of them."""
+    from scipy import sparse
+
+    if sparse.issparse(first) or (sparse.issparse(second) and second.shape[1] > first.shape[1]):
+        return sparse.hstack([sparse.csr_array(first), sparse.csr_array(second)], "csr")
+    return np.hstack([first, as_array(second)])
 
 
 def refusal(reason: str) -> ValueError:
@@ -110,7 +130,7 @@ def rank(matrix: Any) -> int:
     """The rank of a matrix, whatever the units of its columns."""
     if not min(matrix.shape):
         return 0
-    if not isinstance(matrix, np.ndarray) and min(matrix.shape) > LARGEST // 5:
+    if not isinstance(matrix, np.ndarray) and min(matrix.shape) > ROOMY:
         from scipy.sparse.csgraph import structural_rank
 
         return int(structural_rank(matrix))

@@ -11,9 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..terms.face import presses
 from .faces import Face
-from .matrices import SINGULAR
-
-STIFFEST = 1e250  # a stiffer spring is a kink, and would overflow
+from .matrices import SINGULAR, STIFFEST
 
 
 class Springs(NamedTuple):
