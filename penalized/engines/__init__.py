@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -47,3 +48,31 @@ class Engine(Protocol):
 
     def sweep(self, lams: np.ndarray) -> Iterator[Points]:
         """Solve at decreasing lams, a few at a time. It may be called again, starting anywhere."""
+
+
+class Relay(Engine):
+    """Solves a simpler model that stands in for the true one. Once it cannot, a successor takes over."""
+
+    engine: Engine  # of the stand-in
+    outgrown = -np.inf  # the largest lam at which it has failed
+
+    @cached_property
+    def successor(self) -> Engine:
+        raise NotImplementedError
+
+    def restored(self, points: Points) -> tuple[Points, np.ndarray]:
+        """Solutions of the stand-in as points of the true model, and which of them solve that too."""
+        raise NotImplementedError
+
+    def sweep(self, lams: np.ndarray) -> Iterator[Points]:
+        done = 0
+        for points, good in map(self.restored, self.engine.sweep(lams[lams > self.outgrown])):
+            good = np.logical_and.accumulate(good)
+            if good[0]:
+                yield points.take(good)
+            done += int(good.sum())
+            if not good[-1]:
+                self.outgrown = lams[done]
+                break
+        if done < len(lams):
+            yield from self.successor.sweep(lams[done:])
