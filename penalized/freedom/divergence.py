@@ -8,7 +8,7 @@ from ..model import Model
 from ..progress import Progress
 from ..response import shift_test
 from .faces import Faces
-from .local import Local, local_model, points_at_once
+from .local import local_model, points_at_once
 from .matrices import residuals_of
 from .routes import divergences
 
@@ -67,15 +67,3 @@ def between_bounds(model: Model, thetas: np.ndarray) -> np.ndarray:
         if np.isfinite(bound).any():
             free &= ~np.isclose(thetas, bound, rtol=1e-9, atol=0.0)
     return free
-
-
-def local_tables(
-    model: Model, thetas: np.ndarray, residuals: np.ndarray, free: np.ndarray, *numbers: np.ndarray
-) -> tuple[Local, np.ndarray]:
-    """The local model without its blocks, and where no tie needs them. Entries on kinks leave ``free``."""
-    local = local_model(Faces(model), thetas, residuals, free, *numbers)
-    free[:] = local.free[:, : free.shape[1]]
-    plain = (
-        local.complete & (local.touched == free).all(axis=1) & ~local.ridge[:, free.shape[1] :].any(axis=1)
-    )
-    return local._replace(ridge=local.ridge[:, : free.shape[1]]), plain

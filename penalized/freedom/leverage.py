@@ -13,8 +13,9 @@ import numpy as np
 from ..data import as_array
 from ..model import Model
 from ..terms.face import INSTANT
-from .divergence import between_bounds, local_tables
+from .divergence import between_bounds
 from .faces import Faces
+from .local import Local, local_model, points_at_once
 from .matrices import gram, null_space, whitener
 
 CELLS = 2**17  # of the design, multiplied at once
@@ -50,13 +51,11 @@ def leverage(
     model, data = faces.model, faces.model.data
     free = between_bounds(model, theta[None])
     free[0, list(held)] = False
-    if model.loss_table and model.penalty_table and model.constraints is None:
-        seen, numbers = model.seen(theta), np.array([[lam], [sigma], [tau]])
-        local, plain = local_tables(model, seen[None], residuals[None], free, *numbers)
-        if plain[0]:
-            unit, curvature = sigma if model.loss_table.fitted else 1.0, local.rows.curvature[0]
-            sliding = seen if model.penalty_table.fitted else None
-            columns, ridge = _as_ridge(data.design, free[0], local.ridge[0], sliding)
+    if points_at_once(faces):
+        local = local_model(faces, theta[None], residuals[None], free, *np.array([[lam], [sigma], [tau]]))
+        if local.explicit[0]:
+            unit, curvature = 1.0 if local.residuals is None else sigma, local.rows.curvature[0]
+            columns, ridge = _as_ridge(local)
             return Leverage(unit * _reach(columns, curvature, np.diag(ridge)), curvature / unit)
     from .general import reduce_to_moves, well_scaled
 
@@ -68,29 +67,20 @@ def leverage(
     return Leverage(_reach(columns, curvature, gram(root, np.ones(root.shape[0]))), curvature)
 
 
-def _as_ridge(
-    design: Any, free: np.ndarray, ridge: np.ndarray, sliding: np.ndarray | None
-) -> tuple[Any, np.ndarray]:
-    """The columns that can move and the curvature of the penalty on each, with at most n that have any.
-
-    ``sliding`` is theta if the penalty has a fitted scale, along which it then has no curvature.
-    """
-    from scipy import sparse
+def _as_ridge(local: Local) -> tuple[Any, np.ndarray]:
+    """The columns that can move and the curvature of the penalty on each, with at most n that have any."""
     from scipy.linalg.lapack import dpstrf
 
-    shrunk = free & (ridge > 0)
-    if np.count_nonzero(shrunk) > design.shape[0]:  # only their kernel matters, and so does its root
-        kernel = gram(design[:, shrunk].T, 1 / ridge[shrunk])
-        factor, order, count, _ = dpstrf(kernel, lower=True)
-        parts = [np.tril(factor)[np.argsort(order), :count], as_array(design[:, free & ~shrunk])]
-        curvatures = [np.ones(count), ridge[free & ~shrunk]]
-    else:
-        parts, curvatures = [design if free.all() else design[:, free]], [ridge[free]]
-    if sliding is not None and shrunk.any():
-        parts.append((design @ (sliding * shrunk))[:, None])
-        curvatures.append(np.array([(ridge * ~free) @ sliding**2]))
-    join = sparse.hstack if sparse.issparse(parts[0]) else np.hstack
-    return join(parts) if len(parts) > 1 else parts[0], np.hstack(curvatures)
+    rows, free, ridge = np.ones(local.design.shape[0], bool), local.free[0], local.ridge[0]
+    shrunk = local.shrunk(0)
+    if np.count_nonzero(shrunk) <= len(rows):
+        return local.columns(0, rows, free), ridge[free]
+    kernel = gram(
+        local.columns(0, rows, shrunk).T, 1 / ridge[shrunk]
+    )  # only it matters, and so does its root
+    factor, order, count, _ = dpstrf(kernel, lower=True)
+    parts = [np.tril(factor)[np.argsort(order), :count], as_array(local.columns(0, rows, free & ~shrunk))]
+    return np.hstack(parts), np.append(np.ones(count), ridge[free & ~shrunk])
 
 
 def _reach(columns: Any, curvature: np.ndarray, penalty: np.ndarray) -> np.ndarray:
