@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from .model import Model
 from .progress import Progress
 from .results import Fit, Path
 from .spelling import fixed_scale
+from .substitution import substituting
 from .threads import threads_for
 from .ties import Ties
 
@@ -112,7 +113,10 @@ class Tracer:
         return self.name == "native" and is_separable(self.ties.posed)
 
     def _choose(self) -> Engine:
-        return clipping(self.ties.posed, self._build)
+        build = (
+            partial(substituting, build=self._build, tol=self.tol) if self.name == "native" else self._build
+        )
+        return clipping(self.ties.posed, build)
 
     def _build(self, model: Model) -> Engine:
         if self.name == "native" and is_separable(model):

@@ -20,7 +20,7 @@ LAYERS = [
     "path",
     "results grid",
     "duals storage",
-    "ties",
+    "substitution ties",
     "twins",
     "summary plot",
     "diagnostics estimates freedom least_squares",

@@ -6,7 +6,7 @@ not at all. Left where it is, a y of 1e12 would swamp the other rows in rounding
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from ..model import Model
 from ..terms.table import tail_slopes
-from . import Engine, Points
+from . import Engine, Points, Relay
 
 REACH = 1e3  # in spreads of y
 
@@ -33,7 +33,7 @@ def clipping(model: Model, build: Callable[[Model], Engine], reach: float = REAC
     return build(model)
 
 
-class _Clipped:
+class _Clipped(Relay):
     """Solves with y clipped, until a clipped row leaves its tail. A wider clip takes over from there."""
 
     def __init__(
@@ -49,11 +49,10 @@ class _Clipped:
         data, y = model.data, model.data.y.copy()
         self.y = y[rows] = np.copysign(reach * data.spread, y[rows])
         self.constant = float(slopes @ (data.y[rows] - self.y))
-        self.outgrown = -np.inf  # the largest lam at which one has
         self.engine = build(replace(model, data=replace(data, y=y)))
 
     @cached_property
-    def wider(self) -> Engine:
+    def successor(self) -> Engine:
         return clipping(self.model, self.build, self.reach * REACH)
 
     def _exact(self, points: Points) -> np.ndarray:
@@ -65,20 +64,10 @@ class _Clipped:
         top = self.engine.lam_max()
         if top is None or self._exact(Points.join(self.engine.sweep(np.array([top or 1.0])))).all():
             return top
-        return self.wider.lam_max()
+        return self.successor.lam_max()
 
     def start_from(self, lam: float, theta: np.ndarray) -> None:
         self.engine.start_from(lam, theta)
 
-    def sweep(self, lams: np.ndarray) -> Iterator[Points]:
-        done = 0
-        for points in self.engine.sweep(lams[lams > self.outgrown]):
-            exact = np.logical_and.accumulate(self._exact(points))
-            if exact[0]:
-                yield points._replace(objectives=points.objectives + self.constant).take(exact)
-            done += int(exact.sum())
-            if not exact[-1]:
-                self.outgrown = lams[done]
-                break
-        if done < len(lams):
-            yield from self.wider.sweep(lams[done:])
+    def restored(self, points: Points) -> tuple[Points, np.ndarray]:
+        return points._replace(objectives=points.objectives + self.constant), self._exact(points)

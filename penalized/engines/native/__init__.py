@@ -16,13 +16,14 @@ from .certificate import Batch
 from .continuation import Continuation
 from .null import best_scale, hold, null_fit, point_at
 from .setup import prepare
+from .stacking import stack_kinks
 
 
 class NativeEngine:
     """See `penalized.engines.Engine`."""
 
     def __init__(self, model: Model, tol: float) -> None:
-        self.setup, self.tol = prepare(model), tol
+        self.setup, self.tol = stack_kinks(prepare(model)), tol
         self.null, self.null_gap = null_fit(self.setup, tol)
         self.null_at = lru_cache(1)(partial(hold, self.setup, self.null))  # pilot and path start at one lam
 

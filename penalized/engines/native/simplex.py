@@ -23,22 +23,29 @@ def _is_wedge(side: Side, collapsed: bool = False) -> bool:
     )
 
 
+def suits_penalty(columns: Side) -> bool:
+    """Whether each column is linear on either side of 0, which is also its only bound."""
+    return bool(
+        (_is_wedge(columns) or not columns.weights.any())
+        and (columns.low <= 0).all()
+        and np.isin([columns.lower, columns.upper], [-np.inf, 0.0, np.inf]).all()
+    )
+
+
 class Simplex:
     """Solves on one working set. ``narrower`` solved on its first columns, and hands on its vertex."""
 
     @staticmethod
     def suits(setup: Setup, start: Point) -> bool:
-        (n, width), columns = setup.matrix.shape, setup.columns
+        n, width = setup.matrix.shape
         # At a scale of 0 the size of u is limited, and a vertex would give tied rows all they can take.
         exact = np.abs(start.residual) <= TIE * setup.spread
         collapsed = start.sigma <= TINY and exact.sum() <= np.count_nonzero(start.theta) + 1
         return bool(
             _is_wedge(setup.rows, collapsed)
-            and (_is_wedge(columns) or not columns.weights.any())
+            and suits_penalty(setup.columns)
             and min(n, width) * width <= MOST_EDGES
             and n <= TALLEST * width
-            and (columns.low <= 0).all()
-            and np.isin([columns.lower, columns.upper], [-np.inf, 0.0, np.inf]).all()
         )
 
     def __init__(self, setup: Setup, start: Point, narrower: Simplex | None, cautious: bool) -> None:
