@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
 from .atoms import Atom
 from .engines import Engine, Points, Relay, quietly
@@ -71,7 +70,16 @@ def _prefers_kinks(model: Model) -> bool:
 
 
 def _is_well_conditioned(lower: np.ndarray) -> bool:
-    return bool(lapack.dtrcon(lower.T / np.abs(lower).sum(axis=1))[0] >= WELL_CONDITIONED)
+    from scipy.linalg.lapack import dtrcon
+
+    return bool(dtrcon(lower.T / np.abs(lower).sum(axis=1))[0] >= WELL_CONDITIONED)
+
+
+def _solve(lower: np.ndarray, rows: np.ndarray, transposed: bool = False) -> np.ndarray:
+    """For each row, the x for which ``lower @ x``, or ``x @ lower``, is that row."""
+    from scipy.linalg import solve_triangular
+
+    return np.ascontiguousarray(solve_triangular(lower, rows.T, int(transposed), True, check_finite=False).T)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +101,7 @@ class _Substituted(Relay):
     ) -> None:
         self.model, self.build, self.tol, self.change = model, build, tol, change
         data, self.free = model.data, np.delete(np.arange(len(change)), penalty.argument.columns)
-        design = np.ascontiguousarray(solve_triangular(change, data.design.T, "T", lower=True).T)
+        design = _solve(change, data.design, transposed=True)
         self.shares = _shares(design, data.weight, self.free)
         design -= design[:, self.free] @ self.shares
         data = replace(data, design=design, norms=data.weight @ design**2)
@@ -119,9 +127,9 @@ class _Substituted(Relay):
     def restored(self, points: Points) -> tuple[Points, np.ndarray]:
         """Solving row by row keeps ties exact. What the true residuals cost more is added to the gap."""
         data, (loss, penalty, _) = self.model.data, self.simpler.terms
-        unknowns = points.thetas.T.copy()
-        unknowns[self.free] -= self.shares @ unknowns
-        thetas = solve_triangular(self.change, unknowns, lower=True, check_finite=False).T
+        unknowns = points.thetas.copy()
+        unknowns[:, self.free] -= unknowns @ self.shares.T
+        thetas = _solve(self.change, unknowns)
         losses = np.array([loss.value(residuals) for residuals in data.y - thetas @ data.design.T])
         paid = points.lams * [penalty.value(row) for row in points.thetas[:, : data.p]]
         excess = losses + paid - points.objectives

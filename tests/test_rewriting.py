@@ -80,10 +80,8 @@ def test_other_maps_bounds_and_one_sided_kinks_keep_the_old_unknowns():
 def test_the_old_unknowns_take_over_where_the_way_back_spoils_a_fit(monkeypatch):
     X, y, _ = sample(80)
     problem = pz.Problem(X, y, pz.L1(), pz.L1().diff(2))
-    exact = substitution.solve_triangular
-    monkeypatch.setattr(
-        substitution, "solve_triangular", lambda *a, **k: exact(*a, **k) + 1e-5 * ("T" not in a[2:])
-    )
+    exact = substitution._solve
+    monkeypatch.setattr(substitution, "_solve", lambda *a, **k: exact(*a, **k) + 1e-5 * (not k))
     for fit in problem.path([100.0, 1.0]):
         assert_least(fit, X, y, np.ones(80), cp.abs, CHAINS["second"][1])
 
