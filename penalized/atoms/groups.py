@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from .parameters import show
 
 def read_groups(groups: Any) -> Any:
     """A private copy: a tuple, dict or Series, whose values are all labels or all tuples of members."""
+    if isinstance(groups, np.ndarray) and groups.ndim == 1 and groups.size and groups.dtype.kind in "iu":
+        return tuple(groups.tolist())
     values = _values(groups) if np.iterable(groups) and not isinstance(groups, str) else ()
     if not values or hasattr(groups, "columns"):
         raise ValueError(
@@ -60,7 +63,8 @@ def members_of(groups: Any, size: int) -> list[np.ndarray]:
     if len(values) != size:
         raise ValueError(f"GroupL2 has {len(values)} labels but is applied to {size} entries.")
     labels = np.unique(values, return_inverse=True)[1]
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    order, ends = np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels)).tolist()
+    return [order[start:end] for start, end in pairwise([0, *ends])]
 
 
 def place_groups(groups: Any, names: Names) -> tuple[tuple[Any, ...], list[Any]]:
