@@ -25,7 +25,9 @@ _KEEPING: ContextVar[tuple[int, dict[int, Any]] | None] = ContextVar("keeping", 
 @contextlib.contextmanager
 def keeping_parameters() -> Iterator[None]:
     """`call` leaves Parameters in place, for a program that the user will hold and solve."""
-    token = _KEEPING.set((_new_id(), {}))
+    from cvxpy.lin_ops.lin_utils import get_id
+
+    token = _KEEPING.set((get_id(), {}))
     try:
         yield
     finally:
@@ -42,88 +44,17 @@ def call(function: Callable[[Any], Any], z: Any, values: Mapping[int, Any] | Non
 
     ``values`` overrides the values of some Parameters, by their ``id()``.
     """
-    import cvxpy as cp
-
-    with COMPILING:
-        start = _new_id()
-        result = function(z)
-        if isinstance(result, Iterable) and np.iterable(result) and not isinstance(result, cp.Expression):
-            result = list(result)  # a generator runs the user's code only now
-        return _Renewal(z, range(start + 1, _new_id()), values or {}).of(result)
-
-
-def _new_id() -> int:
+    from cvxpy import Expression
     from cvxpy.lin_ops.lin_utils import get_id
 
-    return get_id()
+    from .renewal import Renewal
 
-
-class _Renewal:
-    """Copies the parts of a cvxpy tree that cannot be trusted, and shares the rest.
-
-    cvxpy tells objects apart by a serial number, which an unpickled object brings from another process.
-    A number is safe if it is lower than those of the argument's variables, with which a program starts,
-    or was given out during the call, and no other object in the tree has it.
-    """
-
-    def __init__(self, z: Any, made: range, values: Mapping[int, Any]) -> None:
-        own = z.variables() if hasattr(z, "variables") else []
-        self.first = min((variable.id for variable in own), default=made.start)
-        self.made, self.values = made, values
-        self.taken: set[int] = set()
-        # Each original is kept beside its result, so that its address is not reused.
-        self.done = {id(node): (node, node) for node in (z, *own)}
-
-    def of(self, node: Any) -> Any:
-        if id(node) not in self.done:
-            self.done[id(node)] = node, self._renew(node)
-        return self.done[id(node)][1]
-
-    def _safe(self, node: Any) -> bool:
-        number = getattr(node, "id", None)
-        if number is None:
-            return True
-        safe = (number < self.first or number in self.made) and number not in self.taken
-        self.taken.add(number)
-        return safe
-
-    def _renew(self, node: Any) -> Any:
-        import cvxpy as cp
-        from cvxpy.utilities.canonical import Canonical
-
-        if isinstance(node, list | tuple):
-            items = [self.of(item) for item in node]
-            return node if all(new is old for new, old in zip(items, node, strict=True)) else items
-        if not isinstance(node, Canonical) or isinstance(node, cp.Constant):
-            return node
-        if isinstance(node, cp.Parameter):
-            first, kept = _KEEPING.get() or (0, {})
-            if node.id < first and id(node) not in self.values and kept.setdefault(node.id, node) is node:
-                return node
-            value = self.values.get(id(node), node.value)
-            if value is None:
-                return cp.Parameter(node.shape, node.name(), **node.attributes)
-            return cp.Constant(copy.copy(value))
-        if isinstance(node, cp.Variable):
-            bounds = node.attributes["bounds"]
-            if self._safe(node) and self.of(bounds) is bounds:
-                return node
-            return cp.Variable(node.shape, node.name(), **{**node.attributes, "bounds": self.of(bounds)})
-        return self._rebuild(node)
-
-    def _rebuild(self, node: Any) -> Any:
-        from cvxpy import Constraint
-
-        # Some atoms keep expressions outside their arguments, as huber does M.
-        args, data = node.args, node.get_data()
-        if self._safe(node) and self.of(args) is args and self.of(data) is data:
-            return node
-        new = (
-            node.copy(self.of(args)) if self.of(data) is data else type(node)(*self.of(args), *self.of(data))
-        )
-        if isinstance(new, Constraint):  # a copy keeps the id
-            new.id = _new_id()
-        return new
+    with COMPILING:
+        start = get_id()
+        result = function(z)
+        if isinstance(result, Iterable) and np.iterable(result) and not isinstance(result, Expression):
+            result = list(result)  # a generator runs the user's code only now
+        return Renewal(z, range(start + 1, get_id()), values or {}, _KEEPING.get() or (0, {})).of(result)
 
 
 class Held:

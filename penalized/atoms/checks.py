@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 import cvxpy as cp
+from cvxpy.atoms.affine.add_expr import AddExpression
 
 from .base import Atom, Form
 from .captured import call, unset_parameters
+from .lowering.loops import vectorised
 
 
 def checked_form(atom: Atom, z: Any) -> Form:
@@ -16,8 +18,14 @@ def checked_form(atom: Atom, z: Any) -> Form:
 
     Parameters are replaced by their values.
     """
+    raw = []
+
+    def recorded(z: Any) -> Any:
+        raw.append(atom.expression(z))
+        return raw[0]
+
     try:
-        given = call(atom.expression, z)
+        given = call(recorded, z)
     except NotImplementedError:
         raise
     except Exception as error:
@@ -32,8 +40,10 @@ def checked_form(atom: Atom, z: Any) -> Form:
         constraints = _check_each(constraints)
     except ValueError as error:
         raise ValueError(f"In {atom!r}: {error}") from None
-    if any(v is not z for tree in (value, *constraints) for v in tree.variables()):
-        _refuse_outside_variables(atom, z)
+    if others := [v for tree in (value, *constraints) for v in tree.variables() if v is not z]:
+        if _has_integers(others):
+            raise ValueError(f"{atom!r} is not convex, since it has integer variables.")
+        _refuse_outside_variables(atom, z, raw[0])
     return Form(value if value.ndim == 0 else cp.sum(value), constraints)
 
 
@@ -45,21 +55,20 @@ def _check_value(atom: Atom, value: Any) -> None:
         )
     if value.size != 1 or value.is_complex():
         raise ValueError(f"{atom!r} must return a real scalar, not shape {value.shape}. Wrap it in cp.sum.")
-    if not value.is_convex():
+    # cvxpy takes as long to judge a Python sum of many groups as to build it.
+    summands = [part for _, part in vectorised(value.args)] if type(value) is AddExpression else [value]
+    if not (all(part.is_convex() for part in summands) or value.is_convex()):
         raise ValueError(
             f"{atom!r} is not convex by cvxpy's DCP rules, which find it {value.curvature.lower()}. "
             "Build it from convex atoms, such as cp.norm(v) in place of cp.sqrt(cp.sum_squares(v))."
         )
-    if _has_integers(value):
-        raise ValueError(f"{atom!r} is not convex, since it has integer variables.")
     if unset_parameters(value):
         raise ValueError(f"{atom!r} must not depend on unset parameters. Give each Parameter a value.")
 
 
-def _refuse_outside_variables(atom: Atom, z: Any) -> None:
+def _refuse_outside_variables(atom: Atom, z: Any, first: Any) -> None:
     """A variable that two calls share may be in a constraint or another atom too, so it is not ours."""
-    first, second = atom.expression(z), atom.expression(z)
-    if (_variables(first) & _variables(second)) - {id(z)}:
+    if (_variables(first) & _variables(atom.expression(z))) - {id(z)}:
         raise ValueError(
             f"{atom!r} must depend on its argument alone, not on a variable from outside the function. "
             "To minimise over a variable, make it inside the function."
@@ -93,7 +102,7 @@ def _check_each(given: Any) -> list[Any]:
             raise ValueError(
                 f"Constraint {k} uses the Parameter {unset[0].name()}, which has no value. Set one."
             )
-        if not constraint.is_dcp() or _has_integers(constraint):
+        if not constraint.is_dcp() or _has_integers(constraint.variables()):
             raise ValueError(
                 f"Constraint {k} is not convex by cvxpy's DCP rules. Use convex <= concave, or "
                 "affine == affine, with no integer variables."
@@ -101,5 +110,5 @@ def _check_each(given: Any) -> list[Any]:
     return constraints
 
 
-def _has_integers(tree: Any) -> bool:
-    return any(v.attributes["boolean"] or v.attributes["integer"] for v in tree.variables())
+def _has_integers(variables: list[Any]) -> bool:
+    return any(v.attributes["boolean"] or v.attributes["integer"] for v in variables)

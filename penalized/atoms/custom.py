@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ..portable import Portable
+from ..terms import Terms
 from .base import Atom
 from .captured import hold
 
@@ -51,6 +52,9 @@ class Custom(Atom):
 
     def expression(self, z: Any) -> Any:
         return self.function(z)
+
+    def lower(self, size: int) -> Terms:
+        return self._lower(size)  # an expression is simplified as it is read
 
     def snapshot(self) -> Atom:
         if type(self).expression is not Custom.expression:

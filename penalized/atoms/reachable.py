@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -39,9 +39,16 @@ def reachable_parameters(function: Any) -> dict[Route, Any]:
         seen[key] = item
         code = item.__code__ if isinstance(item, FunctionType) else code
         for step, part in _parts(item, code):
-            if gc.is_tracked(part) or isinstance(part, np.ndarray | dict | tuple):
+            if _may_hold(part):
                 queue.append(((*route, step), part, code))
     return found
+
+
+def _may_hold(item: Any) -> bool:
+    """Whether an object may refer to others. The collector does not track every container."""
+    if type(item) is np.ndarray:
+        return item.dtype.hasobject
+    return gc.is_tracked(item) or isinstance(item, (np.ndarray, dict, tuple))
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -67,7 +74,7 @@ def _parts(item: Any, code: CodeType | None) -> Iterable[tuple[Any, Any]]:
     names = _names(code) if code else ()
     if isinstance(item, FunctionType):
         cells = zip(item.__code__.co_freevars, item.__closure__ or (), strict=True)
-        scope = {} if _in_library(item.__module__) else {**sys.modules, **item.__globals__}
+        scope = {} if _in_library(item.__module__) else ChainMap(item.__globals__, sys.modules)
         return [
             *cells,
             *enumerate([item.__defaults__, item.__kwdefaults__, vars(item)]),

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.elementwise.huber import HuberAtom
-from cvxpy.atoms.elementwise.power import Power, PowerApprox
 
 from ...terms.affine import Affine
 from ...terms.parts import Part
 from ...terms.pieces import Pieces, close
 from ...terms.table import ABS, SQUARE, share_knots, tabulate
 from .linear import Space, lanes, numbers
-from .refusal import NoRule, exponent, require
+from .refusal import POWERS, NoRule, exponent, require
 
 IDENTITY = Pieces.line(0, 1)
 POSITIVE_PART = Pieces.shared([0], (0, 0, 0), (0, 1, 0))
@@ -199,6 +198,6 @@ def _norm_of_one_entry(space: Space, node: Any) -> Curve:
 RULES: dict[type, Callable[[Space, Any], Curve]] = {
     **dict.fromkeys((cp.abs, cp.norm1), _norm_of_one_entry),
     **dict.fromkeys((cp.maximum, cp.minimum, cp.max, cp.min), _extreme),
-    **dict.fromkeys((Power, PowerApprox), _power),
+    **dict.fromkeys(POWERS, _power),
     HuberAtom: _huber,
 }

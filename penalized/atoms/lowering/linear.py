@@ -17,6 +17,7 @@ from scipy import sparse
 from ...terms.affine import Affine
 from ..separable import REARRANGING
 from . import Unlowered
+from .loops import FEWEST, vectorised
 from .refusal import require
 
 MOST_NONZEROS = 1e7  # that a short expression, such as z - mean(z), may unfold into
@@ -57,7 +58,9 @@ class Space:
     def _read(self, node: Any) -> Affine:
         if node.is_constant():
             return Affine.constant(numbers(node).ravel())
-        _guard(max(part.size for part in (node, *node.args) if _varies(part)) - 10 * self.width)
+        for part in node, *node.args:
+            if getattr(part, "size", 0) > MOST_NONZEROS and not part.is_constant():
+                _guard(part.size - 10 * self.width)
         rule = RULES.get(type(node))
         return self._number(node) if rule is None else rule(self, node)
 
@@ -119,10 +122,6 @@ def _labels(node: Any, start: int = 0) -> np.ndarray:
     return np.arange(start, start + node.size).reshape(node.shape)
 
 
-def _varies(part: Any) -> bool:
-    return isinstance(part, cp.Expression) and not part.is_constant()
-
-
 def _guard(nonzeros: float, *inputs: Affine) -> None:
     if nonzeros > MOST_NONZEROS + sum(len(affine.values) for affine in inputs):
         raise Unlowered("a linear map in it is too large to write out as a matrix")
@@ -138,7 +137,27 @@ def _rearrange(space: Space, node: Any) -> Affine:
     """A node that moves or repeats entries does the same to their labels."""
     starts = np.cumsum([0, *(arg.size for arg in node.args)]) if len(node.args) > 1 else [0]
     moved = node.numeric([_labels(arg, start) for arg, start in zip(node.args, starts, strict=False)])
-    return _take(Affine.stack([space.affine(arg) for arg in node.args]), np.ravel(moved).astype(np.int64))
+    return _take(_stack(space, node.args), np.ravel(moved).astype(np.int64))
+
+
+def _are_many_scalars(nodes: Sequence[Any]) -> bool:
+    return len(nodes) >= FEWEST and all(node.size == 1 for node in nodes)
+
+
+def _stack(space: Space, nodes: Sequence[Any]) -> Affine:
+    """The entries of each node in turn."""
+    if not _are_many_scalars(nodes):
+        return Affine.stack([space.affine(node) for node in nodes])
+    positions, bunches = zip(*vectorised(nodes), strict=True)
+    return Affine.stack([space.affine(bunch) for bunch in bunches]).take(
+        np.argsort(np.concatenate(positions))
+    )
+
+
+def _add(space: Space, node: Any) -> Affine:
+    if _are_many_scalars(node.args):
+        return _stack(space, node.args).summed(np.zeros(len(node.args), np.int64), 1)
+    return Affine.total([space.affine(arg, node.shape) for arg in node.args])
 
 
 def _scale(space: Space, node: Any) -> Affine:
@@ -190,7 +209,7 @@ def _unchanged(space: Space, node: Any) -> Affine:
 RULES: dict[type, Callable[[Space, Any], Affine]] = {
     **dict.fromkeys(REARRANGING, _rearrange),
     **dict.fromkeys((wraps.nonneg_wrap, wraps.nonpos_wrap, cp.conj, cp.real), _unchanged),
-    AddExpression: lambda space, node: Affine.total([space.affine(arg, node.shape) for arg in node.args]),
+    AddExpression: _add,
     NegExpression: lambda space, node: space.affine(node.args[0]).times(-1.0),
     cp.multiply: _scale,
     DivExpression: _divide,

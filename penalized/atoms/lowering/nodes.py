@@ -12,9 +12,7 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.elementwise import power as cvxpy_power
 from cvxpy.atoms.elementwise.huber import HuberAtom
-from cvxpy.atoms.pnorm import Pnorm, PnormApprox
 from cvxpy.atoms.quad_form import QuadForm
 
 from ...terms.affine import Affine
@@ -30,9 +28,8 @@ from ...terms.table import ABS, SQUARE, tabulate
 from .curves import POSITIVE_PART, Wedge, curve, node_curve, operands, wedge
 from .linear import Space, lanes, numbers, spread
 from .quadratic import square_root
-from .refusal import NoRule, exponent, require
+from .refusal import NORMS, POWERS, NoRule, exponent, require
 
-POWERS, NORMS = (cvxpy_power.Power, cvxpy_power.PowerApprox), (Pnorm, PnormApprox)
 MOST_TERMS = 1000  # from one node; a solver calls each in turn
 
 

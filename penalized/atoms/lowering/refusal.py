@@ -6,9 +6,12 @@ from typing import Any
 
 import cvxpy as cp
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.elementwise.power import Power, PowerApprox
+from cvxpy.atoms.pnorm import Pnorm, PnormApprox
 
 from . import Unlowered
 
+POWERS, NORMS = (Power, PowerApprox), (Pnorm, PnormApprox)
 NAMES = {"PowerApprox": "power", "Power": "power", "PnormApprox": "norm", "Pnorm": "norm"}
 NAMES |= {"HuberAtom": "huber", "HuberPerspectiveAtom": "huber", "QuadForm": "quad_form"}
 
@@ -44,4 +47,4 @@ def describe(node: Any, depth: int = 3) -> str:
 
 def exponent(node: Any) -> float:
     """The exponent that the user wrote, which cvxpy may have rounded to a fraction."""
-    return float(node.original_p if isinstance(node, cp.Pnorm) else node.p.value)
+    return float(node.original_p if isinstance(node, Pnorm) else node.p.value)
