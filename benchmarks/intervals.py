@@ -28,7 +28,7 @@ from .clock import best_time
 from .harness import duration, figure, heading, row
 
 SHAPES = {(100, 8): 3, (200, 60): 8, (100, 200): 4}  # how many large coefficients
-RUNS = {(100, 8): (1000, 300), (200, 60): (400, 100), (100, 200): (200, 120)}  # of a problem, and of pz.fit
+RUNS = {(100, 8): (2000, 1000), (200, 60): (700, 600), (100, 200): (250, 250)}  # of a problem, and of pz.fit
 NOISES = "Gaussian", "t(3)", "unequal", "clustered"
 MODELS = {
     "hybrid": (pz.Huber(), pz.Berhu()),
@@ -126,7 +126,7 @@ def times(data: Path) -> None:
     """Processor time beside a fit at the cross-validated lam, a path, and the cross-validation itself."""
     heading("Cost", "data", "model", "inference()", "/ one fit", "/ a path", "/ select()")
     rng, tables = np.random.default_rng(0), {}
-    for n, p in (442, 10), (10_000, 100), (100_000, 20), (5000, 500):
+    for n, p in (442, 10), (10_000, 100), (100_000, 20), (5000, 500), (100, 8), (2000, 200), (3000, 1000):
         X = rng.standard_normal((n, p))
         tables[f"{n:,} x {p}"] = X, X[:, :5].sum(axis=1) + rng.standard_t(3, n)
     if (file := data / "riboflavin.csv").exists():
@@ -135,7 +135,7 @@ def times(data: Path) -> None:
     for atoms in MODELS.values():  # pays for imports and compilation
         pz.Problem(*tables["442 x 10"], *atoms).select(progress=False).fit.inference()
     for (name, (X, y)), model in itertools.product(tables.items(), ("lasso", "hybrid", "median")):
-        if model != "median" or X.size < 10**6:
+        if model != "median" or X.size < 4 * 10**5:
             inference, *others = _seconds(partial(pz.Problem, X, y, *MODELS[model], standardize=True))
             row(name, model, duration(inference), *(figure(inference / other, ".2g") for other in others))
 
@@ -150,7 +150,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--case", default="*", help="a pattern for the names of the cases")
     parser.add_argument("--share", type=float, default=1.0, help="of the usual runs")
-    parser.add_argument("--seed", type=int, default=200_000, help="that of the first run")
+    parser.add_argument("--seed", type=int, default=300_000, help="that of the first run")
     parser.add_argument("--times", action="store_true", help="measure the cost, and not the coverage")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="has riboflavin.csv")
     options = parser.parse_args()

@@ -77,10 +77,13 @@ class Estimates:
         if self.reasons:
             warnings.warn(" ".join(self.explanations()), stacklevel=stacklevel)
         numbers = np.column_stack([self.estimate, self.stderr, self.interval(level), self.p])
-        places, tests = [first for _, first in self.tests.values()], np.full((len(self.tests), 5), np.nan)
-        tests[:, 4] = [p for p, _ in self.tests.values()]
-        names = np.insert(np.array(self.names, object), places, list(self.tests)).tolist()
-        table = pd.DataFrame(np.insert(numbers, places, tests, axis=0), names, COLUMNS)
+        names = self.names
+        if self.tests:
+            places, tests = [first for _, first in self.tests.values()], np.full((len(self.tests), 5), np.nan)
+            tests[:, 4] = [p for p, _ in self.tests.values()]
+            names = np.insert(np.array(names, object), places, list(self.tests)).tolist()
+            numbers = np.insert(numbers, places, tests, axis=0)
+        table = pd.DataFrame(numbers, names, COLUMNS)
         table.attrs = {"level": level, "reasons": dict(self.reasons)}
         return table
 

@@ -40,6 +40,27 @@ def test_least_squares_has_the_errors_of_statsmodels(weighted, intercept):
         assert_allclose(ours[["estimate", "stderr"]].T, [expected.params, expected.bse], rtol=1e-7)
 
 
+def test_with_many_columns_the_errors_keep_five_digits_and_exact_rows_are_found():
+    X, y, _ = sample(400, 80)
+    X[5, 1] = 300.0
+    expected = sm.OLS(y, sm.add_constant(X)).fit(cov_type="HC2").bse
+    assert_allclose(table(X, y).stderr, expected, rtol=1e-5)
+    assert_allclose(table(X * 1e30, y).stderr[1:] * 1e30, expected[1:], rtol=1e-5)
+    assert missing_lines(np.column_stack([X, np.arange(400) == 7]), y, reason="fitted exactly") == ["x80"]
+    level = np.arange(400) % 80
+    dummies = level[:, None] == np.arange(1, 80)
+    assert missing_lines(dummies, np.where(level, y, 0.1), reason="fitted exactly") == ["(intercept)"]
+    X[:, 3] = X[:, 2] + 1e-3 * X[:, 3]
+    assert_allclose(table(X, y).stderr, sm.OLS(y, sm.add_constant(X)).fit(cov_type="HC2").bse, rtol=1e-5)
+
+
+@pytest.mark.parametrize("loss", LOSSES[1:], ids=repr)
+def test_the_size_of_an_outlier_does_not_matter_to_a_robust_loss(loss):
+    X, y, _ = sample(121)
+    mild, gross = (table(X, np.where(np.arange(121) == 3, size, y), loss) for size in (30.0, 1e11))
+    assert_allclose(gross, mild, atol=1e-4)
+
+
 def test_a_mean_gets_students_interval_from_rows_and_from_equal_clusters():
     y, groups = np.random.default_rng(1).normal(size=24), np.arange(24) // 4
     for labels, units in (None, y), (groups, y.reshape(6, 4).mean(axis=1)):
@@ -94,13 +115,25 @@ def test_a_small_noisy_group_is_not_given_the_curvature_of_the_others(loss):
     assert -40 < line.low < -5 and 5 < line.high < 40
 
 
+def test_a_noisy_group_gets_hubers_factor_and_pays_for_its_erratic_curvature():
+    m, loss = 100, pz.Huber(scale=1.0)
+    y = np.append(5 * stats.norm.ppf((np.arange(m) + 0.5) / m), np.random.default_rng(6).normal(size=1900))
+    noisy = np.arange(2000) < m
+    line = table(np.column_stack([noisy, ~noisy]), y, loss, fit_intercept=False).iloc[0]
+    slope, inside = np.clip(y[:m], -loss.M, loss.M), np.mean(np.abs(y[:m]) < loss.M)
+    factor = 1 + (1 - inside) / (inside * m)
+    assert line.stderr == pytest.approx(factor * np.std(slope, ddof=1) / inside / np.sqrt(m), rel=0.015)
+    dof = 1 / (2 / (inside * m) - 1 / m)
+    assert (line.high - line.estimate) / line.stderr == pytest.approx(stats.t.ppf(0.975, dof), rel=0.01)
+
+
 def test_the_curvature_follows_the_noise_along_a_column():
     rng, found = np.random.default_rng(5), []
     for _ in range(200):
         X = rng.normal(size=(120, 20))
         found.append(table(X, rng.normal(size=120) * np.exp(X[:, 0]), pz.Huber()).iloc[0])
     lines = pd.DataFrame(found)
-    assert lines.stderr.mean() / lines.estimate.std() > 0.85
+    assert lines.stderr.mean() / lines.estimate.std() > 0.92
 
 
 def test_the_error_of_a_fitted_scale_reaches_the_intercept_under_skewed_noise():

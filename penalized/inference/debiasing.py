@@ -137,6 +137,7 @@ def _measure(
             for name, own in targets.blocks.items()
             if own[0] in place
         }
+        stretch *= spread.raised  # the joint test finds its own errors, which lack both factors
         tests |= wald_tests(local, part, targets, numbers[0, which] / stretch, blocks, groups)
     numbers[:, why != ""] = np.nan
     reasons = {targets.names[i]: why[i] for i in np.flatnonzero(why != "")}

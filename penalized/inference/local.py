@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg.lapack import dpotri
 
 from ..atoms import L1
 from ..data import Columns, Data
@@ -18,6 +18,8 @@ from .scores import Scale, Scores, find_scores
 
 ROUNDING = 1e-12  # of y's size: residuals that are all this small are those of an exact fit
 POOLING = 1.5  # times the mean leverage: the least share of a row's curvature that is pooled
+MANY = 64  # parameters, from which products with the inverse are most of the work
+MOST_INFLATED = 1e3  # the variance inflation up to which single precision leaves the errors four digits
 LEAK = 1e-5  # a target that an unseen move changes by this share of what a seen one does is not identified
 
 
@@ -32,6 +34,7 @@ class Local(NamedTuple):
     weight: np.ndarray  # (n,) of each row in the loss
     scores: Scores
     inverse: np.ndarray  # (k, k), of the Hessian
+    rounded: np.ndarray | None  # the same in single precision, if that is worth having and safe
 
     @property
     def k(self) -> int:
@@ -89,14 +92,16 @@ def lift(model: Model, moves: Any, origin: np.ndarray, units: float) -> tuple[Lo
     if np.abs(residuals[weight > 0]).max() <= ROUNDING * (abs(data.y_shift) + np.abs(y[weight > 0]).max()):
         raise _interpolates()
     if squared is None:
-        x = _minimise(model, design, y, square.diagonal())
+        x, sigma = _minimise(model, design, y, x, residuals, square.diagonal())
         residuals = y - design @ x
         pooling = _pooling(data, design, square.diagonal(), units)
-        scores = find_scores(model, design, inverse, residuals, pooling)
-        inverse = _inverse(gram(design, scores.curvature))
+        scores = find_scores(model, design, inverse, residuals, sigma, pooling)
+        square = gram(design, scores.curvature)
+        inverse = _inverse(square)
     else:
         scores = Scores(weight * residuals, weight, weight * residuals)
-    return Local(data, moves, design, origin + moves @ x, residuals, weight, scores, inverse), spare
+    rounded = _rounded(inverse, square) if isinstance(design, np.ndarray) else None
+    return Local(data, moves, design, origin + moves @ x, residuals, weight, scores, inverse, rounded), spare
 
 
 def _pooling(data: Data, design: Any, norms: np.ndarray, units: float) -> np.ndarray:
@@ -118,21 +123,43 @@ def _independent(square: np.ndarray) -> np.ndarray:
 
 
 def _inverse(square: np.ndarray) -> np.ndarray:
-    unit = inverse_roots(square.diagonal())
-    if not unit.size:
+    if not square.size:
         return square
-    return cho_solve((np.linalg.cholesky(square * unit * unit[:, None]), True), np.diag(unit)) * unit[:, None]
+    upper = dpotri(np.linalg.cholesky(square).T, overwrite_c=True)[0]
+    return upper + upper.T - np.diag(upper.diagonal())
 
 
-def _minimise(model: Model, design: Any, y: np.ndarray, norms: np.ndarray) -> np.ndarray:
-    """The unpenalised fit, by the engine that suits the loss. An intercept is one more column here."""
+def _rounded(inverse: np.ndarray, square: np.ndarray) -> np.ndarray | None:
+    """See `Local`. The variances must also lie well within the range of single precision."""
+    variances = inverse.diagonal()
+    if len(inverse) < MANY or (variances * square.diagonal()).max() > MOST_INFLATED:
+        return None
+    return inverse.astype(np.float32) if variances.min() > 1e-15 and variances.max() < 1e15 else None
+
+
+def _minimise(
+    model: Model, design: Any, y: np.ndarray, start: np.ndarray, residuals: np.ndarray, norms: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The unpenalised fit and its sigma, by the engine that suits the loss. An intercept is one more column.
+
+    Engines set out from 0, so they get the ``residuals`` of a ``start``, unless outliers have spoilt it.
+    """
     k, weight = design.shape[1], model.data.weight
     if not k:
-        return np.zeros(0)
+        return start, model.loss_table.best_scale(y) if model.loss_table else 1.0
     plain = {"shift": np.zeros(k), "unit": np.ones(k), "sd": np.sqrt(norms / weight.sum()), "norms": norms}
     data = replace(
-        model.data, design=design, y=y, fit_intercept=False, standardize=False, columns=Columns(k), **plain
+        model.data,
+        design=design,
+        y=residuals,
+        fit_intercept=False,
+        standardize=False,
+        columns=Columns(k),
+        **plain,
     )
+    if data.spread > model.data.spread:
+        data, start = replace(data, y=y), np.zeros(k)
     # With weights of 0 the top of the path is the answer, and the engine finds no other fit first.
     free = Model.unbounded(data, model.loss, L1().weighted(np.zeros(k)))
-    return Tracer(free, progress=False).solve(0.0).theta
+    fit = Tracer(free, progress=False).solve(0.0)
+    return start + fit.theta, fit.sigma

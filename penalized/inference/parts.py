@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from .limits import picking
 from .local import LEAK, Local
 from .sandwich import Influence
 from .targets import Targets
+
+FEW_COLUMNS = 24  # under which a dense product is quicker than picking columns
 
 
 class Part(NamedTuple):
@@ -36,13 +39,32 @@ def tall_parts(local: Local, spare: Any, targets: Targets, coding: Coding) -> It
     if written.any():
         left_out = picking(np.pad(coding.reference, (0, int(local.data.fit_intercept))))
         identified[written] &= ~local.misses(matrix[written], left_out)
-    along = matrix @ local.moves
-    along = along.toarray().T if along.nnz > 0.1 * np.prod(along.shape) else along.T
+    of_targets = _multiplier(matrix @ local.moves)
+    solved = cache(lambda: of_targets(local.inverse))
 
     def column(i: int) -> np.ndarray:
-        return np.asarray(local.design @ (local.inverse @ along[:, [i]])[:, 0])
+        return np.asarray(local.design @ solved()[:, i])
 
-    yield Part(np.arange(len(written)), lambda rows, T: T @ along, column, 0.0, identified, 0.0)
+    yield Part(np.arange(len(written)), lambda rows, T: of_targets(T), column, 0.0, identified, 0.0)
+
+
+def _multiplier(rows: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """``T @ rows.T`` as a function of T. Most of these sparse rows have one entry, and need no sum."""
+    if rows.shape[1] < FEW_COLUMNS:
+        whole = rows.toarray().T
+        return lambda T: T @ whole
+    single = np.diff(rows.indptr) == 1
+    places, values = np.zeros(len(single), int), np.zeros(len(single))
+    entries, others = rows.indptr[:-1][single], rows[~single].toarray().T
+    places[single], values[single] = rows.indices[entries], rows.data[entries]
+
+    def multiply(T: np.ndarray) -> np.ndarray:
+        product = T.take(places, axis=1)
+        product *= values
+        product[:, ~single] = T @ others
+        return product
+
+    return multiply
 
 
 def wide_parts(

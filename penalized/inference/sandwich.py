@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..data import as_array
 from ..freedom.matrices import gram, inverse_roots
+from .batches import batches
 from .local import Local
 
-CELLS = 2**17  # handled at once
 ABSORBED = 1e-7  # a row with less than this share of its noise left in its residual is fitted exactly
 HIDDEN = 0.05  # the same for a cluster, relative to an average row
 SILENT = 1e-20  # of the usual variance: what rounding leaves where y is one value in all rows that matter
+SILENT_ROUNDED = 1e-9  # the same in single precision
 MOST_SHARED = 100.0  # times a row's own variance
 MOST_UNSEEN = 0.2  # of an estimate's variance that may come from such rows or clusters
 
@@ -36,6 +36,7 @@ class Spread(NamedTuple):
     widen: np.ndarray
     dof: np.ndarray
     seen: np.ndarray  # whether the residuals show enough of the estimate's noise
+    raised: np.ndarray  # the factor in ``stderr`` for the curvature's own errors
 
 
 class _Units(NamedTuple):
@@ -50,56 +51,95 @@ class _Units(NamedTuple):
     roots: np.ndarray  # (g, s, m), whose squares add up to ``whole``
 
 
+class _Sums:
+    """What the rows, or their clusters, add up to for m estimates."""
+
+    def __init__(self, local: Local, m: int) -> None:
+        self.scores, self.scale = local.scores, local.scale_errors()
+        self.weight, self.per_count = local.weight, 1 / np.maximum(local.data.repeats, 1)
+        self.meat, self.whole, self.shown, self.unseen, self.scatter = np.zeros((5, m))
+        self.drift, self.crossed = np.zeros((2, m))  # how a fitted scale's error reaches each estimate
+        self.by_curvature, self.by_weight = np.zeros((2, 2, m))  # see `_moments`
+        self.energy = 0.0  # the squares of the noise in all rows, unless they are in clusters
+
+    def add_rows(self, rows: np.ndarray, w: np.ndarray, left: np.ndarray) -> None:
+        """Independent rows, each with the share ``left`` of its noise in its residual."""
+        live, curvature = left > ABSORBED, self.scores.curvature[rows]
+        noise = self.scores.noise[rows] * inverse_roots(left * live)
+        each, squares = noise * self.per_count[rows], np.square(w)
+        self.drift += self.scale.pull[rows] @ w
+        self.crossed += each * self.scale.push[rows] @ w
+        self.meat += each * noise @ squares
+        self.energy += each @ noise
+        self.unseen += curvature[~live] @ squares[~live]
+        self._moments(rows, squares, live)
+        self.shown, self.scatter = self.by_curvature  # each row is its own unit
+        self.whole = self.shown + self.unseen
+
+    def add_clusters(self, units: _Units) -> None:
+        self.drift += np.einsum("gs,gsm->m", self.scale.pull[units.rows], units.w)
+        self.crossed += self.scale.push[units.rows].sum(axis=1) @ units.sums
+        self.meat += np.square(units.sums).sum(axis=0)
+        self.whole += units.whole.sum(axis=0)
+        self.shown += units.shown.sum(axis=0)
+        self.unseen += (units.whole * units.hidden).sum(axis=0)
+        self.scatter += np.square(units.shown).sum(axis=0)
+        self._moments(units.rows.ravel(), np.square(units.w).reshape(units.rows.size, -1), True)
+
+    def _moments(self, rows: np.ndarray, squares: np.ndarray, live: Any) -> None:
+        """Add up ``size * w**2`` and its square, with the rows' curvatures as sizes, and their weights."""
+        fourths, per_count = np.square(squares), self.per_count[rows]
+        for total, sizes in (self.by_curvature, self.scores.curvature), (self.by_weight, self.weight):
+            size = sizes[rows] * live
+            total[0] += size @ squares
+            total[1] += size * size * per_count @ fourths
+
+    def doubt(self) -> np.ndarray:
+        """The relative variance of the curvature that holds each estimate, if that is partly chance.
+
+        It is what the curvatures add to the inverse of the number of rows on which the estimate rests.
+        """
+        found, even = (second / first**2 for first, second in (self.by_curvature, self.by_weight))
+        return np.fmax(found - even, 0.0) * self.scores.erratic
+
+    def excess(self, dof: np.ndarray) -> np.ndarray:
+        """The share of each variance that is owed to rows that are noisier than most, less chance.
+
+        It is 0 with clusters, whose shared noise would pass for it.
+        """
+        if not self.energy:
+            return np.zeros(len(dof))
+        usual = self.energy / self.scores.curvature.sum() * self.whole
+        return np.fmax(1 - usual / self.meat - (2 * dof) ** -0.5, 0.0)
+
+
 def find_spread(local: Local, influence: Influence, m: int, groups: np.ndarray | None) -> Spread:
-    """HC2 errors or, with ``groups`` numbered from 0, CR1 errors."""
-    n, k, (pull, push) = local.data.observations, local.k, local.scale_errors()
-    meat, drift, crossed, whole, shown, unseen, scatter = np.zeros((7, m))
+    """HC2 errors or, with ``groups`` numbered from 0, CR1 errors.
+
+    A robust loss needs two more corrections. Its fit is drawn to where rows happen to agree, so it finds too
+    much curvature, by an erratic amount: that takes Huber's factor, and costs degrees of freedom. And each w
+    has some of an average row's mixed in, which dilutes the noise of an estimate that leans on noisy rows.
+    """
+    n, k, scores, sums = local.data.observations, local.k, local.scores, _Sums(local, m)
     if groups is None:
-        repeats = np.maximum(local.data.repeats, 1)
-        for rows, w, _, _, left in _batches(local, influence, m, None):
-            count, size, live = repeats[rows], local.scores.curvature[rows], left > ABSORBED
-            noise = local.scores.noise[rows] * inverse_roots(left * live)
-            linear = np.array([pull[rows], noise * push[rows] / count]) @ w
-            w = np.square(w)
-            squares = np.array([noise**2 / count, size, size * live]) @ w
-            drift, crossed = drift + linear[0], crossed + linear[1]
-            meat, whole, shown = meat + squares[0], whole + squares[1], shown + squares[2]
-            scatter += size**2 / count * live @ np.square(w, out=w)
-        unseen, factor, most, pushed = whole - shown, 1.0, n - k, push**2 @ (1 / repeats)
+        for rows, _, T, left in batches(local, m):
+            sums.add_rows(rows, influence(rows, T), left)
+        factor, most, pushed = 1.0, n - k, sums.scale.push**2 @ sums.per_count
     else:
         for units in _clusters(local, influence, m, groups):
-            drift += np.einsum("gs,gsm->m", pull[units.rows], units.w)
-            crossed += push[units.rows].sum(axis=1) @ units.sums
-            meat += np.square(units.sums).sum(axis=0)
-            whole += units.whole.sum(axis=0)
-            shown += units.shown.sum(axis=0)
-            unseen += (units.whole * units.hidden).sum(axis=0)
-            scatter += np.square(units.shown).sum(axis=0)
-        most, pushed = min(groups.max(), n - k), np.square(np.bincount(groups + 1, push)).sum()
+            sums.add_clusters(units)
+        most, pushed = min(groups.max(), n - k), np.square(np.bincount(groups + 1, sums.scale.push)).sum()
         factor = (groups.max() + 1) / groups.max() * (n - 1) / (n - k)
-    meat += drift * (drift * pushed - 2 * crossed)  # each term is less by drift * push
+    sums.meat += sums.drift * (sums.drift * pushed - 2 * sums.crossed)  # each term is less by drift * push
+    least = SILENT if local.rounded is None else SILENT_ROUNDED
+    least *= scores.noise @ scores.noise / scores.curvature.sum()
+    seen = (sums.unseen <= MOST_UNSEEN * sums.whole) & (sums.meat >= least * sums.whole)
     with np.errstate(invalid="ignore", divide="ignore"):
-        widen, dof = np.sqrt(whole / shown / factor), np.clip(shown**2 / scatter - 1, 1, most)
-    usual = np.square(local.scores.noise).sum() / local.scores.curvature.sum()
-    seen = (unseen <= MOST_UNSEEN * whole) & (meat >= SILENT * usual * whole)
-    return Spread(np.sqrt(factor * np.maximum(meat, 0.0)), widen, dof, seen)
-
-
-def _batches(local: Local, influence: Influence, m: int, members: Any) -> Iterator[tuple[Any, ...]]:
-    """For some rows at a time: their positions, w, design, ``design @ inverse``, and 1 - leverage.
-
-    ``members`` lists arrays of positions whose first axis may be cut; by default it is all rows that count.
-    """
-    design = local.design if isinstance(local.design, np.ndarray) else local.design.tocsr()
-    each = local.scores.curvature / np.maximum(local.data.repeats, 1)
-    for positions in [np.flatnonzero(local.weight)] if members is None else members:
-        step = max(CELLS // max(m, local.k), 256) // positions[0].size or 1
-        for first in range(0, len(positions), step):
-            rows = positions[first : first + step]
-            flat = rows.ravel()
-            X = design[flat]
-            T, X = X @ local.inverse, as_array(X)
-            yield rows, influence(flat, T), X, T, 1 - each[flat] * np.vecdot(T, X)
+        widen = np.sqrt(sums.whole / sums.shown / factor)
+        dof, doubt = np.clip(sums.shown**2 / sums.scatter - 1, 1, most), sums.doubt()
+        raised = (1 + doubt) * np.sqrt(1 + scores.dilution * sums.excess(dof))
+    stderr = np.sqrt(factor * np.maximum(sums.meat, 0.0)) * raised
+    return Spread(stderr, widen, np.maximum(1 / (1 / dof + doubt), 1.0), seen, raised)
 
 
 def _clusters(local: Local, influence: Influence, m: int, groups: np.ndarray) -> Iterator[_Units]:
@@ -108,8 +148,8 @@ def _clusters(local: Local, influence: Influence, m: int, groups: np.ndarray) ->
     starts = np.cumsum(sizes) - sizes
     members = [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
     usual, (shared, between) = 1 - local.k / local.data.observations, _shared_noise(local, groups)
-    for rows, w, X, T, _ in _batches(local, influence, m, members):
-        w, X, T = (part.reshape(*rows.shape, -1) for part in (w, X, T))
+    for rows, X, T, _ in batches(local, m, members):
+        w, X, T = (part.reshape(*rows.shape, -1) for part in (influence(rows.ravel(), T), X, T))
         curvature = local.scores.curvature[rows][..., None]
         pull = w * curvature
         whole = np.einsum("gsm,gsm->gm", pull, w)
@@ -156,8 +196,8 @@ def _shared_noise(local: Local, groups: np.ndarray) -> tuple[float, np.ndarray]:
 def _rows(local: Local, influence: Influence, m: int) -> Iterator[tuple[_Units, np.ndarray]]:
     """Each observation as a unit, and how many there are of each."""
     repeats = local.data.repeats
-    for rows, w, _, _, left in _batches(local, influence, m, None):
-        count, live = repeats[rows], (left > ABSORBED)[:, None]
+    for rows, _, T, left in batches(local, m):
+        w, count, live = influence(rows, T), repeats[rows], (left > ABSORBED)[:, None]
         roots = w * np.sqrt(local.scores.curvature[rows] / count)[:, None]
         sums = w * (local.scores.noise[rows] / count * inverse_roots(left * live[:, 0]))[:, None]
         yield _Units(rows[:, None], w[:, None], sums, roots**2, roots**2 * live, ~live, roots[:, None]), count

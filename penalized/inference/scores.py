@@ -36,6 +36,8 @@ class Scores(NamedTuple):
     noise: np.ndarray  # the slope, to be taken as the residual of a least squares with these curvatures
     scale: Scale | None = None
     slope_at: Callable[[np.ndarray], np.ndarray] | None = None  # of other residuals, unless it is linear
+    erratic: bool = False  # whether each row's curvature is that of its own residual, and so partly chance
+    dilution: float = 0.0  # the odds of a typical row's leverage, by which ``noise`` was reduced
 
 
 class _Rows(NamedTuple):
@@ -66,7 +68,7 @@ def _unusable(model: Model, reason: str) -> ValueError:
 
 
 def find_scores(
-    model: Model, design: Any, inverse: np.ndarray, residuals: np.ndarray, pooling: np.ndarray
+    model: Model, design: Any, inverse: np.ndarray, residuals: np.ndarray, sigma: float, pooling: np.ndarray
 ) -> Scores:
     """The scores at the unpenalised fit on ``design``, whose Gram matrix has this ``inverse``.
 
@@ -74,7 +76,7 @@ def find_scores(
     ``pooling``, (n,), of each row's curvature is what the other rows predict for it.
     """
     data, k = model.data, max(design.shape[1], 1)
-    rows, repeats, n = _on_face(model, residuals), data.repeats, data.observations
+    rows, repeats, n = _on_face(model, residuals, sigma), data.repeats, data.observations
     if repeats @ rows.pinned > (n + k) / 2:
         raise ValueError(
             "The fit passes exactly through most rows, so the noise has no density there, which intervals "
@@ -91,9 +93,10 @@ def find_scores(
     pooled = own + pooling * (_predicted(data, design, inverse, own) - own)
     b = _compliance(pooled, repeats, k)
     # A row with little curvature is not drawn in by the fit, whose error then adds to its residual.
-    noise = slope * np.sqrt((1 + b * pooled) / (1 + b * (repeats @ pooled**2) / (repeats @ pooled)))
+    dilution = b * (repeats @ pooled**2) / (repeats @ pooled)
+    noise = slope * np.sqrt((1 + b * pooled) / (1 + dilution))
     curvature = pooled * data.weight * (b / _compliance(own, repeats, k) / bias)
-    return Scores(slope, curvature, noise, scale, rows.slope_at)
+    return Scores(slope, curvature, noise, scale, rows.slope_at, not rows.pinned.any(), dilution)
 
 
 def _predicted(data: Data, design: Any, inverse: np.ndarray, own: np.ndarray) -> np.ndarray:
@@ -178,23 +181,24 @@ def _kinks(model: Model, rows: _Rows, residuals: np.ndarray) -> np.ndarray:
     return np.zeros(1)
 
 
-def _on_face(model: Model, residuals: np.ndarray) -> _Rows:
+def _on_face(model: Model, residuals: np.ndarray, sigma: float) -> _Rows:
     data, table = model.data, model.loss_table
     if table is None:
         return _from_terms(model, residuals)
-    scale, tol = table.best_scale(residuals), ON_KINK * data.spread
-    scale = scale if scale > tol or not table.fitted else 0.0
+    tol = ON_KINK * data.spread
+    scale = 1.0 if not table.fitted else sigma if sigma > tol else 0.0
     per_scale = 1 / scale if scale else 0.0
 
-    def slope_at(r: np.ndarray) -> np.ndarray:
-        _, slope, curvature = table.coefficients(table.pieces(r, scale))
+    def slope_at(r: np.ndarray, pieces: np.ndarray | None = None) -> np.ndarray:
+        _, slope, curvature = table.coefficients(table.pieces(r, scale) if pieces is None else pieces)
         return table.weights * (slope + curvature * r * per_scale)
 
     curvature, pinned = tables.locate(table, residuals[None], np.array([scale]), tol)
-    rows = _Rows(slope_at(residuals), curvature[0] * per_scale, pinned[0], slope_at)
+    pieces = table.pieces(residuals, scale)
+    rows = _Rows(slope_at(residuals, pieces), curvature[0] * per_scale, pinned[0], slope_at)
     if not (table.fitted and scale):
         return rows
-    pull, constant = rows.curvature * residuals, table.coefficients(table.pieces(residuals, scale))[0]
+    pull, constant = rows.curvature * residuals, table.coefficients(pieces)[0]
     push = pull * residuals / 2 - scale * table.weights * (table.scale_cost + constant)
     return rows._replace(scale=Scale(pull, push))
 

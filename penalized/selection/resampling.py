@@ -66,9 +66,9 @@ class Bootstrap:
     def interval(self, level: float = 0.95) -> np.ndarray:
         """(p, 2) lower and upper limits for the true coefficients, at any lam.
 
-        They are those of `Fit.inference`, cluster-robust if clusters were drawn. A factor's level stands for
-        its difference from the reference level, whose own row is NaN. Any other NaN comes with a warning that
-        says why. `to_frame` says what each row is for.
+        The draws play no part: the limits are those of `Fit.inference`, cluster-robust if clusters were
+        drawn. A factor's level stands for its difference from the reference level, whose own row is NaN. Any
+        other NaN comes with a warning that says why. `to_frame` says what each row is for.
         """
         level, found = read_level(level), self._required()
         if found.reasons:
