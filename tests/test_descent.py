@@ -8,6 +8,9 @@ from scipy import sparse
 import penalized as pz
 from penalized.engines.composite import CompositeEngine
 from penalized.engines.composite.descent.certificate import certify
+from penalized.engines.composite.descent.newton import Newton
+from penalized.engines.composite.descent.quadratic import Wide
+from penalized.engines.composite.descent.trend import extrapolate
 
 
 def groups(p):
@@ -62,7 +65,7 @@ def test_it_solves_whole_paths_as_cvxpy_does(name, shape, general_solves):
     given = sparse.csc_array(X) if shape == "sparse" else X
     problem = pz.Problem(given, y, loss, penalty(p), constraints=constraints)
     path = problem.path(problem.lam_max * np.geomspace(1, 0.01, 20))
-    assert len(general_solves) == (20 if (name, shape) == ("fused", "wide") else 0)
+    assert not general_solves
     assert not path.coefs[0].any()
     for fit in path[4], path[-1]:
         coef, intercept, sigma = cp.Variable(p), cp.Variable(), cp.Variable(nonneg=True)
@@ -108,3 +111,58 @@ def test_it_takes_a_kink_that_is_smoothed_by_a_variable_of_its_own(general_solve
     assert fit.objective == pytest.approx(least.solve("CLARABEL"), rel=1e-7)
     np.testing.assert_allclose(fit.coef, coef.value, atol=1e-5)
     assert not general_solves
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """The form of the smooth terms, and the number of columns, in each Newton step."""
+    taken, step = [], Newton._step
+
+    def counted(newton, *arguments):
+        taken.append((type(newton.smooth), newton.program.width))
+        step(newton, *arguments)
+
+    monkeypatch.setattr(Newton, "_step", counted)
+    return taken
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize(("l1", "ridge"), [(0, 0), (0.1, 0), (0, 0.01)])
+def test_a_face_wider_than_the_rows_takes_a_few_steps_a_lam(l1, ridge, layout, steps, general_solves):
+    (X, y), labels, weight = table(30, 600), np.arange(600) // 20, np.arange(30) % 4
+    X, prices = X * (np.abs(X) > 0.5), np.append(np.ones(598), [0, 0])
+    penalty = pz.GroupL2(labels) + l1 * pz.L1(weights=prices) + ridge * pz.L2(weights=prices)
+    problem = pz.Problem(layout(X), y, pz.L2(), penalty, sample_weight=weight)
+    path = problem.path(problem.lam_max * np.geomspace(0.9, 0.01, 30))
+    kinds = [kind for kind, _ in steps]
+    assert not general_solves and len(kinds) / 2 < kinds.count(Wide) < 6 * 30
+
+    fit, coef, intercept = path[-1], cp.Variable(600), cp.Variable()
+    priced = cp.multiply(prices, coef)
+    norms = cp.sum(cp.norm(cp.reshape(coef, (-1, 20), order="C"), axis=1))
+    typed = norms + l1 * cp.norm1(priced) + ridge * cp.sum_squares(priced)
+    least = cp.Problem(cp.Minimize(weight @ (y - intercept - X @ coef) ** 2 + fit.lam * typed))
+    assert fit.objective == pytest.approx(least.solve("CLARABEL"), rel=2e-7)
+
+
+def test_a_robust_loss_on_tall_data_reads_few_columns_while_few_are_in(steps, general_solves):
+    X, y = table(500, 320)
+    problem = pz.Problem(X, y, pz.Huber(scale=1.0), pz.GroupL2(np.arange(320) // 5))
+    fit = problem.path(problem.lam_max * np.geomspace(0.9, 0.3, 10))[-1]
+    assert not general_solves and max(width for _, width in steps) <= 160
+    slopes = X.T @ (2 * np.clip(y - fit.predict(X), -1.35, 1.35)) / fit.lam
+    norms, used = np.linalg.norm(slopes.reshape(-1, 5), axis=1), fit.coef.reshape(-1, 5).any(axis=1)
+    np.testing.assert_allclose(norms[used], 1.0, rtol=1e-8)
+    assert used.any() and (norms[~used] < 1).all()
+
+
+@pytest.mark.parametrize(
+    ("curve", "error"),
+    [(lambda lam: 1 / (1 + lam), 1e-7), (lambda lam: np.maximum(0.72 - lam, 0), 1e-15)],
+    ids=["smooth", "straight since a kink"],
+)
+def test_the_next_solution_is_foretold_to_the_degree_that_the_last_bear_out(curve, error):
+    lams = 0.95 ** np.arange(3.0, 11.0)
+    states = curve(lams)[:, None].copy()
+    extrapolate(lams, states, 7, np.ones(1), np.empty((7, 1)))
+    assert states[7, 0] == pytest.approx(curve(lams[7]), abs=error, rel=0)

@@ -17,7 +17,7 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from .compile import BLAS_INT, INTERPRETED, inner, kernel
 
-_N, _T, _U = ord("N"), ord("T"), ord("U")
+_L, _N, _T, _U = map(ord, "LNTU")
 
 
 def routine(module: str, name: str) -> Any:
@@ -73,6 +73,7 @@ def _linked(name: str, address: int) -> Any:
 
 
 _dgemm, _dsymv, _dsyrk, _dtrsv = (routine("blas", name) for name in ("dgemm", "dsymv", "dsyrk", "dtrsv"))
+_dtrsm = routine("blas", "dtrsm")
 _dpotrf = routine("lapack", "dpotrf")
 
 
@@ -114,11 +115,29 @@ def solve_lower(lower: np.ndarray, size: int, x: np.ndarray) -> None:
     _dtrsv((_U, _T, _N, size, lower, lower.shape[1], x, 1))
 
 
+@inner
+def solve_upper(lower: np.ndarray, size: int, x: np.ndarray) -> None:
+    """``x = inv(L.T) @ x`` for the leading block L."""
+    _dtrsv((_U, _N, _N, size, lower, lower.shape[1], x, 1))
+
+
 @kernel
 def solve_factored(lower: np.ndarray, size: int, x: np.ndarray) -> None:
     """``x = inv(L @ L.T) @ x`` for the leading block L."""
     solve_lower(lower, size, x)
-    _dtrsv((_U, _N, _N, size, lower, lower.shape[1], x, 1))
+    solve_upper(lower, size, x)
+
+
+@inner
+def solve_lower_rows(lower: np.ndarray, rows: np.ndarray, count: int) -> None:
+    """`solve_lower` with all of ``lower``, for each of the first rows."""
+    _dtrsm((_L, _U, _T, _N, len(lower), count, 1.0, lower, lower.shape[1], rows, rows.shape[1]))
+
+
+@inner
+def row_products(rows: np.ndarray, count: int, lower: np.ndarray) -> None:
+    """Write ``rows[:count] @ rows[:count].T`` to the leading block of a lower triangle."""
+    _dsyrk((_U, _T, count, rows.shape[1], 1.0, rows, rows.shape[1], 0.0, lower, lower.shape[1]))
 
 
 @inner

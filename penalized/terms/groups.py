@@ -103,22 +103,25 @@ def _shrink(
     l1: np.ndarray,
     a: np.ndarray,
     step: np.ndarray,
-    squares: np.ndarray,
+    norms: np.ndarray,
     out: Prox,
 ) -> None:
     """Soft thresholding, then block shrinkage. A group that survives can grow along itself for free."""
     z, v, stiffness, slide, block = out.z, out.v, out.stiffness, out.slide, out.block
-    for i in range(len(a)):
+    for i in range(len(a)):  # as if every entry stayed at 0, which most do on wide data
         z[i] = np.sign(a[i]) * max(abs(a[i]) - step[i] * l1[i], 0.0)
-        squares[labels[i]] += z[i] * z[i]
+        v[i], stiffness[i], slide[i], block[i] = a[i] / step[i], np.inf, 0.0, labels[i]
     for i in range(len(a)):
-        weight, norm = weights[labels[i]], np.sqrt(squares[labels[i]])
+        norms[labels[i]] += z[i] * z[i]
+    for g in range(len(norms)):
+        norms[g] = np.sqrt(norms[g])
+    for i in range(len(a)):
+        weight, norm = weights[labels[i]], norms[labels[i]]
         left = norm - step[i] * weight
-        block[i] = labels[i]
         if (left <= 0 and weight > 0) or (z[i] == 0 and l1[i] > 0):
-            z[i], v[i], stiffness[i], slide[i] = 0.0, a[i] / step[i], np.inf, 0.0
+            z[i] = 0.0
         elif weight == 0:
-            v[i], stiffness[i], slide[i] = np.sign(a[i]) * l1[i], 0.0, 0.0
+            v[i], stiffness[i] = np.sign(a[i]) * l1[i], 0.0
         else:
             unit = z[i] / norm
             z[i], v[i] = left * unit, weight * unit + np.sign(a[i]) * l1[i]

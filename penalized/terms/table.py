@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -103,17 +104,13 @@ class Table(Rewritable):
         return scale * (cost + constant) + z * (slope + curvature * (z / scale) / 2)
 
     def prox(self, a: np.ndarray, step: np.ndarray, out: Prox) -> None:
-        from .segments.face import prox_with_face
-
-        prox_with_face(
+        _kernels().prox_with_face(
             *self._compiled, a, 1 / step, out.z, out.v, out.stiffness, out.slide, out.block, out.scale
         )
 
     @cached_property
     def _compiled(self) -> tuple[np.ndarray, np.ndarray, float]:
-        from .segments.face import read_from_zero
-
-        return read_from_zero(self)
+        return _kernels().read_from_zero(self)
 
     @cached_property
     def bounded_below(self) -> bool:
@@ -309,3 +306,11 @@ def kinks(table: Table) -> np.ndarray:
     """At which knots the slope jumps by more than rounding."""
     left, right = knot_slopes(table)
     return (right - left > 1e-13 * (np.abs(left) + np.abs(right))).any(axis=0)
+
+
+@cache
+def _kernels() -> Any:
+    """Imported late, as they load numba, and once, as an import statement costs as much as a short `prox`."""
+    from .segments import face
+
+    return face

@@ -13,6 +13,8 @@ INFEASIBLE = 2  # SciPy's status
 
 def is_feasible(program: Program) -> bool:
     """Decided by a linear program, in the constraints' own units, unless the point nearest 0 will do."""
+    if not program.forced_size:
+        return True
     lower, upper = np.full(program.width, -np.inf), np.full(program.width, np.inf)
     for function, entries, _ in program.direct.parts:
         if isinstance(function, Box):

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ...compiled.blas import norm
+from ...compiled.block import take_columns
 from ...model import Model
 from ...terms import Prox, Term, Terms
 from ...terms.box import Box
@@ -119,7 +120,9 @@ class Program:
     def restricted(self, chosen: np.ndarray) -> Program:
         """The program with the other entries of theta held at 0. The mask is one from `Stack.needed`."""
         part, losses = copy.copy(self), len(self.roles[LOSS])
-        bands = [(band.matrix[:, chosen[: band.matrix.shape[1]]], band.sign) for band in self.matrix.bands]
+        bands = [
+            (take_columns(m, chosen[: m.shape[1]].nonzero()[0]), sign) for m, sign, *_ in self.matrix.bands
+        ]
         part.width, part.direct = int(chosen.sum()), self.direct.restricted(chosen)
         part.matrix = Matrix(bands, part.width, losses)
         part.column_give, part.column_step = self.column_give[chosen], self.column_step[chosen]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .points import Conditions, Point, Sides
 from .program import Program
-from .settings import ACCURATE, EARLY, FEWEST_COLUMNS, MOST_COLUMNS, NEARLY
+from .settings import ACCURATE, EARLY, FEWEST_COLUMNS, MOST_COLUMNS, NEARLY, SPARE
 from .solver import iterates
 from .stack import Prices
 from .systems import System
@@ -18,16 +18,17 @@ from .systems import System
 class WorkingSet:
     """The columns that have been needed so far, and the program with all others held at 0."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, tall_too: bool = False) -> None:
         self.whole, self.chosen = program, np.zeros(program.width, bool)
         self.stale = True  # whether `part` has yet to be made for the chosen columns
         self.height = int((program.in_loss | ~program.smooth_rows).sum())  # a ridge's rows cost little
-        wide = program.width > max(FEWEST_COLUMNS, 2 * self.height)
+        self.spare = min(self.height, SPARE) if tall_too else self.height  # columns that are cheap to carry
+        wide = program.width > max(FEWEST_COLUMNS, 0 if tall_too else 2 * self.height)
         self.pays = self.suits = wide and not program.forced_size  # or the set might miss the constraints
 
     def prune(self, theta: np.ndarray) -> None:
         """Keep only the columns that theta uses, if the others far outnumber them. `widen` must follow."""
-        if np.count_nonzero(self.chosen) > 2 * np.count_nonzero(theta) + self.height:
+        if np.count_nonzero(self.chosen) > 2 * np.count_nonzero(theta) + self.spare:
             self.chosen, self.pays, self.stale = theta != 0, self.suits, True
 
     def improve(self, conditions: Conditions, point: Point) -> Point:
@@ -53,11 +54,18 @@ class WorkingSet:
         """
         program = self.whole
         early = program.direct.prox(theta + steps * v, steps, prices)
-        sizes = (np.abs(early.z) + np.abs(theta)) / program.column_unit * ~self.chosen
-        if not (self.stale or sizes.any()):
+        sizes = (np.abs(early.z) + np.abs(theta)) / program.column_unit
+        # A part of a group might stay at 0 where the whole would not, so its entries rank together.
+        grouped = np.flatnonzero((early.slide != 0) & (early.stiffness < np.inf))
+        blocks = early.block[grouped]
+        sizes[grouped] = np.bincount(blocks, sizes[grouped])[blocks] / np.bincount(blocks)[blocks]
+        new = np.flatnonzero(sizes * ~self.chosen)
+        if not (self.stale or new.size):
             return False
-        largest = np.argsort(-sizes)[: 1 + max(self.height, int(self.chosen.sum())) // 2]
-        self.chosen[largest[sizes[largest] > 0]] = True
+        if len(new) > (most := 1 + max(self.spare, int(self.chosen.sum())) // 2):
+            new = new[np.argpartition(-sizes[new], most)[:most]]
+        self.chosen[new] = True
+        self.chosen[grouped[np.isin(blocks, early.block[new])]] = True
         self.chosen = program.direct.needed(self.chosen | ~program.held_at_zero)
         self.stale = False
         self.pays = 0 < self.chosen.mean() <= MOST_COLUMNS

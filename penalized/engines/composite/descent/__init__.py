@@ -7,12 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from ..points import Point
-from ..settings import BATCH_SIZE, FEWEST_COLUMNS, KEPT_GRAM, LADDER, LONG_STEP, MARGIN, SPAN
+from ..program import Program
+from ..settings import BATCH_SIZE, FEWEST_COLUMNS, KEPT_GRAM, LADDER, LONG_STEP, MARGIN, MEMORY, SPAN
 from ..sweeper import Sweeper, strides_ahead
+from ..working_set import WorkingSet
 from .certificate import Batch, certify
 from .equalities import Equalities
 from .newton import Newton
-from .smooth import Curved, Quadratic, smooth_kind
+from .quadratic import Quadratic, Wide
+from .smooth import Curved
 
 History = list[tuple[float, np.ndarray]]  # lams, each with a *state*: theta, v and multipliers, end to end
 
@@ -23,6 +26,10 @@ class Descent:
     def __init__(self, sweeper: Sweeper, kind: type[Curved]) -> None:
         self.sweeper, self.program, width = sweeper, sweeper.program, sweeper.program.width
         self.smooth, self.equalities = kind(self.program, np.arange(width)), Equalities.of(self.program)
+        # A gradient reads all rows of the columns in use, unless a Gram matrix stands in for them.
+        self.working_set = (
+            sweeper.working_set if kind is Quadratic else WorkingSet(self.program, tall_too=True)
+        )
         self.newton: Newton | None = None
         self.reached: tuple[float, np.ndarray] | None = None  # unless the general solver has been since
         self.force, self.kinked = self.smooth.first_force, False  # as the loss is where sigma is 0
@@ -31,8 +38,10 @@ class Descent:
     @staticmethod
     def of(sweeper: Sweeper) -> Descent | None:
         """None if the program is of another kind, or has equalities that `Snap` would make exact."""
-        kind = smooth_kind(sweeper.program)
-        if kind is None or (sweeper.working_set.suits and kind is not Quadratic):  # see `Curved.widest`
+        if not Curved.suits(sweeper.program):
+            return None
+        kind = Quadratic if Quadratic.suits(sweeper.program) else Curved
+        if kind is Curved and sweeper.working_set.suits:  # see `Curved.widest`
             return None
         descent = Descent(sweeper, kind)
         simple = np.isin(descent.equalities.rows, sweeper.snap.rows).any()
@@ -54,7 +63,7 @@ class Descent:
 
     def advance(self, lams: np.ndarray) -> Batch | None:
         """Certified fits at one or more of the first lams, if it can find them."""
-        program, working = self.program, self.sweeper.working_set
+        program, working = self.program, self.working_set
         if self.kinked or not lams[0]:
             return None
         lams = lams[lams > 0][: max(BATCH_SIZE // max(program.width, program.matrix.height), 1)]
@@ -64,7 +73,7 @@ class Descent:
             reach = SPAN * min(self.history[-1][0], self._top)
             ahead = lams[lams >= reach] if lams[0] >= reach else np.array([reach])
             working.prune(self.history[-1][1][: program.width])
-            self._widen(ahead[-1], _predict(self.history, ahead[-1], screening=True))
+            self._widen(ahead[-1], _line(self.history, ahead[-1]))
             if (batch := self._certified(ahead)) is None or lams[0] >= reach:
                 return batch
 
@@ -82,14 +91,17 @@ class Descent:
 
     def _certified(self, lams: np.ndarray) -> Batch | None:
         """The leading fits that pass the certificate. The working set grows until there is one."""
-        working, history = self.sweeper.working_set, self.history
+        working, history = self.working_set, self.history
         while batch := self._descend(lams, history):
             count = int(np.append(batch.gaps <= self.sweeper.tol, False).argmin())
             reached = list(zip(batch.lams.tolist(), batch.states, strict=True))
             widened = count < len(reached) and working.pays and self._widen(*reached[count])
             self.reached, history = reached[max(count - 1, 0)], reached[:1]
             if count:
-                self.history, self.force = [*self.history, *reached[:count]][-2:], batch.forces[count - 1]
+                self.history, self.force = (
+                    [*self.history, *reached[:count]][-MEMORY:],
+                    batch.forces[count - 1],
+                )
                 return batch.first(count)
             if not widened:
                 break
@@ -99,33 +111,42 @@ class Descent:
         program = self.program
         theta, v = state[: 2 * program.width].reshape(2, -1)
         steps = LONG_STEP * program.size / self.force * program.column_step
-        return self.sweeper.working_set.widen(theta, v, steps, (1.0, MARGIN * lam, 1.0))
+        return self.working_set.widen(theta, v, steps, (1.0, MARGIN * lam, 1.0))
+
+    def _kind(self, part: Program) -> type[Curved] | None:
+        """The form in which steps on these columns are cheapest; None if the general solver's are."""
+        kind, height = type(self.smooth), self.working_set.height
+        narrow = part.width <= min(max(FEWEST_COLUMNS, kind.widest * height), KEPT_GRAM)
+        if narrow and not (self.newton and self.newton.directions > height):
+            return kind
+        if kind is Quadratic and height <= KEPT_GRAM and Wide.suits(part):
+            return Wide
+        return kind if narrow else None
 
     def _descend(self, lams: np.ndarray, history: History) -> Batch | None:
         """The fits on the working set, up to the first lam at which Newton's method fails."""
-        working, width = self.sweeper.working_set, self.program.width
+        working, width = self.working_set, self.program.width
         part = working.part if working.pays else self.program
-        if part.width > min(max(FEWEST_COLUMNS, self.smooth.widest * working.height), KEPT_GRAM):
+        if (kind := self._kind(part)) is None:
             return None
-        if self.newton is None or self.newton.program is not part:
-            self.newton = Newton(part, type(self.smooth))
+        if self.newton is None or self.newton.program is not part or type(self.newton.smooth) is not kind:
+            self.newton = Newton(part, kind)
         columns = np.flatnonzero(working.chosen | (not working.pays))[self.newton.order]
         own = np.concatenate([columns, width + columns, 2 * width + np.arange(len(self.equalities.rows))])
-        found, force = [(lam, state[own]) for lam, state in history], self.force
-        for lam in lams.tolist():
-            state = _predict(found, lam)
-            if (reached := self.newton.solve(lam, state, force)) is None:
-                break
-            force = reached
-            found.append((lam, state))
-        if not (count := len(found) - len(history)):
+        states, known = np.empty((len(history) + len(lams), len(own))), len(history)
+        states[:known] = [state[own] for _, state in history]
+        if not (
+            count := self.newton.follow(
+                np.append([lam for lam, _ in history], lams), states, known, self.force
+            )
+        ):
             return None
-        states, thetas = np.array([state for _, state in found[-count:]]), np.zeros((count, width))
+        states, thetas = states[known : known + count], np.zeros((count, width))
         thetas[:, columns], multipliers = states[:, : part.width], states[:, 2 * part.width :]
         return certify(self.smooth, self.equalities, self.sweeper.snap, lams[:count], thetas, multipliers)
 
 
-def _predict(history: History, lam: float, screening: bool = False) -> np.ndarray:
-    """The line through the last two states, at lam. It is followed far only for screening columns."""
+def _line(history: History, lam: float) -> np.ndarray:
+    """The line through the last two states, at lam, however far ahead that is."""
     (far, before), (near, last) = history[-2:][0], history[-1]
-    return last + strides_ahead(far, near, lam, screening) * (last - before)
+    return last + strides_ahead(far, near, lam, unlimited=True) * (last - before)

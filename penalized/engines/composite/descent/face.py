@@ -43,21 +43,16 @@ class Face(NamedTuple):
     counts: np.ndarray  # of coordinates, moving entries and rows of the factor; the work that its age cost
 
     @staticmethod
-    def empty(first: np.ndarray, masses: np.ndarray) -> Face:
+    def empty(first: np.ndarray, masses: np.ndarray, factored: bool) -> Face:
         width = len(masses)
         lists, numbers = np.full((6, width), NOWHERE), np.tile(masses, (9, 1))
-        return Face._make([*lists, first, *numbers, np.empty((width, width)), np.zeros(5, np.int64)])
+        return Face._make(
+            [*lists, first, *numbers, np.empty((width * factored, width)), np.zeros(5, np.int64)]
+        )
 
 
 @inner
-def read(
-    face: Face,
-    springs: np.ndarray,
-    blocks: np.ndarray,
-    lam: float,
-    gram: np.ndarray,
-    damping: float,
-) -> int:
+def read(face: Face, springs: np.ndarray, blocks: np.ndarray, lam: float, damping: float) -> int:
     """Take the face of ``lam`` times the terms, with ``damping * masses`` added to its springs.
 
     ``springs`` holds the stiffness, slide and press of a `Prox`.
@@ -89,7 +84,6 @@ def read(
             lever[i] /= np.sqrt(resistance[block[i]])
         face.push[i] = np.sqrt(lam) * springs[2, i] - lever[i]
         lever[i] += np.sqrt(lam) * springs[2, i]
-        face.diagonal[slot[i]] += gain[i] ** 2 * (gram[i, i] + spring[i])
         face.mass[slot[i]] += gain[i] ** 2 * face.masses[i]
     face.counts[SIZE], face.counts[MOVING] = size, moving
     return size + face.counts[FACTORED] - 2 * known

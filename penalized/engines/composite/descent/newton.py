@@ -18,18 +18,22 @@ from ..settings import (
     JITTER,
     LONG_STEP,
     LONGER,
+    MEMORY,
     ROUGHEST,
     ROUNDING,
+    SETTLED,
     SHORT_STEP,
     SHORTER,
     SHORTEST,
     STEPS,
 )
 from .equalities import Equalities
-from .face import Face
+from .face import SIZE, Face
+from .quadratic import Wide
 from .smooth import Curved
-from .step import BASE, DIRECTION, IMBALANCE, PRICED, THETA, A, V, aim, find_ray, measure
+from .step import BASE, DIRECTION, IMBALANCE, PRICED, THETA, A, V, aim, find_ray, find_ray_by_rows, measure
 from .system import MULTIPLIERS, System
+from .trend import extrapolate
 
 
 class Trial:
@@ -62,11 +66,27 @@ class Newton:
         self.order = order = np.append(held, np.flatnonzero(np.bincount(held, minlength=width) == 0))
         self.smooth, give = kind(program, order), program.column_give[order]
         sizes = [*(part.function.size for part in parts), width - len(held)]
-        face = Face.empty(np.repeat(np.cumsum([0, *sizes[:-1]]), sizes), 1 / give)
+        face = Face.empty(np.repeat(np.cumsum([0, *sizes[:-1]]), sizes), 1 / give, kind is not Wide)
+        self.find_ray = find_ray_by_rows if kind is Wide else find_ray
         self.system = System.on(face, Equalities.of(program), order)
         self.equalities = self.system.equalities, self.system.targets, self.system.short[MULTIPLIERS]
         self.ray = np.vstack([np.zeros((PRICED + 1, width)), program.column_step[order], give])
         self.trials = [Trial([part.function for part in parts], self.ray) for _ in range(2)]
+
+    @property
+    def directions(self) -> int:
+        """Of the face on which the last step was taken."""
+        return int(self.system.face.counts[SIZE])
+
+    def follow(self, lams: np.ndarray, states: np.ndarray, known: int, force: float) -> int:
+        """Solve for the states after the first ``known``, until one fails. Returns how many were solved."""
+        terms = np.empty((MEMORY, states.shape[1]))
+        for at, lam in enumerate(lams[known:].tolist(), known):
+            extrapolate(lams, states, at, self.system.face.masses, terms)
+            if (reached := self.solve(lam, states[at], force)) is None:
+                return at - known
+            force = reached
+        return len(lams) - known
 
     def solve(self, lam: float, state: np.ndarray, force: float) -> float | None:
         """Solve in place from a guess at theta, v and the multipliers, end to end.
@@ -108,8 +128,8 @@ class Newton:
         usual = self.smooth.first_force / size  # a stiffness
         spring = damping * point.unbalanced / size + JITTER * usual
         accuracy = point.force * max(ROUGHEST * min(error, 1.0) * error, GOAL / 4)
-        steps = SHORT_STEP / usual, LONG_STEP * size / point.force
-        find_ray(
+        steps = SHORT_STEP / usual, LONG_STEP * size / point.force if error > SETTLED else SHORT_STEP / usual
+        self.find_ray(
             self.system, hessian, point.rows, point.block, self.ray, lam, spring, accuracy, steps, length
         )
 

@@ -8,8 +8,9 @@ from __future__ import annotations
 import numpy as np
 
 from ....compiled import blas
-from ....compiled.compile import kernel
+from ....compiled.compile import inner, kernel
 from ..settings import BOLDEST, IMBALANCE_SHARE
+from . import by_rows
 from .face import add_spring_forces, leave_face, read
 from .system import FORCE, MISSES, MOVE, MULTIPLIERS, System, solve
 
@@ -80,17 +81,48 @@ def find_ray(
     for k in range(len(multipliers)):
         system.short[MISSES, k] = blas.dot(system.equalities[k], theta) - system.targets[k]
     blas.add_rows(system.equalities, multipliers, -1.0, imbalance)
-    solve(system, gram, accuracy, read(face, point[STIFFNESS:IMBALANCE], block, lam, gram, damping))
+    solve(system, gram, accuracy, read(face, point[STIFFNESS:IMBALANCE], block, lam, damping))
     blas.add_rows(system.equalities, multipliers, 1.0, imbalance)
-
-    # The direct terms take up the force. What the solve left on the face, a long step would magnify.
-    leave_face(face, force)
+    leave_face(face, force)  # what the solve left on the face, a long step would magnify
     add_spring_forces(face, move, force)
     for i in range(len(theta)):
         force[i] -= damping * face.masses[i] * move[i]
-    moved, pulled = BOLDEST * blas.norm(move, face.masses), blas.norm(force, ray[GIVE])
+    _lay_ray(system, point, ray, lam, steps, length)
+
+
+@kernel
+def find_ray_by_rows(
+    system: System,
+    rows: by_rows.ByRows,
+    point: np.ndarray,
+    block: np.ndarray,
+    ray: np.ndarray,
+    lam: float,
+    damping: float,
+    accuracy: float,
+    steps: tuple[float, float],
+    length: float,
+) -> None:
+    """`find_ray` without a Gram matrix, or equalities."""
+    face, force, move = system.face, system.vectors[FORCE], system.vectors[MOVE]
+    for i in range(len(move)):
+        move[i], force[i] = 0.0, -point[IMBALANCE, i]
+    read(face, point[STIFFNESS:IMBALANCE], block, lam, damping)
+    by_rows.solve(rows, face, point[STIFFNESS:IMBALANCE], lam, accuracy, force, move)
+    for i in range(len(move)):
+        force[i] -= damping * face.masses[i] * move[i]
+    _lay_ray(system, point, ray, lam, steps, length)
+
+
+@inner
+def _lay_ray(
+    system: System, point: np.ndarray, ray: np.ndarray, lam: float, steps: tuple[float, float], length: float
+) -> None:
+    """Along the system's move, with the direct terms taking up the force that it leaves."""
+    force, move = system.vectors[FORCE], system.vectors[MOVE]
+    moved, pulled = BOLDEST * blas.norm(move, system.face.masses), blas.norm(force, ray[GIVE])
     step = steps[1] if moved >= steps[1] * pulled else max(moved / pulled, steps[0])
-    aim(ray, lam, step, theta, point[V], lam)
-    for i in range(len(theta)):
+    aim(ray, lam, step, point[THETA], point[V], lam)
+    for i in range(len(move)):
         ray[DIRECTION, i] = move[i] + step * ray[USUAL, i] * force[i]
         ray[A, i] += length * ray[DIRECTION, i]

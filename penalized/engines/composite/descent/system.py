@@ -47,7 +47,9 @@ class System(NamedTuple):
 @inner
 def solve(system: System, gram: np.ndarray, accuracy: float, changed: int) -> None:
     """Keep the factor until its age has cost as much as a new one. Do without, where that proved cheaper."""
-    counts, width = system.face.counts, len(gram)
+    face, counts, width = system.face, system.face.counts, len(gram)
+    for i in face.moving[: counts[MOVING]]:
+        face.diagonal[face.slot[i]] += face.gain[i] ** 2 * (gram[i, i] + face.spring[i])
     plain = (counts[MOVING] // 2 + PASSES) * width  # the cost of an iteration, in multiplications
     aided = plain + counts[FACTORED] ** 2
     factoring = counts[MOVING] * width + counts[SIZE] ** 3 / (6 * FLOPS_AHEAD)
