@@ -121,11 +121,15 @@ def _plus(a: Rewritable, b: Rewritable) -> Rewritable | None:
 
 
 def _add_equal_arguments(parts: list[Part]) -> list[Part]:
-    """Add up functions of one argument. Sums over single entries wait for `_join` and `_absorb_tables`."""
+    """Add up functions of one argument. A sum over single entries joins only its own kind here."""
 
     def key(part: Part) -> Hashable:
-        waits = part.function.fitted or (part.function.separable and part.argument.entrywise)
-        return None if waits or len(parts) == 1 else part.argument.key
+        function, argument = part
+        if function.fitted or len(parts) == 1:
+            return None
+        if function.separable and argument.entrywise:  # other kinds wait for `_absorb_tables`
+            return function.kind and (function.kind, argument.key)
+        return argument.key
 
     result = []
     for bunch in _bunches(parts, key):
