@@ -24,7 +24,7 @@ import pandas as pd
 
 import penalized as pz
 
-from .clock import best_time
+from .clock import BUDGET, best_time
 from .harness import duration, figure, heading, row
 
 SHAPES = {(100, 8): 3, (200, 60): 8, (100, 200): 4}  # how many large coefficients
@@ -39,6 +39,7 @@ MODELS = {
 RULES = "min", "1se"
 CLASSES = "large", "small", "zero", "intercept"
 CLUSTER, BAD_SHARE, N_LAMS, FOLDS = 5, 0.1, 8, 3
+ROUNDS = 4  # of timing
 
 
 class Case(NamedTuple):
@@ -128,7 +129,7 @@ def times(data: Path) -> None:
     rng, tables = np.random.default_rng(0), {}
     for n, p in (442, 10), (10_000, 100), (100_000, 20), (5000, 500), (100, 8), (2000, 200), (3000, 1000):
         X = rng.standard_normal((n, p))
-        tables[f"{n:,} x {p}"] = X, X[:, :5].sum(axis=1) + rng.standard_t(3, n)
+        tables[f"{n:,} x {p:,}"] = X, X[:, :5].sum(axis=1) + rng.standard_t(3, n)
     if (file := data / "riboflavin.csv").exists():
         frame = pd.read_csv(file)
         tables["riboflavin, 71 x 4,088"] = frame.drop(columns="y").to_numpy(), frame.y.to_numpy()
@@ -143,7 +144,9 @@ def times(data: Path) -> None:
 def _seconds(build: Callable[[], pz.Problem]) -> list[float]:
     choosing, choice = best_time(lambda: build().select(progress=False), cpu=True)
     calls = choice.fit.inference, lambda: build().solve(choice.lam), lambda: build().path(progress=False)
-    return [*(best_time(call, cpu=True)[0] for call in calls), choosing]
+    # In turns, so that a change in the machine's load meets them all alike.
+    rounds = [[best_time(call, True, BUDGET / ROUNDS)[0] for call in calls] for _ in range(ROUNDS)]
+    return [*np.min(rounds, axis=0), choosing]
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ from ..spelling import square_weights
 from .scores import Scale, Scores, find_scores
 
 ROUNDING = 1e-12  # of y's size: residuals that are all this small are those of an exact fit
+INEXACT = 1e-3  # and one this large is not the work of rounding, even in a single step
 POOLING = 1.5  # times the mean leverage: the least share of a row's curvature that is pooled
 MANY = 64  # parameters, from which products with the inverse are most of the work
 MOST_INFLATED = 1e3  # the variance inflation up to which single precision leaves the errors four digits
@@ -86,11 +87,14 @@ def lift(model: Model, moves: Any, origin: np.ndarray, units: float) -> tuple[Lo
         raise _interpolates()
     y = data.y - data.design @ origin if origin.any() else data.y
     inverse, x, residuals = _inverse(square), np.zeros(len(kept)), y
+    size = abs(data.y_shift) + np.abs(y[weight > 0]).max()
     for _ in range(2):  # the second step wins back the digits that the Gram matrix loses
         x += inverse @ (design.T @ (weight * residuals))
         residuals = y - design @ x
-    if np.abs(residuals[weight > 0]).max() <= ROUNDING * (abs(data.y_shift) + np.abs(y[weight > 0]).max()):
-        raise _interpolates()
+        if (worst := np.abs(residuals[weight > 0]).max()) <= ROUNDING * size:
+            raise _interpolates()
+        if squared is None and worst > INEXACT * size:  # it is only a start
+            break
     if squared is None:
         x, sigma = _minimise(model, design, y, x, residuals, square.diagonal())
         residuals = y - design @ x

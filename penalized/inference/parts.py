@@ -13,7 +13,7 @@ from ..freedom.matrices import inverse_roots
 from .coding import Coding
 from .instruments import Instruments
 from .limits import picking
-from .local import LEAK, Local
+from .local import LEAK, Local, times
 from .sandwich import Influence
 from .targets import Targets
 
@@ -39,7 +39,7 @@ def tall_parts(local: Local, spare: Any, targets: Targets, coding: Coding) -> It
     if written.any():
         left_out = picking(np.pad(coding.reference, (0, int(local.data.fit_intercept))))
         identified[written] &= ~local.misses(matrix[written], left_out)
-    of_targets = _multiplier(matrix @ local.moves)
+    of_targets = _multiplier(times(matrix, local.moves))
     solved = cache(lambda: of_targets(local.inverse))
 
     def column(i: int) -> np.ndarray:
