@@ -21,9 +21,9 @@ def divergences(model: Model, local: Local) -> np.ndarray:
     width, touched = free.sum(axis=1), local.touched.sum(axis=1)
     height, bound = np.array([np.count_nonzero(row) for row in rows.curvature > 0]), local.binding.sum(axis=1)
     shrunk, smooth = np.vecdot(free, ridge) > 0, local.complete & ~rows.pinned.any(axis=1)
-    df = np.where(local.complete & (width == 0), 0.0, np.nan)
+    df = np.where(local.complete & (touched == 0), 0.0, np.nan)
 
-    which = (smooth & ~shrunk & (width > 0) & (bound == 0)).nonzero()[0]
+    which = (smooth & ~shrunk & (touched > 0) & (bound == 0)).nonzero()[0]
     if model.data.signal and not is_tabled(model):
         df[which] = width[which]
         return df
