@@ -58,7 +58,14 @@ def test_column_scales_over_twelve_decades(atoms, lam):
 
 
 @pytest.mark.parametrize(
-    "loss", [pz.Huber(), HUBER, pz.Custom(lambda z: cp.sum(cp.huber(z, 2))), pz.Custom(cp.norm1)]
+    "loss",
+    [
+        pz.Huber(),
+        HUBER,
+        pz.Custom(lambda z: cp.sum(cp.huber(z, 2))),
+        pz.Custom(cp.norm1),
+        pz.Huber() + pz.L1(),
+    ],
 )
 def test_gross_outliers(loss):
     X, y = sample()
@@ -68,6 +75,12 @@ def test_gross_outliers(loss):
     for fit in fits[1:]:
         assert_same(fit.coef, fits[0].coef)
     assert fits[-1].objective > 9e11
+
+
+def test_a_tail_that_costs_far_more_than_any_residual():
+    X, y = sample()
+    fit = solve(X, 1e-9 * y, pz.Huber(scale=1.0), pz.L1(), 2e-8)
+    assert_same(fit.coef, 1e-9 * solve(X, y, pz.L2(), pz.L1(), 20).coef)
 
 
 def test_an_outlier_that_the_fit_follows_is_not_pulled_in():

@@ -30,6 +30,16 @@ def shapes(monkeypatch):
     return seen
 
 
+@pytest.mark.parametrize("penalty", [pz.L1(), pz.Berhu()], ids=repr)
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_the_descent_follows_the_rows_of_rare_levels_alone(penalty, layout, shapes):
+    rng = np.random.default_rng(0)
+    X = np.hstack([rng.normal(size=(3000, 150)), np.eye(3000, 20)])
+    y = X[:, :5].sum(axis=1) + rng.normal(size=3000) + X[:, 150:] @ rng.uniform(5, 15, 20)
+    pz.Problem(layout(X), y, pz.Huber(), penalty, standardize=True).path()
+    assert not shapes
+
+
 @pytest.mark.parametrize("layout", [np.asarray, csr_array])
 @pytest.mark.parametrize("kind", ["plain", "tied", "positive", "weighted"])
 @pytest.mark.parametrize("shape", [(600, 8), (30, 200)], ids=["tall", "wide"])

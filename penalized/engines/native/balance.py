@@ -10,8 +10,8 @@ from ...compiled.blas import norm
 from ...compiled.block import products
 from ...terms.segments.side import A, C
 from ..settings import OUTLIER
+from .settings import NO_FORCE
 from .setup import Point, Setup, typical_force
-from .tolerances import NO_FORCE
 
 
 class Balance(NamedTuple):

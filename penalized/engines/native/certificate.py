@@ -24,8 +24,8 @@ from ...terms.segments.side import (
     slope,
 )
 from ..settings import ALLOWANCE, OUTLIER
-from .setup import Point, Primals, Setup, Solutions
-from .tolerances import DUAL_ROUNDING, OFFSET_ROUNDING, residual_noise
+from .settings import DUAL_ROUNDING, OFFSET_ROUNDING
+from .setup import Point, Setup, Solutions, residual_noise
 
 
 class Batch(NamedTuple):
@@ -60,11 +60,11 @@ class Certifier:
         self.copied = np.zeros(0, np.int64)  # the columns of wide data that have had a coefficient
         self.copy: Setup | None = None
 
-    def __call__(self, found: Primals | Solutions) -> Batch:
+    def __call__(self, found: Solutions) -> Batch:
         setup, (used, thetas) = self.setup, self._in_use(found.thetas)
         residuals = products(thetas, used.matrix, transposed=True)
         np.subtract(setup.y, residuals, out=residuals)
-        if isinstance(found, Solutions):
+        if found.u.size:
             _snap(residuals, found.residuals, thetas, used.columns.metric, used.leverage, setup.size)
             u = found.u
         else:

@@ -10,12 +10,9 @@ from .certificate import Batch, Certifier
 from .newton import Newton
 from .pooling import Pooling
 from .screening import WorkingSet
-from .setup import Point, Primals, Setup, Solutions
+from .settings import LOOSEST_GAP, MULTIPLIER_BATCH, SPAN
+from .setup import Point, Setup, Solutions, has_knots
 from .simplex import Simplex
-from .tolerances import LOOSEST_GAP
-
-SPAN = 0.6  # the working set is chosen for lams down to this share of the last one solved
-MULTIPLIER_BATCH = 5  # lams that the method of multipliers solves between certificates
 
 
 class Continuation:
@@ -84,7 +81,7 @@ class Continuation:
             self.fast, restarted, lams = None, True, lams[:1]
             start = batch.point(0) if np.isfinite(batch.gaps[0]) else start
 
-    def _use_fast_method(self, lams: np.ndarray, start: Point) -> Primals | Solutions | None:
+    def _use_fast_method(self, lams: np.ndarray, start: Point) -> Solutions | None:
         """Solutions at as many lams as the descent or the simplex method can solve, if any."""
         part, start = self.working.part, start.take(self.working.columns)
         # Unpenalised fits are refined on true residuals, which a Gram matrix cannot do.
@@ -114,7 +111,7 @@ class Continuation:
             self.multipliers = Pooling(working.part)
         lams = lams[: min(self.pause, MULTIPLIER_BATCH) if self.pause > 0 else MULTIPLIER_BATCH]
         self.pause -= len(lams)
-        working.generous = self.setup.rows.segments.shape[1] > 1 or not self.setup.sparse
+        working.generous = has_knots(self.setup.rows) or not self.setup.sparse
         start, points = start.take(working.columns), []
         for lam in lams.tolist():
             before, start = start, self.multipliers.solve(lam, start, before)

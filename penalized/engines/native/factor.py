@@ -11,7 +11,7 @@ import numpy as np
 
 from ...compiled import blas
 from ...compiled.compile import inner
-from .tolerances import PIVOT
+from .settings import BLURRED_PIVOT, PIVOT
 
 RESTING, ACTIVE, RELEASED = 0, 1, 2
 SIZE, WASTED = 0, 1
@@ -124,9 +124,9 @@ def follow(factor: Factor, gram: np.ndarray, ridge: np.ndarray, status: np.ndarr
             diagonal, row = _copy_row(factor, gram, ridge, size, j), factor.lower[size]
             blas.solve_lower(factor.lower, size, row)
             pivot = diagonal - blas.dot(row[:size], row[:size])
-            if pivot < -1e3 * PIVOT * diagonal:  # the lag shows
+            if pivot < -BLURRED_PIVOT * diagonal:  # the lag shows
                 factor.counts[WASTED] += len(status) + 2
-            if abs(pivot) <= 1e3 * PIVOT * diagonal and wanted == RELEASED and opened:
+            if abs(pivot) <= BLURRED_PIVOT * diagonal and wanted == RELEASED and opened:
                 status[j] = RESTING
                 continue
             row[size] = np.sqrt(max(abs(pivot), PIVOT * diagonal))

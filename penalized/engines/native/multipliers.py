@@ -23,24 +23,26 @@ from ...terms.segments.prox import jacobian
 from ...terms.segments.side import TINY
 from .balance import Scales
 from .halves import as_half, place, respond, search
-from .setup import Point, Setup, is_smooth
-from .system import ROUGH, System
-from .tolerances import (
+from .settings import (
+    DIRECT_STEPS,
     ENOUGH,
     GOAL,
     GOAL_AT_KINKS,
     LAG,
     LEAST_DAMPING,
     LEAST_SKEW,
+    MISSES,
     NEAR,
+    RETRY,
+    ROUGH,
     ROUNDING,
+    ROUNDS,
+    STEPS_IN_A_ROUND,
     TIGHT,
-    residual_noise,
 )
+from .setup import Point, Setup, is_smooth, residual_noise
+from .system import System
 
-ROUNDS, STEPS_IN_A_ROUND, DIRECT_STEPS = 60, 40, 25
-# After direct steps have failed at so many lams in a row, they open only one lam in so many.
-MISSES, RETRY = 3, 8
 T = TypeVar("T")
 Pairs = tuple[tuple[np.ndarray, np.ndarray], ...]  # what each side is given and what it answers, outer first
 

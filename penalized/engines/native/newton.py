@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from ...compiled.block import cross_products
-from ...terms.segments.side import T_END, TINY, B
-from .descent import Coefficients, descend
+from ...terms.segments.side import TINY
+from .descent import PROGRESS, descend
+from .direction import Coefficients
 from .factor import Factor, with_room
-from .setup import Point, Primals, Setup, is_smooth
-from .tally import CAUTION, FLOOR, SIGMA, Tally
-from .tolerances import COLLAPSED, WORK_PER_CALL
+from .settings import COLLAPSED, WORK_PER_CALL
+from .setup import Point, Setup, Solutions, has_knots, is_smooth, kink_places
+from .tally import Tally
 
 
 def _capacity(setup: Setup) -> int:
@@ -22,7 +23,7 @@ def _capacity(setup: Setup) -> int:
 def _steps_per_call(setup: Setup) -> int:
     """A hard step factors afresh and moves half of the rows, by matrix products, which are far quicker."""
     n, width = setup.matrix.shape
-    moved = n / 2 if setup.rows.segments.shape[1] > 1 and not setup.sparse else 0
+    moved = n / 2 if has_knots(setup.rows) and not setup.sparse else 0
     work = width * (n + 4 * width) + width**2 * (width / 3 + moved) / 16
     return min(int(WORK_PER_CALL / work) + 1, 2000)
 
@@ -33,9 +34,7 @@ class Newton:
     @staticmethod
     def suits(setup: Setup, start: Point) -> bool:
         """Whether this method can start from here, and is likely to be the faster."""
-        (n, width), columns = setup.matrix.shape, setup.columns
-        segments = columns.segments[0]
-        kinks = segments[segments[:, B] == 0, T_END]
+        (n, width), columns, kinks = setup.matrix.shape, setup.columns, kink_places(setup.columns)
         return bool(
             is_smooth(setup.rows)
             and (start.sigma > 10 * COLLAPSED * setup.spread or not setup.rows.budget)
@@ -56,29 +55,25 @@ class Newton:
             cross_products(setup.matrix, width - old, held, added)
             self.room[old:width, :width] = added
             self.factor = narrower.factor.widened(width, _capacity(setup))
-        gram = self.room[:width]
-        self.tally: Tally = Tally.open(setup.block, setup.y, setup.rows, setup.columns.metric, gram, held)
+        self.tally: Tally = Tally.open(setup, start.sigma, cautious, self.room[:width], held)
         self.coefs = Coefficients.at(setup.columns, start.theta)
         self.coefs.graph.scale[0] = max(start.tau, TINY)
-        self.tally.sums[SIGMA], self.tally.sums[FLOOR] = start.sigma, COLLAPSED * setup.spread
-        if cautious:
-            self.tally.sums[CAUTION] *= 10
         self.stuck = False
 
-    def solve(self, lams: np.ndarray, start: Point) -> Primals:
+    def solve(self, lams: np.ndarray, start: Point) -> Solutions:
         """Solutions at the first of ``lams``: all of them, unless it gets ``stuck``."""
         grid, width = np.append(start.lam, lams), len(start.theta)
-        points = np.empty((len(grid) + 1, width + 2))
+        points, progress = np.empty((len(grid) + 1, width + 2)), np.zeros(1, PROGRESS)[0]
         points[0, :width] = points[-1, :width] = start.theta
-        row, damping, setbacks, spent, steps = 1, 0.0, 0, 0, _steps_per_call(self.setup)
+        row, spent, steps = 1, 0, _steps_per_call(self.setup)
         while row < len(grid) and not self.stuck:
-            reached, damping, setbacks, self.stuck = descend(
-                self.tally, self.coefs, self.factor, grid, points, (row, damping, setbacks, steps)
-            )
-            row, spent = reached, spent + steps if reached == row else 0
+            progress["row"], progress["steps"] = row, steps
+            self.stuck = descend(self.tally, self.coefs, self.factor, grid, points, progress)
+            row, spent = int(progress["row"]), spent + steps if progress["row"] == row else 0
             self.stuck |= spent > 200 + 4 * width
-        sigma = self.tally.sums[SIGMA]
-        if row == 1 and self.tally.sums[FLOOR] < sigma < 0.1 * start.sigma:
+        sigma = self.tally.sums["sigma"]
+        if row == 1 and self.tally.sums["floor"] < sigma < 0.1 * start.sigma:
             # The sums have lost their digits as sigma fell. A fresh start from here will finish.
             points[1], row, self.stuck = [*self.coefs.beta, sigma, self.coefs.graph.scale[0]], 2, False
-        return Primals(grid[1:row], points[1:row, :width].copy(), *points[1:row, width:].T.copy())
+        (sigmas, taus), none = points[1:row, width:].T.copy(), np.empty((row - 1, 0))
+        return Solutions(grid[1:row], points[1:row, :width].copy(), none, sigmas, taus, none)

@@ -11,11 +11,11 @@ from ...compiled.block import products
 from ...data import as_array
 from ...terms.segments.prox import Graph, prox
 from ...terms.segments.side import T_END, TINY, V_END, A, B, C, Side, derivatives
-from ..settings import RATIOS
+from ..dinkelbach import climb
 from .certificate import Batch, Certifier, dual_norm, gauge
 from .continuation import Continuation
-from .setup import Point, Setup, Solutions, at_zero, is_smooth, penalty_side
-from .tolerances import TIE
+from .settings import TIE
+from .setup import Point, Setup, Solutions, at_zero, is_smooth, kink_places, penalty_side
 
 
 def null_fit(setup: Setup, tol: float) -> tuple[Point, float]:
@@ -28,13 +28,13 @@ def null_fit(setup: Setup, tol: float) -> tuple[Point, float]:
     box = np.where(penalised, rest, columns.lower), np.where(penalised, rest, columns.upper)
     chosen = np.flatnonzero(~penalised | (rest != 0))
     chosen = chosen if chosen.size else np.zeros(1, np.int64)
-    part = replace(setup, columns=columns._replace(lower=box[0], upper=box[1])).take(chosen)
+    part, (lower, upper) = setup.take(chosen), (bound[chosen] for bound in box)
     side = part.columns
     part = replace(
-        part,
-        columns=penalty_side(side.segments, 0 * side.weights, side.metric, 0.0, 0.0, side.lower, side.upper),
+        part, columns=penalty_side(side.segments, 0 * side.weights, side.metric, 0.0, 0.0, lower, upper)
     )
-    batch = Continuation(part, _first_guess(part, rest[chosen]), tol).advance(np.ones(1))
+    start = point_at(part, np.inf, rest[chosen], setup.spread if setup.rows.budget else 1.0)
+    batch = Continuation(part, start._replace(g=0 * start.g), tol).advance(np.ones(1))
     found, theta = batch.point(0), rest.copy()
     theta[chosen] = found.theta
     u = found.u * (batch.losses[0] > 0)
@@ -61,20 +61,15 @@ def hold(setup: Setup, point: Point, lam: float) -> Batch:
     return Certifier(setup)(Solutions(*(np.array([field]) for field in point._replace(lam=lam)[:-1])))
 
 
-def point_at(setup: Setup, lam: float, theta: np.ndarray) -> Point:
+def point_at(setup: Setup, lam: float, theta: np.ndarray, sigma: float | None = None) -> Point:
     """A start with these coefficients, moved within their bounds, and the scales that suit them."""
-    point = _first_guess(setup, np.clip(theta, setup.columns.lower, setup.columns.upper))
-    sigma, u = np.array([best_scale(setup.rows, point.residual)]), np.empty((1, len(point.u)))
-    derivatives(setup.rows, point.residual[None], sigma, u)
-    tau, g = best_scale(setup.columns, point.theta), products(u, setup.matrix)[0]
-    return Point(lam, point.theta, point.residual, sigma[0], tau, u[0], g)
-
-
-def _first_guess(setup: Setup, theta: np.ndarray) -> Point:
+    theta = np.clip(theta, setup.columns.lower, setup.columns.upper)
     residual = setup.y - products(theta[None], setup.matrix, transposed=True)
-    sigma, u = np.array([setup.spread if setup.rows.budget else 1.0]), np.empty_like(residual)
-    derivatives(setup.rows, residual, sigma, u)
-    return Point(np.inf, theta, residual[0], sigma[0], 1.0, u[0] * (residual[0] != 0), np.zeros(len(theta)))
+    sigma, u = sigma or best_scale(setup.rows, residual[0]), np.empty_like(residual)
+    derivatives(setup.rows, residual, np.array([sigma]), u)
+    u *= residual != 0
+    tau, g = best_scale(setup.columns, theta), products(u, setup.matrix)[0]
+    return Point(lam, theta, residual[0], sigma, tau, u[0], g)
 
 
 def _threshold(setup: Setup, point: Point) -> float:
@@ -84,10 +79,10 @@ def _threshold(setup: Setup, point: Point) -> float:
 
 def _unique_dual(setup: Setup, point: Point) -> bool:
     """Whether the free columns fix u on the rows that have more than one subgradient."""
-    segments, columns = setup.rows.segments[0], setup.columns
+    columns = setup.columns
     if point.sigma > TINY and is_smooth(setup.rows):
         return True
-    kinks = np.zeros(1) if point.sigma <= TINY else point.sigma * segments[segments[:, B] == 0, T_END]
+    kinks = np.zeros(1) if point.sigma <= TINY else point.sigma * kink_places(setup.rows)
     rows = np.flatnonzero((np.abs(point.residual[:, None] - kinks) <= TIE * setup.spread).any(axis=1))
     free = np.flatnonzero(
         (columns.weights == 0) & (columns.lower < point.theta) & (point.theta < columns.upper)
@@ -99,29 +94,23 @@ def _unique_dual(setup: Setup, point: Point) -> bool:
 
 
 def _least_threshold(setup: Setup, null: Point, tol: float) -> tuple[Point, float]:
-    """With ties u is not unique, and lam_max is the least threshold over all of them.
-
-    It is also the best ratio of loss saved to penalty paid near the null fit, which Dinkelbach's iteration
-    finds: solve at the ratio of the last solution, until the solution saves nothing. Any point's ratio is
-    a lower bound, so only the gap of the last solve matters.
-    """
-    local = (
-        setup if setup.columns.budget or null.theta[setup.columns.weights > 0].any() else _linearised(setup)
-    )
+    """With ties u is not unique, and lam_max is the least threshold over all of them."""
+    curved = setup.columns.budget or null.theta[setup.columns.weights > 0].any()
+    local = setup if curved else _linearised(setup)
     top = hold(local, null, null.lam)
     loss, penalty = top.losses[0], top.penalties[0]
-    path, lam, noise = Continuation(local, null, tol), null.lam / 2, 1e-12 * loss
+    path, noise = Continuation(local, null, tol), 1e-12 * loss
     tried: list[tuple[float, float, float]] = []
-    for _ in range(RATIOS):
+
+    def solve(lam: float) -> tuple[Batch, float]:
         batch = path.advance(np.array([lam]))
         saved, paid = loss - batch.losses[0], batch.penalties[0] - penalty
-        if paid > 0 and saved - lam * paid > (1.5 if tried else 100) * noise:
-            tried.append((lam, paid, saved / paid))
-            lam = (saved - noise) / paid  # stays under lam_max, whatever the rounding
-        elif tried or lam == 0:
-            break
-        else:
-            lam = lam / 8 if lam > 1e-9 * null.lam else 0.0
+        if not (paid > 0 and saved - lam * paid > (1.5 if tried else 100) * noise):
+            return batch, 0.0
+        tried.append((lam, paid, saved / paid))
+        return batch, (saved - noise) / paid  # stays under lam_max, whatever the rounding
+
+    _, batch = climb(solve, [*(null.lam / 2 / 8.0 ** np.arange(11)), 0.0])
     lam, gap = _limit(tried), batch.gaps[0]
     if tried and not gap <= tol:
         # Just under lam_max two fits all but tie, and the method may not tell them apart. At lam_max either

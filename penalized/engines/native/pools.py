@@ -14,8 +14,8 @@ from scipy.linalg.lapack import dpstrf
 from ...compiled.block import as_block, products, stack_rows
 from ...compiled.gram import Gram
 from ...terms.segments.side import T_END, V_END, A, B, C, E, Side
+from .settings import ENOUGH
 from .setup import Point, Setup
-from .tolerances import ENOUGH
 
 
 class RowPools:

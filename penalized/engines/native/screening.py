@@ -5,10 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from .certificate import Batch
+from .settings import EARLY, GENEROUS
 from .setup import Point, Setup
-
-# Columns this near to entering are let in early. Missing one costs the method of multipliers more.
-EARLY, GENEROUS = 1.05, 1.4
 
 
 class WorkingSet:

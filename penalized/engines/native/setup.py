@@ -10,10 +10,11 @@ import numpy as np
 
 from ...compiled.blas import norm
 from ...compiled.block import Block, as_block, row_norms, take_columns
+from ...compiled.compile import kernel
 from ...model import Model
 from ...terms.segments.chain import read_table
 from ...terms.segments.side import T_END, A, B, C, Side
-from ..settings import FURTHEST_AHEAD
+from ..settings import FURTHEST_AHEAD, GROWTH, NOISE
 from ..triangle import triangular_factor
 from .repeats import merge_repeats
 
@@ -62,17 +63,8 @@ class Setup:
         return Setup(matrix, self.y, self.rows, self.columns.take(which), self.spread)
 
 
-class Primals(NamedTuple):
-    """Coefficients and scales at several lams, a row each. Scales are 1 unless fitted."""
-
-    lams: np.ndarray
-    thetas: np.ndarray
-    sigmas: np.ndarray
-    taus: np.ndarray
-
-
 class Solutions(NamedTuple):
-    """As `Primals`, with residuals and a dual point."""
+    """Fits at several lams, a row each. Scales are 1 unless fitted. Residuals and u may have no columns."""
 
     lams: np.ndarray
     thetas: np.ndarray
@@ -183,8 +175,25 @@ def _compress(setup: Setup, squared: bool) -> Setup:
     return Setup(matrix, y, rows._replace(weights=weights, metric=weights), setup.columns, spread)
 
 
+def has_knots(side: Side) -> bool:
+    return side.segments.shape[1] > 1
+
+
+def kink_places(side: Side) -> np.ndarray:
+    return side.segments[0, side.segments[0, :, B] == 0, T_END]
+
+
 def is_smooth(side: Side) -> bool:
     return bool(side.segments[0, :, B].all())
+
+
+@kernel
+def residual_noise(theta: np.ndarray, metric: np.ndarray, size: float) -> float:
+    """The rounding in ``y - X theta``, as a norm, from the columns' squared norms and the norm of y."""
+    terms = 0.0
+    for j in range(len(theta)):
+        terms += abs(theta[j]) * np.sqrt(metric[j])
+    return NOISE * (min(terms, GROWTH * size) + size)
 
 
 def typical_force(setup: Setup) -> float:

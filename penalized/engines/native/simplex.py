@@ -7,12 +7,8 @@ import numpy as np
 from ...compiled.block import products
 from ...terms.segments.side import T_END, TINY, A, C, Side
 from .pivots import OPTIMAL, UNBOUNDED, Vertex, pivot
-from .setup import Point, Setup, Solutions, typical_force
-from .tolerances import ROW_SLACK, STATIONARY, TIE, WORK_PER_CALL, residual_noise
-
-# Past either of these the method of multipliers is the faster.
-MOST_EDGES = 4e6  # numbers that a step updates
-TALLEST = 5000  # rows to a column: then a great many cross their kink in each step
+from .settings import MOST_EDGES, ROW_SLACK, STATIONARY, TALLEST, TIE, WORK_PER_CALL
+from .setup import Point, Setup, Solutions, residual_noise, typical_force
 
 
 def _is_wedge(side: Side, collapsed: bool = False) -> bool:

@@ -7,19 +7,17 @@ needs; and by conjugate gradients if K is large and sparse.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...compiled import blas
 from ...compiled.block import Block, add_row, as_block, dot_row, row_norms, times, transposed_times
-from ...compiled.compile import kernel
+from ...compiled.compile import inner, kernel
+from ...compiled.conjugate import RESIDUAL, SOLUTION, conjugate_gradients
 from ...compiled.gram import Gram
 from .orthogonal import qr_factor
-from .tolerances import JITTER, JITTER_SHARE, LAG
-
-ROUGH = 0.02  # the accuracy of a step that only looks for the right segments, and is not worth a QR
-LARGEST_FACTORED = 2000  # for sparse data
+from .settings import JITTER, JITTER_SHARE, LAG, LARGEST_FACTORED, ROUGH
 
 
 class System:
@@ -84,23 +82,20 @@ class System:
 
     def _iterate(self, rhs: np.ndarray, accuracy: float) -> tuple[np.ndarray, bool]:
         loose, diagonal = self.loose, self.diagonal[self.loose]
-        work, x = np.zeros((4, len(loose))), np.zeros(self.size)
-        work[1] = rhs[loose]
-        goal, energy = accuracy**2 * float((rhs[loose] ** 2 / diagonal).sum()), np.inf
-        parts = self.outer[0], self.inner[0][loose] + JITTER * diagonal, diagonal, np.empty(self.height)
-        vectors = self.vectors.take(loose, axis=1)
-        for _ in range(40):
-            energy, converged = _conjugate_gradients(
-                self.flipped, loose, parts, vectors, self.sign, work, energy, goal
-            )
-            if converged:
+        work, x = np.zeros((5, len(loose))), np.zeros(self.size)
+        work[RESIDUAL], goal = rhs[loose], accuracy**2 * float((rhs[loose] ** 2 / diagonal).sum())
+        parts = self.outer[0], self.inner[0][loose] + JITTER * diagonal, self.vectors.take(loose, axis=1)
+        system = _Loose._make([self.flipped, loose, *parts, self.sign, diagonal, goal, np.empty(self.height)])
+        energy = np.inf
+        for _ in range(40):  # each is a chance to see Ctrl-C
+            if (energy := _fifty_iterations(system, work, energy)) <= 0:
                 break
-        x[loose] = work[0]
+        x[loose] = work[SOLUTION]
         coupled = self.transposed_times(self.outer[0] * self.times(x))
         coupled += self.sign * (self.vectors * (self.vectors * x).sum(axis=1)[:, None]).sum(axis=0)
         x = (rhs - coupled) / self.diagonal
-        x[loose] = work[0]
-        return x, converged
+        x[loose] = work[SOLUTION]
+        return x, energy <= 0
 
 
 @kernel
@@ -132,41 +127,44 @@ def _rests_on_jitter(x: np.ndarray, rhs: np.ndarray, jitter: np.ndarray) -> bool
     return added > JITTER_SHARE * blas.dot(x, rhs)
 
 
+class _Loose(NamedTuple):
+    """The system on some of the unknowns."""
+
+    flipped: Block
+    unknowns: np.ndarray
+    outer: np.ndarray
+    inner: np.ndarray
+    vectors: np.ndarray
+    sign: float
+    diagonal: np.ndarray
+    goal: float
+    through: np.ndarray  # scratch, for K x
+
+
+@inner
+def _by_diagonal(system: _Loose, residual: np.ndarray, out: np.ndarray) -> bool:
+    for j in range(len(out)):
+        out[j] = residual[j] / system.diagonal[j]
+    return blas.dot(residual, out) > system.goal
+
+
+@inner
+def _times(system: _Loose, x: np.ndarray, out: np.ndarray) -> None:
+    through, a, b = system.through, system.vectors[0], system.vectors[1]
+    blas.fill(through, 0.0)
+    for j in range(len(x)):
+        add_row(system.flipped, system.unknowns[j], x[j], through)
+    for i in range(len(through)):
+        through[i] *= system.outer[i]
+    along_a, along_b = system.sign * blas.dot(a, x), system.sign * blas.dot(b, x)
+    for j in range(len(x)):
+        out[j] = dot_row(system.flipped, system.unknowns[j], through) + system.inner[j] * x[j]
+        out[j] += along_a * a[j] + along_b * b[j]
+
+
+_iterate = conjugate_gradients(_by_diagonal, _times)
+
+
 @kernel
-def _conjugate_gradients(
-    flipped: Block,
-    loose: np.ndarray,
-    parts: tuple,
-    vectors: np.ndarray,
-    sign: float,
-    work: np.ndarray,
-    energy: float,
-    goal: float,
-) -> tuple[float, bool]:
-    """Fifty more iterations on ``work``, which holds the solution, residual, direction and its image."""
-    outer, inner, diagonal, through = parts
-    x, residual, search, image = work[0], work[1], work[2], work[3]
-    for _ in range(50):
-        old, energy = energy, 0.0
-        for j in range(len(x)):
-            energy += residual[j] * residual[j] / diagonal[j]
-        if energy <= goal:
-            return energy, True
-        for j in range(len(x)):
-            search[j] = residual[j] / diagonal[j] + energy / old * search[j]
-        a, b = sign * blas.dot(vectors[0], search), sign * blas.dot(vectors[1], search)
-        blas.fill(through, 0.0)
-        for j in range(len(x)):
-            add_row(flipped, loose[j], search[j], through)
-        for i in range(len(through)):
-            through[i] *= outer[i]
-        for j in range(len(x)):
-            image[j] = dot_row(flipped, loose[j], through) + inner[j] * search[j]
-            image[j] += a * vectors[0, j] + b * vectors[1, j]
-        curvature = blas.dot(search, image)
-        if not curvature > 0:
-            return energy, True
-        for j in range(len(x)):
-            x[j] += energy / curvature * search[j]
-            residual[j] -= energy / curvature * image[j]
-    return energy, False
+def _fifty_iterations(system: _Loose, work: np.ndarray, energy: float) -> float:
+    return _iterate(system, work, energy, 50)[1]
