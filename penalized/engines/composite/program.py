@@ -78,7 +78,7 @@ class Program:
 
         self.unseen = np.pad(data.norms, (0, self.width - len(data.norms))) == 0
         self.row_give, self.column_give = _gives(
-            self.matrix, np.concatenate([*map(rows.give, loss.terms)]), data.norms
+            self.matrix, np.concatenate([*map(rows.give, loss.terms)]), data.norms, data.p
         )
         self.row_step, self.column_step = (
             self.coupled.evened(self.row_give),
@@ -196,25 +196,22 @@ def _sort(terms: Roled, width: int) -> tuple[Roled, Roled]:
     return direct, others
 
 
-def _gives(matrix: Matrix, of_loss: np.ndarray, norms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _gives(matrix: Matrix, of_loss: np.ndarray, norms: np.ndarray, p: int) -> tuple[np.ndarray, np.ndarray]:
     """The data fix the units of residuals and coefficients. Other rows take theirs from their columns, and
-    a variable that the data do not see takes its own from the rows that it is in."""
+    a variable that the data do not see takes its own from the rows that it is in.
+
+    One that nothing links to the data is taken for a typical coefficient, and its rows follow it.
+    """
     rows, columns = np.zeros(matrix.height), np.zeros(matrix.width)
     rows[: len(of_loss)], columns[: len(norms)] = of_loss, _inverse(norms)
-    unknown = len(rows) + len(columns) + 1
-    while 0 < (left := int((rows == 0).sum() + (columns == 0).sum())) < unknown:
-        rows, unknown = np.where(rows > 0, rows, matrix.squared_times(columns)), left
-        if not columns.all():
-            columns = np.where(
-                columns > 0, columns, _inverse(matrix.squared_transposed_times(_inverse(rows)))
-            )
-    return _filled(rows), _filled(columns)
+    typical = np.median(columns[:p][norms[:p] > 0]) if norms[:p].any() else 1.0
+    while True:
+        rows = np.where(rows > 0, rows, matrix.squared_times(columns))
+        if columns.all():
+            return np.where(rows > 0, rows, 1.0), columns
+        linked = _inverse(matrix.squared_transposed_times(_inverse(rows))) * (columns == 0)
+        columns = np.where(columns > 0, columns, linked if linked.any() else typical)
 
 
 def _inverse(x: np.ndarray) -> np.ndarray:
     return 1 / np.where(x > 0, x, np.inf)
-
-
-def _filled(x: np.ndarray) -> np.ndarray:
-    """x, with a typical entry in place of each 0."""
-    return x if x.all() else np.where(x > 0, x, np.median(x[x > 0]) if x.any() else 1.0)
