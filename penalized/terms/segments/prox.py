@@ -77,7 +77,9 @@ def prox(side: Side, lam: float, a: np.ndarray, step: float, out: Graph) -> None
             new = s + excess / rate
         if abs(new - s) <= 1e-15 * s or high - low <= 1e-15 * s:
             return
-        if not max(low, TINY) < new < high:
+        if (
+            not max(low, TINY) < new < min(high, 1 / TINY)
+        ):  # a rate of nearly 0 throws s far enough to overflow
             if low == 0:
                 new = TINY
             elif high == np.inf:
