@@ -47,6 +47,22 @@ def test_random_compositions_pass_the_referee(seed):
     assert len(check_composition(seed)) == 3
 
 
+HARD = {
+    "a constant column among tiny ones": 4001805,
+    "a constraint that pulls far harder than the loss": 2100324,
+    "a kink beside a power, which needs very little smoothing": 3002939,
+    "springs too unequal to be squared": 4001390,
+    "rounding in the gradient of a round": 5001180,
+    "so little smoothing that the forces are noise": 2100405,
+    "a search for a scale that is thrown far off": 5001191,
+}
+
+
+@pytest.mark.parametrize("cause", HARD)
+def test_hard_compositions_pass_the_referee(cause):
+    assert len(check_composition(HARD[cause])) == 3
+
+
 @pytest.mark.parametrize("name", catalogue(10))
 def test_published_estimators_match_cvxpy_typed_by_hand(name):
     estimator = catalogue(10)[name]
@@ -262,7 +278,7 @@ def test_a_long_band_that_is_flat_at_zero_is_no_chain_of_kinks():
     check_composition(4000899)
 
 
-@pytest.mark.parametrize("seed", [2201866, 2202046])
+@pytest.mark.parametrize("seed", [2201866, 2202046, 2201248, 4102778])
 def test_the_objective_is_that_of_the_coefficients_where_lam_magnifies_their_error(seed):
     check_composition(seed)
 

@@ -27,7 +27,7 @@ class Solution(NamedTuple):
     loss: float
     penalty: float
     gap: float
-    forgiven: float  # how much of the objective the allowance for rounding took off, as a share like the gap
+    strict_gap: float  # with what the allowance for rounding took off the objective
 
 
 def certify(
@@ -37,7 +37,7 @@ def certify(
     program = conditions.program
     size = min(point.size, GROWTH * program.full_size)
     theta = snap(point, size) if theta is None else theta
-    arguments, noise = Sides(program.arguments(theta), theta), _rounding(program, point, theta, size)
+    arguments, noise = Sides(program.arguments(theta), theta), _rounding(program, theta, size)
     found, priced = [], (conditions.prices[LOSS], conditions.prices[PENALTY], 0.0)
     literal = program.values(*arguments, priced) @ priced + program.constants @ priced
     for witness in _witnesses(conditions, point, tol):
@@ -48,19 +48,19 @@ def certify(
         gap, forgiven = (part / objective if part else 0.0 for part in (excess, literal - loss - penalty))
         if not (imbalance <= ALLOWANCE * (witness.force - conditions.slack) and gap < np.inf):
             gap = np.inf
-        found.append(Solution(point, theta, values[LOSS], values[PENALTY], float(gap), forgiven))
+        found.append(Solution(point, theta, values[LOSS], values[PENALTY], float(gap), gap + forgiven))
         if gap <= tol:
             break
     return min(found, key=lambda solution: solution.gap)
 
 
-def _rounding(program: Program, point: Point, theta: np.ndarray, size: float) -> Sides:
+def _rounding(program: Program, theta: np.ndarray, size: float) -> Sides:
     """How far each term's argument may be from the one that is computed, in a fit of this size."""
     rows = NOISE * (size * program.leverage + np.abs(program.offset))
     for part, band in zip(program.coupled.parts, program.matrix.bands, strict=True):
-        if isinstance(part.function, Box):  # a constraint answers to its own terms, however large y is
+        if isinstance(box := part.function, Box):  # a constraint answers to its own terms, however large y is
             offset = program.offset[band.rows]
-            through_zero = point.rows.z[band.rows] == offset  # then its terms may all be dust
+            through_zero = (box.lower == offset) | (box.upper == offset)  # then its terms may all be dust
             terms = np.sqrt(band.squared_times(theta**2)) + np.abs(offset)
             rows[band.rows] = FEASIBLE * terms + through_zero * rows[band.rows]
     return Sides(rows, NOISE * size * program.column_unit)
@@ -69,11 +69,13 @@ def _rounding(program: Program, point: Point, theta: np.ndarray, size: float) ->
 def pulled_in(program: Program, loss: Any, z: np.ndarray, v: np.ndarray, size: Any) -> Any:
     """What stands for the loss in a gap's divisor: outliers are pulled in along their tangents.
 
-    Under a curved loss the tangents overshoot. The work of the forces, v'z, then gives the right size.
+    Under a curved loss the tangents overshoot. The work of the forces, v'z, then gives the right size, but
+    under a power above 2 it is more than the loss.
     """
     z, reach = z * program.in_loss, program.reach + size * program.leverage
     near = np.minimum(np.maximum(z, -reach), reach)
-    return np.maximum(np.abs(loss - np.vecdot(v, z - near)), np.abs(np.vecdot(v, near)) / 2)
+    work = np.minimum(np.abs(np.vecdot(v, near)) / 2, np.abs(loss))
+    return np.maximum(np.abs(loss - np.vecdot(v, z - near)), work)
 
 
 def _heights(

@@ -14,7 +14,7 @@ import numpy as np
 from ...compiled.blas import norm
 from ...terms import Prox
 from .program import Program
-from .settings import BALANCE, CANCELLATION, SLACK, VANISHING
+from .settings import BALANCE, CANCELLATION, SLACK, STRONGER, VANISHING
 from .stack import LOSS, Prices
 
 
@@ -91,19 +91,27 @@ class Conditions:
         others = self.others * norm(v.columns, self.program.column_give)
         return norm(v.rows, self.force_weight) + others + self.slack
 
-    def steps(self, size: float, force: float, pulls: np.ndarray) -> Sides:
-        """Steps under which z and v count alike, near a point of this size and force and these v."""
-        program, ratio = self.program, BALANCE * size / force
-        rows = ratio * program.row_step
-        for band in program.matrix.mixing:
+    def steps(self, size: float, force: float, v: Sides) -> Sides:
+        """Steps under which z and v count alike, near a point of this size and force and these v.
+
+        A penalty and a constraint may pull on each other far harder than the loss does. Each then gets a
+        step to suit its own force, or ``step * v`` would round its z away.
+        """
+        program = self.program
+
+        def ratio(own: float) -> float:
+            return BALANCE * size / max(force, own / STRONGER)
+
+        rows = ratio(0.0) * program.row_step
+        for band in program.matrix.bands[program.matrix.losses :]:
             # Pulls on differences of high order mostly cancel. Those differences are small by that factor.
-            gross = norm(pulls[band.rows], program.row_give[band.rows])
-            net = max(norm(band.transposed_times(pulls), program.column_give), force)
-            rows[band.rows] *= (net / max(gross, net)) ** 2
-        return Sides(rows, ratio * program.column_step)
+            gross = norm(v.rows[band.rows], program.row_give[band.rows])
+            net = max(norm(band.transposed_times(v.rows), program.column_give), force)
+            rows[band.rows] = ratio(net) * (net / max(gross, net)) ** 2 * program.row_step[band.rows]
+        return Sides(rows, ratio(norm(v.columns, program.column_give)) * program.column_step)
 
     def steps_at(self, point: Point) -> Sides:
-        return self.steps(point.size, point.force, point.rows.v)
+        return self.steps(point.size, point.force, point.v)
 
     def at_rest(self, point: Point) -> Point:
         """The nearest point at which each term is least, and has no force."""
@@ -114,4 +122,4 @@ class Conditions:
     def point_at(self, theta: np.ndarray) -> Point:
         """A point to start from when no forces are known."""
         z = Sides(self.program.arguments(theta), theta)
-        return self.nearest(z, z.times(0.0), self.steps(self.program.size, self.usual_force, 0 * z.rows))
+        return self.nearest(z, z.times(0.0), self.steps(self.program.size, self.usual_force, z.times(0.0)))

@@ -14,7 +14,7 @@ from scipy import sparse
 from ...compiled.blas import norm
 from ...compiled.block import take_columns
 from ...model import Model
-from ...terms import Prox, Term, Terms
+from ...terms import Function, Prox, Term, Terms
 from ...terms.box import Box
 from ...terms.rewritable import SMOOTH
 from .matrix import Matrix
@@ -54,7 +54,7 @@ class Program:
             PENALTY: list(_embedded(penalty, np.ones(data.p), starts[1], self.width)),
             CONSTRAINT: list(_embedded(constraints, 1 / data.unit, starts[2], self.width)),
         }
-        if any(map(_is_chain, self.roles[PENALTY] + self.roles[CONSTRAINT])):
+        if any(_is_chain(t.function, t.matrix) for t in self.roles[PENALTY] + self.roles[CONSTRAINT]):
             self.roles[PENALTY] = [kinked for term in self.roles[PENALTY] for kinked in _as_kinks(term)]
         terms = [(term, PENALTY) for term in self.roles[PENALTY]]
         terms += [(term, CONSTRAINT) for term in [*_bounds(*self.box, self.width), *self.roles[CONSTRAINT]]]
@@ -109,6 +109,13 @@ class Program:
         smooth = [part.function.precedence == SMOOTH for part in self.coupled.parts]
         return np.repeat(smooth, [len(part.entries) for part in self.coupled.parts])
 
+    def has_chain(self, prices: Prices) -> bool:
+        """Whether there is a job for the interior-point method, which settles all simple kinks at once."""
+        terms = zip(self.coupled.parts, self.matrix.bands, strict=True)
+        return any(
+            p.role != LOSS and prices[p.role] and _is_chain(p.function, band.matrix) for p, band in terms
+        )
+
     def arguments(self, theta: np.ndarray) -> np.ndarray:
         """Of the coupled terms."""
         return self.matrix.times(theta) + self.offset
@@ -162,9 +169,10 @@ def _embedded(terms: Terms, factors: np.ndarray, start: int, width: int) -> Iter
             yield term._replace(matrix=embedding if term.matrix is None else term.matrix @ embedding)
 
 
-def _is_chain(term: Term) -> bool:
-    """Whether it is a job for the interior-point method, which settles all simple kinks at once."""
-    return LONG_CHAIN < term.matrix.shape[0] < term.matrix.size and term.function.kink is not None
+def _is_chain(function: Function, matrix: Any) -> bool:
+    """Whether a term is long, mixes entries of theta and has simple kinks."""
+    kink = function.kink if LONG_CHAIN < matrix.shape[0] < matrix.size else None
+    return kink is not None and bool(((kink[1] < kink[2]) & np.isfinite(kink[1:]).any(axis=0)).any())
 
 
 def _as_kinks(term: Term) -> list[Term]:

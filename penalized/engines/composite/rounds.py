@@ -16,11 +16,13 @@ from ...terms import Prox
 from .line_search import step_length
 from .points import Conditions, Point, Sides
 from .settings import (
+    AUDIBLE,
     EASY_ROUND,
     FASTER,
     FIRST_SMOOTHING,
     LEAST_SMOOTHING,
     LOPSIDED,
+    PROGRESS,
     ROUND_STEPS,
     ROUNDING,
     ROUNDS,
@@ -32,22 +34,31 @@ from .systems import System
 Pairs = tuple[Prox, Prox]
 
 
-def rounds(conditions: Conditions, system: System, point: Point) -> Iterator[Point]:
-    """The point after each round.
+class Rounds:
+    """Iterates over the point after each round. An unfinished round is taken up again."""
 
-    Smoothing leaves a mismatch and damping an imbalance, so each is cut unless its error is already far
-    the smaller. Easy rounds cut fast. An unfinished round is taken up again, with more of both.
-    """
-    theta, smoothing, damping = point.theta, FIRST_SMOOTHING, FIRST_SMOOTHING
-    for _ in range(ROUNDS):
-        this = Round(conditions, point, theta, smoothing, damping)
-        steps = this.minimise(system)
-        theta, cuts = theta + this.moved, np.full(2, 1 / SLOWER)
-        if steps < ROUND_STEPS:
-            yield (point := conditions.measure(*this.pairs, this.steps))
-            cut = FASTER if steps < EASY_ROUND else SLOWER
-            cuts = np.where(np.array(point.errors) > LOPSIDED * point.error, cut, 1.0)
-        smoothing, damping = np.clip(cuts * [smoothing, damping], LEAST_SMOOTHING, 1.0)
+    def __init__(self, conditions: Conditions, system: System, start: Point) -> None:
+        self.conditions, self.system, self.centre, self.theta = conditions, system, start, start.theta
+        self.smoothing, self.damping, self.least = FIRST_SMOOTHING, FIRST_SMOOTHING, np.inf
+
+    def __iter__(self) -> Iterator[Point]:
+        for _ in range(ROUNDS):
+            this = Round(self.conditions, self.centre, self.theta, self.smoothing, self.damping)
+            steps = this.minimise(self.system)
+            self.theta, factors = self.theta + this.moved, np.full(2, 1 / SLOWER)
+            if steps < ROUND_STEPS:
+                self.centre = point = self.conditions.measure(*this.pairs, this.steps)
+                self.least = min(self.least, point.error)
+                yield point
+                factors = this.factors(point, FASTER if steps < EASY_ROUND else SLOWER)
+            self.smoothing, self.damping = np.clip(
+                factors * [self.smoothing, self.damping], LEAST_SMOOTHING, 1
+            )
+
+    def offer(self, point: Point) -> None:
+        """Centre the next round on a point that was found in another way, if it is much the best so far."""
+        if point.error < PROGRESS * self.least:
+            self.centre, self.theta, self.least = point, point.theta, point.error
 
 
 class Round:
@@ -60,29 +71,47 @@ class Round:
         self.conditions, self.centre, self.usual = conditions, centre, conditions.steps_at(centre)
         self.steps = self.usual.times(smoothing)
         self.damping = damping * centre.force / centre.size * conditions.column_weight
-        self.rounding = (
-            ROUNDING / smoothing * (centre.size * centre.force / damping) ** 0.5
-        )  # of the gradient
-        self.moved = np.zeros(program.width)
+        self.moved, self.gives = np.zeros(program.width), Sides(program.row_give, program.column_give)
         self.a = Sides(program.arguments(theta), theta).plus(self.steps, centre.v)  # the envelopes' arguments
         self.pairs: Pairs = conditions.split(self.a, self.steps)
 
     def minimise(self, system: System) -> int:
         """Take steps until the minimum is nearer than the centre. Returns how many that took."""
-        matrix = self.conditions.program.matrix
+        matrix, give = self.conditions.program.matrix, self.conditions.program.column_give
         for count in range(ROUND_STEPS):
             rows, columns = self.pairs
             gradient = matrix.transposed_times(rows.v) + columns.v + self.damping * self.moved
-            if count and norm(gradient, 1 / self.damping) <= max(self._distance(), self.rounding):
+            outer, inner = (
+                Springs.at(pair).softened(step) for pair, step in zip(self.pairs, self.steps, strict=True)
+            )
+            self.noise = self._noise(outer, inner)
+            if count and (
+                norm(gradient, 1 / self.damping) <= self._distance() or norm(gradient, give) <= self.noise
+            ):
                 return count
-            outer = Springs.at(rows).softened(self.steps.rows)
-            inner = Springs.at(columns).softened(self.steps.columns).stiffened(self.damping)
             errors = Sides(np.zeros(matrix.height), gradient)
-            move = system.solve(outer, inner, errors, self.usual, rigid=0.0).columns
+            move = system.solve(outer, inner.stiffened(self.damping), errors, self.usual, rigid=0.0).columns
             if not (slope := gradient @ move) < 0:
                 return count
             self._search(Sides(matrix.times(move), move), slope)
         return ROUND_STEPS
+
+    def factors(self, end: Point, cut: float) -> np.ndarray:
+        """For the next round's smoothing and damping, after this one has ended at a point.
+
+        Smoothing leaves a mismatch and damping an imbalance, so each is cut unless its error is already far
+        the smaller. Once the forces change by little more than their rounding, only more smoothing helps.
+        """
+        errors = np.array([end.errors[0], norm(self.damping * self.moved, self.gives.columns) / end.force])
+        factors = np.where(errors > LOPSIDED * errors.sum(), cut, 1.0)
+        if sum(map(norm, end.v.plus((-1, -1), self.centre.v), self.gives)) <= AUDIBLE * self.noise:
+            factors[0] = 1 / FASTER
+        return factors
+
+    def _noise(self, *springs: Springs) -> float:
+        """What rounding leaves of the forces. A stiff envelope magnifies that of its argument."""
+        sides = zip(self.a, springs, self.pairs, self.gives, strict=True)
+        return ROUNDING * sum(norm(abs(a) * s.stiffness + abs(pair.v), give) for a, s, pair, give in sides)
 
     def _distance(self) -> float:
         """From the centre, in the norm in which the round is a proximal step."""

@@ -20,8 +20,8 @@ ACCURATE = 1e-11  # the error in the optimality conditions from which a point is
 NEWTON_STEPS = 25  # in a row; on the right face a few reach rounding
 PROGRESS = 0.5  # a step that leaves more of the error than this tries our patience
 PATIENCE = 2  # such steps that are allowed from a warm start; after a round it is one
-IDLE = 1e-8  # the work of the forces, as a share of their size times that of the fit, that counts as none
 BALANCE = 0.5  # of steps: the size of `step * v` beside that of z
+STRONGER = 3.0  # a term whose force is over this many times the loss's gets a shorter step
 SLACK = 1e-9  # forces under this share of the usual count as 0, as they are in an exact fit
 
 # The descent, for smooth coupled terms
@@ -58,6 +58,7 @@ STIFF = 1e4  # a row of D that is this many times stiffer than usual is not squa
 LONG, THIN = 100, 8  # the least side, and the most entries a row, of a band that is factored as sparse
 LAST_PIVOT = 1e-12  # the weight of a full row in a sparse factorisation, which keeps it to the end
 KEPT_GRAM = 4000  # the most columns for which X'X is formed whole, and kept
+QR_WORK = 1e9  # rows times columns squared, of the largest system for QR: a few tenths of a second
 LARGEST = 20_000  # the side of a dense matrix: 3.2 GB
 
 # Rounds of the proximal method of multipliers
@@ -67,7 +68,8 @@ EASY_ROUND = 5  # a round of fewer steps cuts the smoothing by FASTER, and any o
 FASTER, SLOWER = 0.2, 0.5
 LOPSIDED = 1e-2  # the share of the error under which one of its two parts needs no help
 ROUND_STEPS = 60  # a round that needs more has envelopes that are too sharp for where it starts
-ROUNDING = 1e-15  # of a sum, such as an envelope's argument, whose gradient magnifies that by 1 / smoothing
+ROUNDING = 1e-15  # of a sum, such as an envelope's argument
+AUDIBLE = 30.0  # times their rounding: the least change in the forces that is more than two rounds' noise
 SEARCH_WHOLE = 1e-4  # a whole step may end uphill by this share of the first slope, as Newton's last ones do
 SEARCH_AIM = 0.05  # a shorter one aims at this share, so that it surely stops before the minimum
 SEARCH_TRIALS = 40  # enough to halve a length down to rounding

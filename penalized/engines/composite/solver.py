@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from ...compiled.blas import norm
 from ..settings import GROWTH
-from .interior import has_chain, interior_point
+from .interior import interior_point
 from .points import Conditions, Point
-from .rounds import rounds
-from .settings import IDLE, NEWTON_STEPS, PATIENCE, PROGRESS
+from .rounds import Rounds
+from .settings import NEWTON_STEPS, PATIENCE, PROGRESS, RIGID
 from .systems import System
 
 
@@ -18,27 +18,31 @@ def iterates(conditions: Conditions, system: System, start: Point) -> Iterator[P
     """Points that tend to a solution, though not each is better than the last. The caller stops them."""
     yield start
     yield from newton_steps(conditions, system, start, PATIENCE)
-    if has_chain(conditions):
+    if conditions.program.has_chain(conditions.prices):
         inside = interior_point(conditions, system, start)
         yield inside
         yield from newton_steps(conditions, system, inside, PATIENCE)
         start = inside if inside.error < start.error else start
-    for point in rounds(conditions, system, start):
+    rounds = Rounds(conditions, system, start)
+    for point in rounds:
         yield point
-        yield from newton_steps(conditions, system, point, patience=1)
-        if (
-            abs(point.rows.v @ point.rows.z + point.columns.v @ point.theta)
-            <= IDLE * point.size * point.force
-        ):
-            # Forces that do no work mean an exact fit, where two terms that pull on each other let go slowly.
-            yield from newton_steps(conditions, system, conditions.at_rest(point), patience=1)
+        # Kinks that yielded more than the round's envelopes do would undo its work.
+        for found in newton_steps(conditions, system, point, 1, min(RIGID, rounds.smoothing)):
+            yield found
+            rounds.offer(found)
 
 
-def newton_steps(conditions: Conditions, system: System, point: Point, patience: int) -> Iterator[Point]:
-    """Solve the conditions on the faces where the point lies, and again from there, while that helps."""
+def newton_steps(
+    conditions: Conditions, system: System, point: Point, patience: int, rigid: float = RIGID
+) -> Iterator[Point]:
+    """Solve the conditions on the faces where the point lies, and again from there, while that helps.
+
+    A kink yields like a spring whose give is ``rigid`` times the usual, which is also what keeps a step
+    finite where kinks depend on each other.
+    """
     steps, least = conditions.steps_at(point), math.inf
     for _ in range(NEWTON_STEPS):
-        dz, dv = system.newton_step(point, steps)
+        dz, dv = system.newton_step(point, steps, rigid)
         if not norm(dz.columns, conditions.column_weight) <= GROWTH * point.size:
             return  # a force along a flat face, which would throw theta far past the next kink
         point = conditions.nearest(point.z.plus((1, 1), dz), point.v.plus((1, 1), dv), steps)

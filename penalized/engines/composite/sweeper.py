@@ -10,7 +10,7 @@ from .certificate import Solution, certify
 from .exact import Snap
 from .points import Conditions, Point, Sides
 from .program import Program
-from .settings import ACCURATE, LEAP, PATIENCE, PROGRESS, RUNAWAY, VANISHING
+from .settings import ACCURATE, LEAP, LEAST_SMOOTHING, PATIENCE, PROGRESS, RUNAWAY, VANISHING
 from .solver import iterates, newton_steps
 from .stack import LOSS, PENALTY, Prices, only
 from .systems import System
@@ -38,7 +38,7 @@ class Sweeper:
         z = Sides(program.arguments(theta), theta)
         pulls = pulls + program.coupled.prox(z.rows, VANISHING * program.row_step, (1.0, lam, 0.0)).v
         v = Sides(pulls, -program.matrix.transposed_times(pulls))
-        steps = conditions.steps(program.size, conditions.force(v), pulls)
+        steps = conditions.steps(program.size, conditions.force(v), v)
         self.history = [(lam, conditions.nearest(z, v, steps))]
 
     def solve(self, lam: float, goal: float = ACCURATE) -> Solution:
@@ -72,10 +72,10 @@ class Sweeper:
 
     def _polished(self, conditions: Conditions, solution: Solution) -> Solution:
         """A large lam magnifies the error on a kink, so take more steps while the objective shows it."""
-        steps = newton_steps(conditions, self.system, solution.point, PATIENCE)
-        while solution.forgiven > self.tol and (point := next(steps, None)):
+        steps = newton_steps(conditions, self.system, solution.point, PATIENCE, LEAST_SMOOTHING)
+        while solution.strict_gap > self.tol and (point := next(steps, None)):
             closer = certify(conditions, self.snap, point, self.tol)
-            if closer.gap <= self.tol and closer.forgiven < solution.forgiven:
+            if closer.gap <= self.tol and closer.strict_gap < solution.strict_gap:
                 solution = closer
         return solution
 
@@ -90,7 +90,7 @@ class Sweeper:
             )
         elif lam < near / LEAP:  # forces that held out against the old penalty would throw the fit far off
             v = Sides(np.where(self.program.in_loss, v.rows, lam / near * v.rows), lam / near * v.columns)
-        return conditions.nearest(z, v, conditions.steps(last.size, conditions.force(v), v.rows))
+        return conditions.nearest(z, v, conditions.steps(last.size, conditions.force(v), v))
 
 
 def strides_ahead(far: float, near: float, lam: float, unlimited: bool = False) -> float:

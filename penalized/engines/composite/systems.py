@@ -8,6 +8,8 @@ The move is confined to the face of the columns, ``move = S @ y``. What is facto
     some bands are not thin         y, if the face is small enough    `by_columns`
     the same, with a large face     the pulls of the dense rows       `by_rows`
     all thin, as for a signal       y, and the pulls of stiff rows    `by_sparse_lu`
+
+Those square K, so no spring may be stiffer than `RIGID` allows. A system that needs more goes to `by_qr`.
 """
 
 from __future__ import annotations
@@ -16,13 +18,14 @@ import numpy as np
 
 from .basis import Basis
 from .by_columns import ByColumns
+from .by_qr import solve_by_qr
 from .by_rows import ByRows
 from .by_sparse_lu import BySparseLU
 from .faces import Faces
 from .matrix import Matrix
 from .points import Point, Sides
 from .presses import Pressed
-from .settings import LONG, RIGID, STIFF
+from .settings import LONG, QR_WORK, RIGID, STIFF
 from .springs import Springs
 
 
@@ -40,6 +43,10 @@ class System:
             self.by_columns.grams.pop(len(self.matrix.bands), None)  # the others' are still of use
             return pressed.answer(found)
         faces = Faces(rows, Basis.of(columns, steps.columns), self._stiff(rows, steps), steps.rows, rigid)
+        if (rigid or 1 / (rows.stiffness * steps.rows).max()) < RIGID:
+            if (self.matrix.height + faces.basis.width) * faces.basis.width**2 <= QR_WORK:
+                return solve_by_qr(self.matrix, faces, errors)
+            faces = faces._replace(rigid=rigid and RIGID)
         dense_rows = len(self.by_rows.which)
         if not dense_rows:
             return BySparseLU(self.matrix, faces).solve(errors)
@@ -57,9 +64,9 @@ class System:
             found.append(band.rows.start + (stiff & (rows.slide[band.rows] == 0)).nonzero()[0])
         return np.concatenate(found)
 
-    def newton_step(self, point: Point, steps: Sides) -> tuple[Sides, Sides]:
+    def newton_step(self, point: Point, steps: Sides, rigid: float = RIGID) -> tuple[Sides, Sides]:
         """The changes in z and in v that would solve the conditions if the point kept its faces."""
         rows, columns, matrix = Springs.at(point.rows), Springs.at(point.columns), self.matrix
-        pull, move = self.solve(rows, columns, Sides(point.mismatch, point.imbalance), steps, RIGID)
+        pull, move = self.solve(rows, columns, Sides(point.mismatch, point.imbalance), steps, rigid)
         dz = Sides(point.mismatch + matrix.times(move), move)
         return dz, Sides(pull, -point.imbalance - matrix.transposed_times(pull))
