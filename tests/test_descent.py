@@ -10,6 +10,7 @@ from penalized.engines.composite import CompositeEngine
 from penalized.engines.composite.descent.certificate import certify
 from penalized.engines.composite.descent.newton import Newton
 from penalized.engines.composite.descent.quadratic import Wide
+from penalized.engines.composite.descent.smooth import Scattered
 from penalized.engines.composite.descent.trend import extrapolate
 
 
@@ -120,7 +121,7 @@ def steps(monkeypatch):
 
     def counted(newton, *arguments):
         taken.append((type(newton.smooth), newton.program.width))
-        step(newton, *arguments)
+        return step(newton, *arguments)
 
     monkeypatch.setattr(Newton, "_step", counted)
     return taken
@@ -166,3 +167,26 @@ def test_the_next_solution_is_foretold_to_the_degree_that_the_last_bear_out(curv
     states = curve(lams)[:, None].copy()
     extrapolate(lams, states, 7, np.ones(1), np.empty((7, 1)))
     assert states[7, 0] == pytest.approx(curve(lams[7]), abs=error, rel=0)
+
+
+@pytest.mark.parametrize("loss", [pz.L2(), pz.Huber(scale=1.0)], ids=["squared", "Huber"])
+@pytest.mark.parametrize("name", ["group", "group ridge", "balanced"])
+def test_a_large_sparse_design_needs_no_gram_matrix(name, loss, steps, general_solves):
+    rng, (penalty, _, constraints) = np.random.default_rng(0), MODELS[name]
+    X = sparse.random_array((700, 400), density=0.01, rng=rng, format="csr")
+    y = 3 * X @ rng.normal(size=400) + rng.standard_t(3, 700)
+    problem = pz.Problem(X, y, loss, penalty(400), constraints=constraints)
+    lams = problem.lam_max * np.geomspace(0.9, 0.05, 10)
+    path = problem.path(lams)
+    assert not general_solves and steps[-1][0] is Scattered
+    other = problem.solve(lams[-1], engine="cvxpy")
+    assert path.objectives[-1] == pytest.approx(other.objective, rel=2e-8)
+    np.testing.assert_allclose(path.coefs[-1], other.coef, atol=1e-3)
+
+
+def test_a_smoother_of_a_signal_is_left_to_sparse_factors(steps):
+    y = np.sin(np.arange(400) / 40) + np.random.default_rng(0).normal(0, 0.2, 400)
+    D = np.diff(np.eye(400), 2, axis=0)
+    fit = pz.Problem(None, y, pz.L2(), pz.L2().diff(2)).solve(1600.0)
+    np.testing.assert_allclose(fit.coef, np.linalg.solve(np.eye(400) + 1600 * D.T @ D, y), atol=1e-8)
+    assert not steps

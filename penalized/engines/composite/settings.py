@@ -50,6 +50,8 @@ FLOPS_AHEAD = 5.0  # how much faster a factorisation does arithmetic than a prod
 PASSES = 50  # the rest of an iteration costs about as much as this many rows of a Gram matrix
 REUSES = 2  # solves that a factor is expected to serve
 FEW_ITERATIONS = 8  # of conjugate gradients: what a well-conditioned system takes, with no factor at all
+SPARSER = 10  # times fewer entries than its Gram matrix, from which a sparse K is used as it is
+MOST_ITERATIONS = 1000  # on such a K: a system that needs more is left to a factorisation
 
 # The linear system
 RIGID = 1e-7  # a kink is a spring this many times less yielding than usual; a flat piece is its inverse

@@ -15,7 +15,7 @@ from .certificate import Batch, certify
 from .equalities import Equalities
 from .newton import Newton
 from .quadratic import Quadratic, Wide
-from .smooth import Curved
+from .smooth import Curved, Scattered
 
 History = list[tuple[float, np.ndarray]]  # lams, each with a *state*: theta, v and multipliers, end to end
 
@@ -41,7 +41,7 @@ class Descent:
         if not Curved.suits(sweeper.program):
             return None
         kind = Quadratic if Quadratic.suits(sweeper.program) else Curved
-        if kind is Curved and sweeper.working_set.suits:  # see `Curved.widest`
+        if kind is Curved and sweeper.working_set.suits and not Scattered.suits(sweeper.program):  # `widest`
             return None
         descent = Descent(sweeper, kind)
         simple = np.isin(descent.equalities.rows, sweeper.snap.rows).any()
@@ -116,6 +116,8 @@ class Descent:
     def _kind(self, part: Program) -> type[Curved] | None:
         """The form in which steps on these columns are cheapest; None if the general solver's are."""
         kind, height = type(self.smooth), self.working_set.height
+        if Scattered.suits(part):
+            return Scattered
         narrow = part.width <= min(max(FEWEST_COLUMNS, kind.widest * height), KEPT_GRAM)
         if narrow and not (self.newton and self.newton.directions > height):
             return kind

@@ -7,6 +7,7 @@ trial on the graphs, with exact zeros and ties, and can change many faces in one
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class Newton:
         self.order = order = np.append(held, np.flatnonzero(np.bincount(held, minlength=width) == 0))
         self.smooth, give = kind(program, order), program.column_give[order]
         sizes = [*(part.function.size for part in parts), width - len(held)]
-        face = Face.empty(np.repeat(np.cumsum([0, *sizes[:-1]]), sizes), 1 / give, kind is not Wide)
+        face = Face.empty(np.repeat(np.cumsum([0, *sizes[:-1]]), sizes), 1 / give, kind.formed)
         self.find_ray = find_ray_by_rows if kind is Wide else find_ray
         self.system = System.on(face, Equalities.of(program), order)
         self.equalities = self.system.equalities, self.system.targets, self.system.short[MULTIPLIERS]
@@ -106,10 +107,10 @@ class Newton:
             if not point.error < math.inf or (hessian := smooth.hessian()) is None:
                 break
             if not damped:  # most lams need only whole, undamped steps
-                self._step(lam, point, hessian, 0.0, 1.0)
-                damped = not self._judge(lam, trial, point)
+                damped = not (self._step(lam, point, hessian, 0.0, 1.0) and self._judge(lam, trial, point))
             if damped:
-                self._step(lam, point, hessian, DAMPING, length)
+                if not self._step(lam, point, hessian, DAMPING, length):
+                    break
                 length = min(LONGER * self._search(lam, trial, point, length), 1.0)
             point, trial = trial, point
         return None
@@ -122,16 +123,15 @@ class Newton:
         trial.error = trial.unbalanced / trial.force + mismatch / self.program.size
         return bool(better)
 
-    def _step(self, lam: float, point: Trial, hessian: np.ndarray, damping: float, length: float) -> None:
-        """Lay the ray along the Newton step from the point, and stand at this length."""
+    def _step(self, lam: float, point: Trial, hessian: Any, damping: float, length: float) -> bool:
+        """Lay the ray along the Newton step from the point, and stand at this length, if there is one."""
         size, error = self.program.size, point.error
         usual = self.smooth.first_force / size  # a stiffness
         spring = damping * point.unbalanced / size + JITTER * usual
         accuracy = point.force * max(ROUGHEST * min(error, 1.0) * error, GOAL / 4)
         steps = SHORT_STEP / usual, LONG_STEP * size / point.force if error > SETTLED else SHORT_STEP / usual
-        self.find_ray(
-            self.system, hessian, point.rows, point.block, self.ray, lam, spring, accuracy, steps, length
-        )
+        at = point.rows, point.block
+        return bool(self.find_ray(self.system, hessian, *at, self.ray, lam, spring, accuracy, steps, length))
 
     def _search(self, lam: float, trial: Trial, point: Trial, length: float) -> float:
         """Come back along the ray until the trial is better, or the length is `SHORTEST`. Returns it."""

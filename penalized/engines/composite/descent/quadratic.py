@@ -17,6 +17,7 @@ from ..program import Program
 from ..settings import SLACK, WIDEST
 from ..stack import CONSTRAINT, LOSS, PENALTY
 from .by_rows import ByRows
+from .hessian import Hessian
 from .smooth import Curved, Reading
 
 
@@ -33,10 +34,10 @@ class Quadratic(Curved):
     def __init__(self, program: Program, order: np.ndarray) -> None:
         super().__init__(program, order)
         self.curvature = float(self.at.stiffness @ self.loss_give) / np.count_nonzero(program.in_loss)
-        self.priced, self.lam = bool(program.coupled.mask(PENALTY).any()), np.nan
+        self.priced, self.lam = bool(program.coupled.mask(PENALTY).any()), 0.0
 
     def gradient(self, lam: float, theta: np.ndarray, out: np.ndarray) -> float:
-        if lam != self.lam:
+        if lam != self.lam and (self.priced or not self.lam):  # lam is positive
             self.lam, self.form = lam, self._form(lam)
         square = self.first_force**2 + 2 * self.curvature * self._evaluate(*self.form, theta, out)
         return max(square, 0.0) ** 0.5 + SLACK * self.first_force
@@ -55,13 +56,13 @@ class Quadratic(Curved):
 
     def _evaluate(self, hessian: Any, slope: np.ndarray, theta: np.ndarray, out: np.ndarray) -> float:
         """Write the gradient, and return the rise from 0."""
-        return _by_gram(hessian, slope, theta, out)
+        return _by_gram(hessian.gram, slope, theta, out)
 
     def _form(self, lam: float) -> tuple[Any, np.ndarray]:
         """The Hessian, and the gradient at 0."""
         if not self.priced:
-            return self._gram_of[LOSS], self._slope_of[LOSS]
-        return self._gram_of[LOSS] + lam * self._gram_of[PENALTY], self._slope(lam)
+            return Hessian(self._gram_of[LOSS]), self._slope_of[LOSS]
+        return Hessian(self._gram_of[LOSS] + lam * self._gram_of[PENALTY]), self._slope(lam)
 
     def _slope(self, lam: float) -> np.ndarray:
         return self._slope_of[LOSS] + lam * self._slope_of[PENALTY]
@@ -90,6 +91,8 @@ class Quadratic(Curved):
 
 class Wide(Quadratic):
     """The Hessian is ``A'A + diag(ridge)``, and A has too few rows for that to be worth forming."""
+
+    formed = False
 
     @staticmethod
     def suits(program: Program) -> bool:

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ....compiled.blas import norm
+from ....compiled.block import as_block
 from ....compiled.compile import kernel
 from ....compiled.gram import Gram
 from ....terms.box import Box
@@ -15,7 +17,8 @@ from ....terms.rewritable import FITTED, SMOOTH
 from ....terms.table import Table
 from ..dense import square
 from ..program import Program
-from ..settings import LAG, MOST_EQUALITIES, SLACK, VANISHING
+from ..settings import FEWEST_COLUMNS, LAG, MOST_EQUALITIES, SLACK, SPARSER, VANISHING
+from .hessian import Hessian
 
 
 class Reading(NamedTuple):
@@ -30,6 +33,7 @@ class Curved:
     """Any smooth terms. Vectors have the entries of theta in ``order``."""
 
     widest = 2  # times the rows: on more columns a Newton step is cheaper by rows
+    formed = True  # whether the Hessian is a matrix, which can be factored
 
     @staticmethod
     def suits(program: Program) -> bool:
@@ -58,17 +62,14 @@ class Curved:
 
     def hessian(self) -> Any:
         """Where the last gradient was, roughly; None at a kink, such as a fitted scale of 0."""
-        at, total = self.at, square(self.program.width)
+        at, bands = self.at, self.program.matrix.bands
         if not at.stiffness.max() < np.inf:
             return None
-        forces = at.stiffness * at.slide
-        for band, gram in zip(self.program.matrix.bands, self._grams, strict=True):
-            resistance = forces[band.rows] @ at.slide[band.rows]  # a smooth term slides as a whole, if at all
-            pull = (
-                band.transposed_times(forces) / resistance**0.5 if resistance else np.zeros(len(gram.matrix))
-            )
-            _add_band(*gram.at(at.stiffness[band.rows]), pull, total)
-        return self._ordered(total)
+        forces, pulls = at.stiffness * at.slide, np.zeros((len(bands), self.program.width))
+        for band, pull in zip(bands, pulls, strict=True):  # a smooth term slides as a whole, if at all
+            if resistance := forces[band.rows] @ at.slide[band.rows]:
+                pull[: band.matrix.shape[1]] = band.transposed_times(forces) / resistance**0.5
+        return self._hessian(at.stiffness, pulls)
 
     def read(self, lams: np.ndarray, z: np.ndarray) -> Reading:
         coupled, values = self.program.coupled, np.zeros((len(lams), 3))
@@ -83,6 +84,12 @@ class Curved:
                 )
         return Reading(np.array([at.v for at in points]), values, scales)
 
+    def _hessian(self, stiffness: np.ndarray, pulls: np.ndarray) -> Hessian:
+        total = square(self.program.width)
+        for band, gram, pull in zip(self.program.matrix.bands, self._grams, pulls, strict=True):
+            _add_band(*gram.at(stiffness[band.rows]), pull, total)
+        return Hessian(self._ordered(total))
+
     @cached_property
     def _grams(self) -> list[Gram]:
         bands = self.program.matrix.bands
@@ -90,6 +97,28 @@ class Curved:
 
     def _ordered(self, matrix: np.ndarray) -> np.ndarray:
         return matrix.take(self.order, 0).take(self.order, 1) if self.shuffled else matrix
+
+
+class Scattered(Curved):
+    """Smooth terms of a large, sparse K, whose Hessian is left unformed."""
+
+    formed = False
+
+    @staticmethod
+    def suits(program: Program) -> bool:
+        """Whether a product with K costs a small part of one with a Gram matrix."""
+        bands = [band.matrix for band in program.matrix.bands]
+        few = SPARSER * sum(matrix.size for matrix in bands) < program.width**2
+        return few and program.width > FEWEST_COLUMNS and sparse.issparse(bands[0])
+
+    def __init__(self, program: Program, order: np.ndarray) -> None:
+        super().__init__(program, order)
+        bands = [sparse.csr_array(band.padded(program.width)) for band in program.matrix.bands]
+        matrix = sparse.vstack(bands, format="csr")[:, order]
+        self.rows, self.squares = as_block(matrix), matrix.T**2
+
+    def _hessian(self, stiffness: np.ndarray, pulls: np.ndarray) -> Hessian:
+        return Hessian.unformed(self.rows, stiffness, pulls.take(self.order, 1), self.squares @ stiffness)
 
 
 @kernel

@@ -12,6 +12,7 @@ from ....compiled.compile import inner, kernel
 from ..settings import BOLDEST, IMBALANCE_SHARE
 from . import by_rows
 from .face import add_spring_forces, leave_face, read
+from .hessian import Hessian
 from .system import FORCE, MISSES, MOVE, MULTIPLIERS, System, solve
 
 # A point, in the order of the fields of `Prox`. Its v and its face are those at a price of 1.
@@ -60,7 +61,7 @@ def measure(
 @kernel
 def find_ray(
     system: System,
-    gram: np.ndarray,
+    hessian: Hessian,
     point: np.ndarray,
     block: np.ndarray,
     ray: np.ndarray,
@@ -69,10 +70,11 @@ def find_ray(
     accuracy: float,
     steps: tuple[float, float],
     length: float,
-) -> None:
+) -> bool:
     """Aim the ray from the point to where the conditions would hold on its face, and go this length along it.
 
     Its step lies between the two ``steps``. The multipliers move at once, and the imbalance follows them.
+    Returns False if the Newton system was beyond the solver.
     """
     face, force, move = system.face, system.vectors[FORCE], system.vectors[MOVE]
     theta, imbalance, multipliers = point[THETA], point[IMBALANCE], system.short[MULTIPLIERS]
@@ -81,13 +83,14 @@ def find_ray(
     for k in range(len(multipliers)):
         system.short[MISSES, k] = blas.dot(system.equalities[k], theta) - system.targets[k]
     blas.add_rows(system.equalities, multipliers, -1.0, imbalance)
-    solve(system, gram, accuracy, read(face, point[STIFFNESS:IMBALANCE], block, lam, damping))
+    solved = solve(system, hessian, accuracy, read(face, point[STIFFNESS:IMBALANCE], block, lam, damping))
     blas.add_rows(system.equalities, multipliers, 1.0, imbalance)
     leave_face(face, force)  # what the solve left on the face, a long step would magnify
     add_spring_forces(face, move, force)
     for i in range(len(theta)):
         force[i] -= damping * face.masses[i] * move[i]
     _lay_ray(system, point, ray, lam, steps, length)
+    return bool(solved)
 
 
 @kernel
@@ -102,7 +105,7 @@ def find_ray_by_rows(
     accuracy: float,
     steps: tuple[float, float],
     length: float,
-) -> None:
+) -> bool:
     """`find_ray` without a Gram matrix, or equalities."""
     face, force, move = system.face, system.vectors[FORCE], system.vectors[MOVE]
     for i in range(len(move)):
@@ -112,6 +115,7 @@ def find_ray_by_rows(
     for i in range(len(move)):
         force[i] -= damping * face.masses[i] * move[i]
     _lay_ray(system, point, ray, lam, steps, length)
+    return True
 
 
 @inner

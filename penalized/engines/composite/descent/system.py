@@ -8,7 +8,7 @@ import numpy as np
 
 from ....compiled import blas
 from ....compiled.compile import inner
-from ..settings import FEW_ITERATIONS, FLOPS_AHEAD, JITTER, PASSES, REUSES
+from ..settings import FEW_ITERATIONS, FLOPS_AHEAD, JITTER, MOST_ITERATIONS, PASSES, REUSES
 from .equalities import Equalities
 from .face import (
     FACTORED,
@@ -23,6 +23,7 @@ from .face import (
     refactor,
     square_on,
 )
+from .hessian import Hessian, diagonal, times
 
 FORCE, MOVE, GUESS, SEARCH, IMAGE = range(5)
 MISSES, PULLS, MULTIPLIERS = range(3)
@@ -45,31 +46,37 @@ class System(NamedTuple):
 
 
 @inner
-def solve(system: System, gram: np.ndarray, accuracy: float, changed: int) -> None:
-    """Keep the factor until its age has cost as much as a new one. Do without, where that proved cheaper."""
-    face, counts, width = system.face, system.face.counts, len(gram)
+def solve(system: System, hessian: Hessian, accuracy: float, changed: int) -> bool:
+    """Keep the factor until its age has cost as much as a new one. Do without, where that proved cheaper.
+
+    An unformed Hessian must do without. Returns False if it cannot.
+    """
+    face, counts, width = system.face, system.face.counts, len(hessian.gram)
     for i in face.moving[: counts[MOVING]]:
-        face.diagonal[face.slot[i]] += face.gain[i] ** 2 * (gram[i, i] + face.spring[i])
+        face.diagonal[face.slot[i]] += face.gain[i] ** 2 * (diagonal(hessian, i) + face.spring[i])
+    if not width:
+        return bool(_conjugate_gradients(system, hessian, accuracy, MOST_ITERATIONS) <= MOST_ITERATIONS)
     plain = (counts[MOVING] // 2 + PASSES) * width  # the cost of an iteration, in multiplications
     aided = plain + counts[FACTORED] ** 2
     factoring = counts[MOVING] * width + counts[SIZE] ** 3 / (6 * FLOPS_AHEAD)
     spare, affordable = int((factoring - counts[WASTED]) / aided), int(factoring / (REUSES * plain))
     if counts[FACTORED] and min(changed, FEW_ITERATIONS) <= spare:
-        taken = _conjugate_gradients(system, gram, accuracy, 1 + spare)
+        taken = _conjugate_gradients(system, hessian, accuracy, 1 + spare)
         counts[WASTED] += max(taken - 1, 0) * aided
         if taken <= 1 + spare:
-            return
+            return True
     elif counts[UNAIDED] <= affordable:
         forget(system.face)
-        counts[UNAIDED] = _conjugate_gradients(system, gram, accuracy, 2 * affordable)
+        counts[UNAIDED] = _conjugate_gradients(system, hessian, accuracy, 2 * affordable)
         if counts[UNAIDED] <= 2 * affordable:
-            return
-    refactor(system.face, gram)
-    _conjugate_gradients(system, gram, accuracy, FEW_ITERATIONS)
+            return True
+    refactor(face, hessian.gram)
+    _conjugate_gradients(system, hessian, accuracy, FEW_ITERATIONS)
+    return True
 
 
 @inner
-def _conjugate_gradients(system: System, gram: np.ndarray, accuracy: float, most: int) -> int:
+def _conjugate_gradients(system: System, hessian: Hessian, accuracy: float, most: int) -> int:
     """Improve the move until the force on the face is under ``accuracy``.
 
     Returns the number of iterations, or ``most + 1`` if that many were not enough.
@@ -78,7 +85,7 @@ def _conjugate_gradients(system: System, gram: np.ndarray, accuracy: float, most
     force, guess, search, image = vectors[FORCE], vectors[GUESS], vectors[SEARCH], vectors[IMAGE]
     if constrained:
         _aim_at_equalities(system)
-        _hessian_times(face, gram, search, image)
+        _hessian_times(face, hessian, search, image)
         _advance(vectors, 1.0)
     blas.fill(search, 0.0)
     energy = np.inf
@@ -95,7 +102,7 @@ def _conjugate_gradients(system: System, gram: np.ndarray, accuracy: float, most
         old, energy = energy, blas.dot(force, guess)
         for i in range(len(search)):
             search[i] = guess[i] + energy / old * search[i]
-        _hessian_times(face, gram, search, image)
+        _hessian_times(face, hessian, search, image)
         curvature = blas.dot(search, image)
         if not (curvature > 0 and energy > 0):
             break
@@ -104,8 +111,8 @@ def _conjugate_gradients(system: System, gram: np.ndarray, accuracy: float, most
 
 
 @inner
-def _hessian_times(face: Face, gram: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
-    blas.gram_times(gram, x, blas.mostly_zero(x), out)
+def _hessian_times(face: Face, hessian: Hessian, x: np.ndarray, out: np.ndarray) -> None:
+    times(hessian, x, out)
     add_spring_forces(face, x, out)
 
 
