@@ -13,23 +13,16 @@ import numpy as np
 
 from ..settings import BOUNDARY, NUDGE
 from .points import Conditions, Point, Sides
-from .settings import CENTRING, INTERIOR_STEPS, LONG_CHAIN, RUNAWAY, TETHER
+from .settings import CENTRING, INTERIOR_STEPS, RUNAWAY, TETHER
 from .systems import System
 
 SIGNS = np.array([[1.0], [-1.0]])  # of the part above the knot and the part below it
 
 
-def has_chain(conditions: Conditions) -> bool:
-    """Whether a long band that mixes entries of theta has simple kinks."""
-    long = [band.rows for band in conditions.program.matrix.mixing if band.matrix.shape[0] > LONG_CHAIN]
-    kinks = _kinks(conditions)[0] if long else np.empty(0)
-    return any(((rows.start <= kinks) & (kinks < rows.stop)).any() for rows in long)
-
-
 def interior_point(conditions: Conditions, system: System, start: Point) -> Point:
     """A point close to the solution, if the terms that are not simple kinks let the steps converge."""
     barriers, point, length = Barriers(conditions, start), start, 0.5
-    tether = TETHER * conditions.program.unseen * conditions.column_weight / start.size**2
+    tether = TETHER * conditions.program.unread * conditions.column_weight / start.size**2
     for _ in range(INTERIOR_STEPS):
         products = barriers.products()
         if not products.sum() > NUDGE * barriers.objective:

@@ -37,7 +37,7 @@ class Program:
     column_give, row_give : for each entry of theta and each row of K, the square of a move that changes
         the fitted values by 1 in norm. They make steps and errors free of units.
     row_step, column_step : the same, evened within bundles
-    unseen : the entries of theta that no row of X reads
+    unread : the entries of theta that no row of X reads
     reach : for each row of K, the size beyond which it holds an outlier
     size, full_size : the norm of y and of what constraints force, with outliers pulled in and without
     """
@@ -76,7 +76,7 @@ class Program:
         self._order = [id(term) for term, _ in coupled + direct]
         self.in_loss = self.coupled.mask(LOSS)
 
-        self.unseen = np.pad(data.norms, (0, self.width - len(data.norms))) == 0
+        self.unread = np.pad(data.norms, (0, self.width - len(data.norms))) == 0
         self.row_give, self.column_give = _gives(
             self.matrix, np.concatenate([*map(rows.give, loss.terms)]), data.norms, data.p
         )
@@ -133,7 +133,7 @@ class Program:
         part.width, part.direct = int(chosen.sum()), self.direct.restricted(chosen)
         part.matrix = Matrix(bands, part.width, losses)
         part.column_give, part.column_step = self.column_give[chosen], self.column_step[chosen]
-        part.unseen = self.unseen[chosen]
+        part.unread = self.unread[chosen]
         return part
 
     def tangent(self) -> Program | None:

@@ -89,4 +89,4 @@ VANISHING = 1e-40  # a proximal map with so small a step only reads off a subgra
 LONG_CHAIN = 50  # rows; on shorter chains of kinks the rounds are as quick
 INTERIOR_STEPS = 80  # about three times the usual number
 CENTRING = 0.1  # after a whole step, the next aims at this share of the products
-TETHER = 100.0  # keeps an unseen entry that is left open within about a tenth of y's size of its start
+TETHER = 100.0  # keeps an unread entry that is left open within about a tenth of y's size of its start
