@@ -190,3 +190,20 @@ def test_a_smoother_of_a_signal_is_left_to_sparse_factors(steps):
     fit = pz.Problem(None, y, pz.L2(), pz.L2().diff(2)).solve(1600.0)
     np.testing.assert_allclose(fit.coef, np.linalg.solve(np.eye(400) + 1600 * D.T @ D, y), atol=1e-8)
     assert not steps
+
+
+@pytest.mark.parametrize("shape", ["tall", "wide", "robust"])
+@pytest.mark.parametrize("name", ["group", "sparse group", "group ridge", "maximum"])
+def test_it_takes_bounds_at_zero(name, shape, general_solves):
+    (penalty, typed, _), (n, p) = MODELS[name], (40, 400) if shape == "wide" else (300, 40)
+    (X, y), signs = table(n, p), np.resize([1, 1, 1, -1, 0], p)
+    bounds = {"lower": np.where(signs > 0, 0, -np.inf), "upper": np.where(signs < 0, 0, np.inf)}
+    loss, cost = (pz.Huber(scale=1.0), cp.huber) if shape == "robust" else (pz.L2(), lambda r, _: r**2)
+    problem = pz.Problem(X, y, loss, penalty(p), **bounds)
+    path = problem.path([*problem.lam_max * np.geomspace(0.99, 0.01, 20), 0])
+    assert general_solves == [0] and (path.coefs * signs >= 0).all()
+    for fit in path[4], path[-2], path[-1]:
+        coef, intercept = cp.Variable(p), cp.Variable()
+        objective = cp.Minimize(cp.sum(cost(y - intercept - X @ coef, 1.35)) + fit.lam * typed(coef))
+        least = cp.Problem(objective, [cp.multiply(signs, coef) >= 0]).solve("CLARABEL")
+        assert fit.objective == pytest.approx(least, rel=2e-7, abs=1e-6)

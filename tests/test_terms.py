@@ -14,6 +14,7 @@ from penalized.terms.groups import Groups
 from penalized.terms.power import Power
 from penalized.terms.ranked import Ranked
 from penalized.terms.rescaled import Rescaled
+from penalized.terms.signed import Signed
 from penalized.terms.smooth import EXP, LOG_COSH, PSEUDO_HUBER, SOFTPLUS, Smooth
 
 M = 9
@@ -21,6 +22,7 @@ W = np.array([1.0, 0.5, 2.0, 0.0, 1.0, 1.5, 0.7, 1.0, 3.0])
 ONES, RANKS = np.ones(M), np.array([3.0, 2.0, 2.0, 1.5, 1.0, 0.5, 0.5, 0.0, 0.0])
 LABELS, COSTS = np.array([0, 0, 1, 2, 1, 1, 3, 0, 3]), np.array([1.5, 1.0, 2.0, 0.0])
 LOWER, UPPER = np.array([-1.0, 0.0, -np.inf] * 3), np.array([1.0, 0.0, 0.5] * 3)
+SIGNS = np.array([1.0, -1.0, 0.0] * 3)
 
 
 def groups(z):
@@ -34,6 +36,10 @@ def hypot(*parts):
 def scaled(formula):
     """A function of (z, s), with s minimised out."""
     return lambda z: formula(z, cp.Variable(nonneg=True))
+
+
+def signed(formula):
+    return lambda z: formula(z) + cp.transforms.indicator([cp.multiply(SIGNS, z) >= 0])
 
 
 # Each function, and the same typed in cvxpy: an expression, or a list of constraints.
@@ -57,6 +63,8 @@ CASES = {
     "box": (Box(LOWER, UPPER), lambda z: [z >= np.maximum(LOWER, -1e3), z <= UPPER]),
     "groups": (Groups(LABELS, COSTS, 0 * W), groups),
     "sparse groups": (Groups(LABELS, COSTS, W), lambda z: groups(z) + W @ cp.abs(z)),
+    "signed groups": (Signed(Groups(LABELS, COSTS, W), SIGNS), signed(lambda z: groups(z) + W @ cp.abs(z))),
+    "signed slope": (Signed(Ranked(RANKS), SIGNS), signed(lambda z: cp.dotsort(cp.abs(z), RANKS))),
     "exclusive": (Exclusive(LABELS, W), lambda z: cp.sum_squares(np.eye(4)[LABELS].T * W @ cp.abs(z))),
     "slope": (Ranked(RANKS), lambda z: cp.dotsort(cp.abs(z), RANKS)),
     "ranks": (Ranked(RANKS - 1, absolute=False), lambda z: cp.dotsort(z, RANKS - 1)),
@@ -210,3 +218,10 @@ def test_its_kinks_add_up_to_the_function(name):
         assert sum(term.function.value(term.argument(z)) for term in kinks) == pytest.approx(
             function.value(z)
         )
+
+
+@contract
+def test_a_symmetric_function_ignores_signs(name):
+    function = CASES[name][0]
+    changed = [function.value(a) != pytest.approx(function.value(np.abs(a))) for a, _ in draws(function)]
+    assert not (function.symmetric and any(changed))

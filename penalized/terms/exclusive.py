@@ -23,6 +23,10 @@ class Exclusive(Rewritable):
     def size(self) -> int:
         return len(self.labels)
 
+    @property
+    def symmetric(self) -> bool:
+        return True
+
     def value(self, z: np.ndarray) -> float:
         sums = np.bincount(self.labels, self.weights * np.abs(z))
         return float(sums @ sums)

@@ -29,6 +29,10 @@ class Groups(Rewritable):
     def bundles(self) -> np.ndarray:
         return self.labels
 
+    @property
+    def symmetric(self) -> bool:
+        return True
+
     def value(self, z: np.ndarray) -> float:
         return float(self.weights @ np.sqrt(np.bincount(self.labels, z * z)) + self.l1 @ np.abs(z))
 

@@ -31,6 +31,10 @@ class Ranked(Rewritable):
     def bundles(self) -> np.ndarray:
         return np.zeros(self.size, np.int64)
 
+    @property
+    def symmetric(self) -> bool:
+        return self.absolute
+
     def value(self, z: np.ndarray) -> float:
         return float(self.weights @ np.sort(np.abs(z) if self.absolute else z)[::-1])
 

@@ -26,6 +26,11 @@ class Rewritable(Function):
         """Whether it is a sum over entries, so that `take` may have any of them."""
         return False
 
+    @property
+    def symmetric(self) -> bool:
+        """Whether it is known to depend only on ``abs(z)``."""
+        return False
+
     def times(self, factor: float) -> Rewritable:
         """``factor * f(z)``, for a factor of at least 0."""
         raise NotImplementedError

@@ -144,6 +144,11 @@ class Table(Rewritable):
     def separable(self) -> bool:
         return not self.fitted
 
+    @property
+    def symmetric(self) -> bool:
+        pairs = (self.knots, -self.knots), (self.slopes, -self.slopes), (self.curvatures, self.curvatures)
+        return all(np.array_equal(own, mirrored[..., ::-1]) for own, mirrored in pairs)
+
     def times(self, factor: float) -> Table:
         return replace(self, weights=factor * self.weights)
 

@@ -23,8 +23,9 @@ class WorkingSet:
         self.stale = True  # whether `part` has yet to be made for the chosen columns
         self.height = int((program.in_loss | ~program.smooth_rows).sum())  # a ridge's rows cost little
         self.spare = min(self.height, SPARE) if tall_too else self.height  # columns that are cheap to carry
-        wide = program.width > max(FEWEST_COLUMNS, 0 if tall_too else 2 * self.height)
-        self.pays = self.suits = wide and not program.forced_size  # or the set might miss the constraints
+        self.wide = program.width > max(FEWEST_COLUMNS, 2 * self.height)
+        large = self.wide or (tall_too and program.width > FEWEST_COLUMNS)
+        self.pays = self.suits = large and not program.forced_size  # or the set might miss the constraints
 
     def prune(self, theta: np.ndarray) -> None:
         """Keep only the columns that theta uses, if the others far outnumber them. `widen` must follow."""

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..exact import Snap
 from ..points import Point
 from ..program import Program
 from ..settings import BATCH_SIZE, FEWEST_COLUMNS, KEPT_GRAM, LADDER, LONG_STEP, MARGIN, MEMORY, SPAN
@@ -15,6 +16,7 @@ from .certificate import Batch, certify
 from .equalities import Equalities
 from .newton import Newton
 from .quadratic import Quadratic, Wide
+from .signs import fold_signs
 from .smooth import Curved, Scattered
 
 History = list[tuple[float, np.ndarray]]  # lams, each with a *state*: theta, v and multipliers, end to end
@@ -23,13 +25,12 @@ History = list[tuple[float, np.ndarray]]  # lams, each with a *state*: theta, v 
 class Descent:
     """Solves on the working set, and certifies on all columns, a batch of lams at a time."""
 
-    def __init__(self, sweeper: Sweeper, kind: type[Curved]) -> None:
-        self.sweeper, self.program, width = sweeper, sweeper.program, sweeper.program.width
-        self.smooth, self.equalities = kind(self.program, np.arange(width)), Equalities.of(self.program)
+    def __init__(self, sweeper: Sweeper, program: Program, kind: type[Curved]) -> None:
+        self.sweeper, self.program, width = sweeper, program, program.width
+        self.smooth, self.equalities = kind(program, np.arange(width)), Equalities.of(program)
         # A gradient reads all rows of the columns in use, unless a Gram matrix stands in for them.
-        self.working_set = (
-            sweeper.working_set if kind is Quadratic else WorkingSet(self.program, tall_too=True)
-        )
+        self.working_set = WorkingSet(program, tall_too=kind is not Quadratic)
+        self.snap = sweeper.snap if program is sweeper.program else Snap(program)
         self.newton: Newton | None = None
         self.reached: tuple[float, np.ndarray] | None = None  # unless the general solver has been since
         self.force, self.kinked = self.smooth.first_force, False  # as the loss is where sigma is 0
@@ -38,26 +39,27 @@ class Descent:
     @staticmethod
     def of(sweeper: Sweeper) -> Descent | None:
         """None if the program is of another kind, or has equalities that `Snap` would make exact."""
-        if not Curved.suits(sweeper.program):
+        if not Curved.suits(program := fold_signs(sweeper.program)):
             return None
-        kind = Quadratic if Quadratic.suits(sweeper.program) else Curved
-        if kind is Curved and sweeper.working_set.suits and not Scattered.suits(sweeper.program):  # `widest`
-            return None
-        descent = Descent(sweeper, kind)
-        simple = np.isin(descent.equalities.rows, sweeper.snap.rows).any()
+        descent = Descent(sweeper, program, Quadratic if Quadratic.suits(program) else Curved)
+        if descent.working_set.wide and not (Quadratic.suits(program) or Scattered.suits(program)):
+            return None  # see `Curved.widest`
+        simple = np.isin(descent.equalities.rows, descent.snap.rows).any()
         return descent if 0 < descent.force < np.inf and not simple else None
 
     def follow(self, lam: float, point: Point) -> None:
         """Go on from a solution that was found in another way."""
         state = np.concatenate([point.theta, point.columns.v, point.rows.v[self.equalities.rows]])
         self.history, self.force = [*self.history[-1:], (lam, state)], point.force
-        self.kinked = np.isinf(np.delete(point.rows.stiffness, self.equalities.rows)).any()
+        self.kinked = np.isinf(
+            np.delete(point.rows.stiffness[: self.program.matrix.height], self.equalities.rows)
+        ).any()
 
     def hand_over(self) -> None:
         """Let the general solver start from the last point that was reached, certified or not."""
         if self.reached:
             (lam, state), width, self.reached = self.reached, self.program.width, None
-            pulls = np.zeros(self.program.matrix.height)
+            pulls = np.zeros(self.sweeper.program.matrix.height)
             pulls[self.equalities.rows] = state[2 * width :]
             self.sweeper.start_from(lam, state[:width], pulls)
 
@@ -145,7 +147,7 @@ class Descent:
             return None
         states, thetas = states[known : known + count], np.zeros((count, width))
         thetas[:, columns], multipliers = states[:, : part.width], states[:, 2 * part.width :]
-        return certify(self.smooth, self.equalities, self.sweeper.snap, lams[:count], thetas, multipliers)
+        return certify(self.smooth, self.equalities, self.snap, lams[:count], thetas, multipliers)
 
 
 def _line(history: History, lam: float) -> np.ndarray:
