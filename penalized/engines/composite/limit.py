@@ -1,8 +1,8 @@
 """The top of the path: the fit that minimises the penalty, and the least lam at which it is the solution.
 
 That lam is the best ratio, over the directions that leave this null fit, of the rate at which the loss
-falls to the rate at which the penalty rises. Any solution below it gives a direction, whose ratio is a
-larger lam to solve at. This is Dinkelbach's iteration, and it converges at least quadratically.
+falls to the rate at which the penalty rises. Any solution below it gives a direction, and with
+such ratios Dinkelbach's iteration converges at least quadratically.
 """
 
 from __future__ import annotations
@@ -10,7 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from ...compiled.blas import norm
-from ..settings import NOISE, NUDGE, RATIOS
+from ..dinkelbach import climb
+from ..settings import NOISE, NUDGE
 from .certificate import Solution, certify
 from .points import Point, Sides
 from .program import Program
@@ -38,20 +39,23 @@ def _costs_nothing(program: Program, fit: Solution) -> bool:
 
 
 def _least_lam(sweeper: Sweeper, top: float, null: Solution) -> tuple[float, Solution]:
-    lam, below = _where_forces_fail(sweeper, null, top), False
-    retreats = iter(RETREATS)
-    for _ in range(RATIOS):
+    def solve(lam: float) -> tuple[Solution, float]:
+        nonlocal null
         fit = sweeper.solve(lam, goal=NOISE)  # the move from the null fit is tiny, so every digit counts
         ratio = max(_ratio(sweeper, null, fit), _secant(sweeper, null, fit))
         if ratio > lam * (1 + NUDGE):
-            lam, below = ratio, True
-        elif below or lam == 0:
-            break
-        else:
-            lam *= next(retreats, 0.0)
-            if fit.gap <= sweeper.tol and _no_dearer(sweeper, fit, penalty_terms(sweeper, null)):
-                # The same fit, but more accurate: a large lam magnifies rounding in the constraints.
-                null = fit._replace(penalty=null.penalty)
+            return fit, ratio
+        if (
+            0 < lam <= start
+            and fit.gap <= sweeper.tol
+            and _no_dearer(sweeper, fit, penalty_terms(sweeper, null))
+        ):
+            # The same fit, but more accurate: a large lam magnifies rounding in the constraints.
+            null = fit._replace(penalty=null.penalty)
+        return fit, 0.0
+
+    start = _where_forces_fail(sweeper, null, top)
+    lam, fit = climb(solve, np.cumprod([start, *RETREATS, 0.0]).tolist() if start else [0.0])
     # The null fit is as good as this one but for the difference, and gains on it as lam grows.
     value, other = (end.loss + lam * end.penalty for end in (null, fit))
     gap = fit.gap + max(value - other, 0.0) / (abs(value) or 1.0) * (lam > 0)

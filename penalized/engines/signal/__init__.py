@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from .. import Engine, Points, quietly
+from ..dinkelbach import climb
 from ..refusals import no_dual, uncertified_top
 from ..settings import NUDGE, RATIOS
 from .active_set import active_set
@@ -118,11 +119,11 @@ class SignalEngine(Engine):
 
     def _under_ties(self, lam: float, null: Solution) -> tuple[float, Solution]:
         """Many duals then suit the null fit. Dinkelbach's iteration climbs to the least lam that has one."""
-        climbing = False
-        for _ in range(RATIOS):
-            fit = self.solve(lam := lam if climbing else lam / 2)
-            if fit.penalty:
-                lam, climbing = (null.loss - fit.loss) / fit.penalty, True
-            elif climbing:
-                return lam, fit
-        return lam, null._replace(gap=np.inf)
+
+        def solve(lam: float) -> tuple[Solution, float]:
+            fit = self.solve(lam)
+            return fit, fit.penalty and (null.loss - fit.loss) / fit.penalty
+
+        guesses = [lam / 2**k for k in range(1, RATIOS)]
+        lam, fit = climb(solve, guesses)
+        return lam, null._replace(gap=np.inf) if fit.penalty or lam == guesses[-1] else fit
