@@ -25,7 +25,7 @@ LAYERS = [
     "summary plot",
     "diagnostics estimates freedom least_squares",
     "engines.clipping engines.composite engines.conic engines.native engines.signal response",
-    "engines.idle engines.refusals engines.support engines.triangle",
+    "engines.idle engines.interior engines.refusals engines.support engines.triangle",
     "engines",
     "model",
     "spelling",
