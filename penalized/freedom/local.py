@@ -86,22 +86,17 @@ def points_at_once(faces: Faces) -> int:
     model, data = faces.model, faces.model.data
     if is_tabled(model):
         return CELLS
-    # With one column in each row the matrices are banded, and only a plain signal's df is a mere count.
-    plain = (
-        data.signal and model.loss_table and model.loss_table.is_squares and model.loss_table.weights.all()
-    )
-    if (
-        (data.sparse and data.design.nnz <= data.n and not plain)
-        or faces.loss.unlowered
-        or faces.penalty.unlowered
-    ):
+    table = model.loss_table
+    counted = data.signal and table and table.is_squares and table.weights.all()  # its df is a count
+    banded = data.sparse and data.design.nnz <= data.n and not counted
+    if banded or faces.loss.unlowered or faces.penalty.unlowered:
         return 0
     roles: list[Terms] = [faces.loss.terms, faces.penalty.terms, faces.constraints]
     loss, *others = ([term for term in terms.terms if not _reads_entries(term)] for terms in roles)
-    coupled = [Part.of(term).function for terms in others for term in terms]
-    if loss or any(terms.auxiliaries for terms in roles) or sum(f.size for f in coupled) > MOST_KINKS:
+    kinks = sum(term.function.size for terms in others for term in terms)
+    if loss or kinks > MOST_KINKS or any(terms.auxiliaries for terms in roles):
         return 0
-    return max(CELLS // max(data.p, 0 if model.loss_table else data.n), 1)
+    return max(CELLS // max(data.p, 0 if table else data.n), 1)
 
 
 def local_model(

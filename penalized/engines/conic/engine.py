@@ -1,11 +1,10 @@
-"""Solving a model at one lam after another, and certifying each fit."""
+"""Solving a model at one lam after another, by ever more expensive means until the fit is certified."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,28 +13,26 @@ from .. import Engine, Points
 from ..idle import blank_idle_rows
 from ..refusals import infeasible, unbounded
 from ..settings import JUST_ABOVE
+from .certificate import Solution, certify, tightest, violation
 from .layout import compile_model, refuse_huge
 from .limit import least_lam
-from .newton import CONVERGED
 from .objective import Objective
 from .scaling import Scaled
+from .settings import (
+    CONVERGED,
+    FAR_ABOVE,
+    FIRST_ACCURACY,
+    MISSES,
+    REFINEMENTS,
+    RETRY_CURVED,
+    RETRY_LINEAR,
+    TIE,
+    TIGHTER,
+    TIGHTEST,
+    WARM_STEPS,
+)
 from .solvers import Answer, Pair, read_solver, solve
 from .units import Units
-
-
-class Solution(NamedTuple):
-    """A fit, with the conic pair that it came from and that pair's residual."""
-
-    lam: float
-    theta: np.ndarray
-    sigma: float
-    tau: float
-    loss: float
-    penalty: float
-    gap: float
-    scaled: Scaled
-    pair: Pair
-    residual: float
 
 
 class ConicEngine(Engine):
@@ -48,11 +45,14 @@ class ConicEngine(Engine):
         refuse_huge(model.data.design)
         self.model = replace(model, data=blank_idle_rows(model.data))
         layout = compile_model(self.model, True)  # first, since even evaluating a huge model may not fit
-        self.objective = Objective(self.model)
-        self.units = Units(self.model, self.objective, layout)
+        self.units = Units(self.model, Objective(self.model), layout)
         self._known: dict[float, Solution] = {}  # the latest few, as warm starts
         self._null: Solution | None = None  # a fit as near 0 as the bounds allow, by the penalty's measure
         self._misses = 0
+
+    @property
+    def objective(self) -> Objective:
+        return self.units.objective
 
     def lam_max(self) -> float | None:
         return None if self._limit is None else float(self._limit.lam)
@@ -77,18 +77,16 @@ class ConicEngine(Engine):
             return limit
         objective, data = self.objective, self.model.data
         slopes = -fit.pair.z[: data.n] * fit.scaled.unit / fit.scaled.sizes[fit.scaled.layout.residuals]
-        if objective.far.any() and not objective.pulling_in_is_exact(
-            objective.y - data.design @ fit.theta, slopes
-        ):
-            self.objective, self._known, self._null = Objective(self.model, clip=False), {}, None
-            self.units.use(self.objective)
+        if objective.far.any() and not objective.pulling_in_is_exact(fit.theta, slopes):
+            self.units.use(Objective(self.model, clip=False))
+            self._known, self._null = {}, None
             vars(self).pop("_limit", None)
             return self._solve(lam)
         null = self._null
         # At lam_max the solution is degenerate, and may not be unique. The null fit is the one expected.
         value = fit.loss + lam * fit.penalty
-        if null and null.loss + lam * null.penalty <= value + 1e-13 * abs(value):
-            return null._replace(gap=max(null.gap, fit.gap + 1e-13))
+        if null and null.loss + lam * null.penalty <= value + TIE * abs(value):
+            return null._replace(gap=max(null.gap, fit.gap + TIE))
         return fit
 
     def _finished(self, fit: Solution) -> bool:
@@ -117,9 +115,11 @@ class ConicEngine(Engine):
             near = min(self._known.values(), key=lambda fit: abs(np.log(fit.lam / lam)))
             warm = scaled.adopt(near.scaled, near.pair)
             self._misses += 1
-            # Steps from the last fit often cycle on linear programs, so after misses they are tried less.
-            if self._misses <= 2 or self._misses % (3 if program.cones.curved else 8) == 0:
-                pair, residual = scaled.newton.refine(program, warm, 12)
+            if (
+                self._misses <= MISSES
+                or self._misses % (RETRY_CURVED if program.cones.curved else RETRY_LINEAR) == 0
+            ):
+                pair, residual = scaled.newton.refine(program, warm, WARM_STEPS)
                 if residual <= CONVERGED:
                     self._misses = 0
                     yield self._certify(lam, scaled, pair, residual)
@@ -133,21 +133,21 @@ class ConicEngine(Engine):
                 fits.append(self._certify(lam, trial, pair, np.inf))
                 yield fits[-1]
                 continue
-            for damping, steps in ((0.0, 8), (1.0, 25)):
+            for damping, steps in REFINEMENTS:
                 fits.append(self._certify(lam, trial, *trial.newton.refine(program, pair, steps, damping)))
                 yield fits[-1]
-        if min(fit.gap for fit in fits) > self.tol:
+        if tightest(fits).gap > self.tol:
             self._explain(answers, fits)
 
     def _runs(
         self, lam: float, scaled: Scaled, warm: Pair | None, answers: list[Answer], fits: list[Solution]
     ) -> Iterator[tuple[Scaled, float, Pair | None]]:
         """The units, accuracy and start of each solver run, given the answers and fits so far."""
-        first = 1e-6 if self.solver == "SCS" else 1e-8
+        first = FIRST_ACCURACY[self.solver]
         yield scaled, first, warm
-        yield scaled, first * 1e-3, fits[-1].pair if fits[-1].residual < np.inf else None
-        for accuracy in (first * 1e-3, 1e-12):
-            best = min(fits, key=_gap)
+        yield scaled, first * TIGHTER, fits[-1].pair if fits[-1].residual < np.inf else None
+        for accuracy in (first * TIGHTER, TIGHTEST):
+            best = tightest(fits)
             if best.gap <= self.tol * 1e-2:
                 return
             old = best.scaled
@@ -157,23 +157,23 @@ class ConicEngine(Engine):
                 sizes, unit = old.sizes * np.clip(np.abs(best.pair.x), 1.0, 1e12), self._unit(best)
             yield self.units.change(lam, sizes, unit), accuracy, None
         zoomed: Scaled | None = scaled
-        while zoomed is not None and min(map(_gap, fits)) > self.tol:
+        while zoomed is not None and tightest(fits).gap > self.tol:
             best = min(fits, key=lambda fit: (fit.gap == np.inf, fit.loss + lam * fit.penalty))
             if zoomed := self.units.zoom(lam, zoomed, best.theta, self._unit(best)):
-                yield zoomed, first * 1e-3, None
-        if min(map(_gap, fits)) > self.tol and (relaxed := scaled.relaxed(lam)):
-            yield relaxed, first * 1e-3, None
+                yield zoomed, first * TIGHTER, None
+        if tightest(fits).gap > self.tol and (relaxed := scaled.relaxed(lam)):
+            yield relaxed, first * TIGHTER, None
 
     def _unit(self, fit: Solution) -> float:
         """The objective per row at a rough solution."""
-        r = self.objective.y - self.model.data.design @ fit.theta
+        r = self.objective.residuals(fit.theta)
         unit = self.objective.size(r, fit.loss, fit.penalty, fit.lam) / len(r)
         return unit if 1e-40 * self.objective.unit < unit < np.inf else fit.scaled.unit
 
     def _explain(self, answers: list[Answer], fits: list[Solution]) -> None:
         """Raise if the solver, more than once, found that there is no solution, and nothing refutes that."""
         feasible = any(
-            fit.gap < np.inf and self._violation(fit.lam, fit.scaled, fit.theta, fit.pair.x) < 1e-14
+            fit.gap < np.inf and violation(self.units, fit.lam, fit.scaled, fit.theta, fit.pair.x) < 1e-14
             for fit in fits
         )
         if sum(answer.infeasible for answer in answers) > 1 and not feasible:
@@ -181,73 +181,8 @@ class ConicEngine(Engine):
         if sum(answer.unbounded for answer in answers) > 2 and not self.objective.nonnegative:
             raise unbounded(self.model)
 
-    # The certificate
-
     def _certify(self, lam: float, scaled: Scaled, pair: Pair, residual: float) -> Solution:
-        """The fit that a pair stands for, with exact zeros, and its gap."""
-        objective, layout = self.objective, scaled.layout
-        with np.errstate(all="ignore"):
-            bound = scaled.lower_bound(lam, pair, objective.travel(lam))
-            if objective.nonnegative and not bound > 0:
-                bound = 0.0
-
-            def judge(blur: float, search: bool = False, point: np.ndarray = pair.x) -> Solution:
-                theta = self._snap(scaled, point, blur)
-                r = objective.y - self.model.data.design @ theta
-                sigma, tau = (
-                    0.0 if j is None or pair.x[j] <= blur else float(pair.x[j] * scaled.sizes[j])
-                    for j in (layout.sigma, layout.tau)
-                )
-                loss = objective.loss(r, None if search else sigma)
-                penalty = objective.penalty(theta, None if search else tau) if lam else 0.0
-                gap = objective.gap(r, loss, penalty, lam, bound)
-                gap = max(gap, self._violation(lam, scaled, theta, pair.x)) if gap < np.inf else np.inf
-                if lam == 0 and self.model.penalty.fitted:
-                    tau = self.model.penalty.best_scale(theta[: self.model.data.p])
-                return Solution(lam, theta, sigma, tau, loss, penalty, gap, scaled, pair, residual)
-
-            # With nothing to explain, rounding error is all that a fit would hold.
-            if not objective.y.any() and (fit := judge(1e-10, True, 0 * pair.x)).gap == 0:
-                return fit._replace(sigma=0.0, tau=0.0, residual=0.0)
-            if residual <= CONVERGED:
-                fit = judge(1e-10)
-                return (
-                    fit if fit.gap <= self.tol else min(fit, judge(1e-10, True), judge(0.0, True), key=_gap)
-                )
-            # The active constraints are not known, so a zero stands only if it makes the fit no worse.
-            fits = [judge(blur, True) for blur in (1e-4, 1e-6, 1e-8, 1e-10)]
-            return min(fits, key=_gap)
-
-    def _snap(self, scaled: Scaled, x: np.ndarray, blur: float) -> np.ndarray:
-        """Theta, with entries that lie within ``blur`` units of a bound, 0 or each other put there."""
-        p, (lower, upper) = self.model.data.p, self.model.box
-        sizes = scaled.sizes[: len(lower)]
-        theta = np.clip(x[: len(lower)] * sizes, lower, upper)
-        # An entry that is in no constraint has no kink to rest on: only rounding error is removed.
-        in_rows = np.bincount(scaled.layout.A.indices, minlength=len(x))[: len(lower)] > 0
-        reach = sizes * np.where(in_rows, blur, min(blur, 1e-14))
-        order = np.argsort(np.abs(theta[:p]))
-        apart = np.diff(np.abs(theta[order]), prepend=-np.inf) > np.minimum(
-            reach[order], np.roll(reach[order], 1)
-        )
-        theta[order] = np.sign(theta[order]) * np.abs(theta[order])[apart][np.cumsum(apart) - 1]
-        for target in (lower, upper, 0.0):
-            theta = np.where(np.abs(theta - target) <= reach, target, theta)
-        return np.clip(theta, lower, upper)
-
-    def _violation(self, lam: float, scaled: Scaled, theta: np.ndarray, x: np.ndarray) -> float:
-        """How far the user's constraints are broken, relative to the size of their terms."""
-        if self.model.constraints is None:
-            return 0.0
-        layout, usual = scaled.layout, self.units.at(lam)
-        if usual.layout is layout:  # a retry's units may be so large that nothing shows in them
-            x, scaled = x * scaled.sizes / usual.sizes, usual
-        point = np.append(theta / scaled.sizes[: len(theta)], x[len(theta) :])
-        s, n = scaled.b - scaled.A @ point, self.model.data.n
-        broken = layout.cones.distances(s)[n:].max()
-        return float(broken / (1 + np.abs(x[: layout.residuals.start]).max()))
-
-    # The top of the path
+        return certify(self.units, self.tol, lam, scaled, pair, residual)
 
     @cached_property
     def _limit(self) -> Solution | None:
@@ -257,7 +192,7 @@ class ConicEngine(Engine):
             return None
         steepest, gentlest = objective.rises.max(), objective.rises[objective.rises > 0].min(initial=np.inf)
         natural = objective.unit * self.model.data.n**0.5 / gentlest if steepest > 0 else 1.0
-        for lam in natural * np.array([3, 3e2, 3e4]):
+        for lam in natural * np.array(FAR_ABOVE):
             self._known = {}
             fit = self._attempt(lam, self.units.at(lam))
             if fit.gap > self.tol or not self._minimises_penalty(fit):
@@ -276,7 +211,3 @@ class ConicEngine(Engine):
         answer = solve("CLARABEL", program, 1e-10)
         here, least = (x @ (program.P @ x / 2 + program.c) for x in (fit.pair.x, answer.pair.x))
         return not answer.unbounded and bool(here - least <= 1e-7 * (1 + abs(least)))
-
-
-def _gap(fit: Solution) -> float:
-    return fit.gap

@@ -9,6 +9,7 @@ from ...atoms.standard import Cone
 from .cones import Cones
 from .newton import Newton
 from .scaling import Scaled
+from .settings import TOUCHING
 from .solvers import Conic, Pair, solve
 
 
@@ -21,14 +22,15 @@ def least_lam(scaled: Scaled, lam: float, pair: Pair) -> tuple[float, Pair] | No
     (_, _, A, b, cones), (x, z) = scaled.program(lam), pair
     s = b - A @ x
     lengths, pulls = np.sqrt(cones.totals(s**2)), np.sqrt(cones.totals(z**2))
-    apex = lengths < 1e-9
-    touching = ~apex & (pulls > 1e-9)
+    apex = lengths < TOUCHING
+    touching = ~apex & (pulls > TOUCHING)
     identity = sparse.eye_array(len(b), format="csr")
     curved = np.arange(cones.flat, len(b))
     normals = sparse.csr_array(
-        (z[curved] / np.maximum(pulls, 1e-9)[cones.owner], (cones.owner, curved)), shape=(len(apex), len(b))
+        (z[curved] / np.maximum(pulls, TOUCHING)[cones.owner], (cones.owner, curved)),
+        shape=(len(apex), len(b)),
     )
-    tight = np.flatnonzero((np.arange(cones.flat) < cones.zero) | (s[: cones.flat] < 1e-9))
+    tight = np.flatnonzero((np.arange(cones.flat) < cones.zero) | (s[: cones.flat] < TOUCHING))
     linear = sparse.vstack([identity[tight], normals[np.flatnonzero(touching)]])
     # The empty row is where the penalty's rise is bounded.
     rows = sparse.vstack(

@@ -15,9 +15,8 @@ import qdldl
 from scipy import sparse
 
 from .cones import Split
+from .settings import CONVERGED
 from .solvers import Conic, Pair
-
-CONVERGED = 1e-12
 
 
 class Newton:

@@ -61,6 +61,9 @@ class Objective:
     def penalty(self, theta: np.ndarray, tau: float | None = None) -> float:
         return self._penalty(theta[: self.data.p], tau)
 
+    def residuals(self, theta: np.ndarray) -> np.ndarray:
+        return self.y - self.data.design @ theta
+
     def _pull_in(self) -> np.ndarray | None:
         """y with its far rows as near as they can be while the loss is linear from there on."""
         y, far = self.y, self.far
@@ -81,9 +84,9 @@ class Objective:
                 return pulled
         return None
 
-    def pulling_in_is_exact(self, r: np.ndarray, slopes: np.ndarray) -> bool:
+    def pulling_in_is_exact(self, theta: np.ndarray, slopes: np.ndarray) -> bool:
         """Whether the loss keeps these slopes as the rows that were pulled in move back out."""
-        step = np.where(self.y != self.true_y, self.y, 0.0)
+        r, step = self.residuals(theta), np.where(self.y != self.true_y, self.y, 0.0)
         if not step.any():
             return True
         rise = self.loss(r + step, None) - self.loss(r, None)

@@ -13,9 +13,8 @@ from scipy import sparse
 from .cones import Cones
 from .layout import Layout
 from .newton import Newton
+from .settings import DEAR
 from .solvers import Conic, Pair
-
-DEAR = 1e4
 
 
 class Rows:

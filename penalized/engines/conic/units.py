@@ -83,7 +83,7 @@ class Units:
 
     def zoom(self, lam: float, old: Scaled, theta: np.ndarray, unit: float) -> Scaled | None:
         """The program with the loss in the units of this fit's residuals, if they are far below the old."""
-        r = (self.objective.y - self.model.data.design @ theta)[self.model.data.weight > 0]
+        r = self.objective.residuals(theta)[self.model.data.weight > 0]
         spread = max(float(np.median(np.abs(r))), 1e-8 * self.objective.spread)
         if not spread < 0.1 * old.sizes[old.layout.residuals.start]:
             return None

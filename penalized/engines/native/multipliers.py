@@ -21,25 +21,10 @@ from ...compiled.blas import norm
 from ...compiled.block import as_block, products
 from ...terms.segments.prox import jacobian
 from ...terms.segments.side import TINY
+from . import settings
 from .balance import Scales
 from .halves import as_half, place, respond, search
-from .settings import (
-    DIRECT_STEPS,
-    ENOUGH,
-    GOAL,
-    GOAL_AT_KINKS,
-    LAG,
-    LEAST_DAMPING,
-    LEAST_SKEW,
-    MISSES,
-    NEAR,
-    RETRY,
-    ROUGH,
-    ROUNDING,
-    ROUNDS,
-    STEPS_IN_A_ROUND,
-    TIGHT,
-)
+from .settings import ENOUGH, LAG, LEAST_DAMPING, LEAST_SKEW, NEAR, ROUGH, ROUNDING, TIGHT
 from .setup import Point, Setup, is_smooth, residual_noise
 from .system import System
 
@@ -52,7 +37,7 @@ class Multipliers:
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.scales, (n, width) = setup, Scales(setup), setup.matrix.shape
-        self.iterative = iterative = setup.sparse and min(n, width) > 600
+        self.iterative = iterative = setup.sparse and min(n, width) > settings.ALWAYS_FACTORED
         # Conjugate gradients want the side without kinks on the outside.
         self.primal = width <= n or (iterative and is_smooth(setup.rows) and not setup.columns.budget)
         self.rows, self.columns = as_half(setup.rows, self.primal), as_half(setup.columns, self.primal)
@@ -73,15 +58,16 @@ class Multipliers:
         """The best point found."""
         self.lam, self.lams, self.best, self.least = lam, self._ordered(1.0, lam), start, np.inf
         kinked = not is_smooth(self.setup.rows) or (self.primal and start.sigma <= TINY)
-        self.precision = GOAL_AT_KINKS if kinked and not self.iterative else GOAL
+        self.precision = settings.GOAL_AT_KINKS if kinked and not self.iterative else settings.GOAL
         self._load(start)
-        if self.misses < MISSES or self.misses % RETRY == 0:
+        if self.misses < settings.MISSES or self.misses % settings.RETRY == 0:
             if self._polish(TIGHT, patience=2):
                 self.misses = 0
                 return self._cleared(self.best)
             self._load(self.best if self.least < 1e-3 else start)
         self.misses += 1
-        self._tighten(0.1 if 0.1 < self.least < np.inf else 0.01 if self.primal else 0.03)
+        usual = settings.SMOOTHING_PRIMAL if self.primal else settings.SMOOTHING_DUAL
+        self._tighten(settings.SMOOTHING_AFAR if settings.SMOOTHING_AFAR < self.least < np.inf else usual)
         return self._cleared(self.best)
 
     def _tighten(self, level: float) -> None:
@@ -90,7 +76,7 @@ class Multipliers:
         Smoothing and damping each move the objective by about ``level`` of itself.
         """
         x, error = self.inner.given.copy(), np.inf
-        for _ in range(ROUNDS):
+        for _ in range(settings.ROUNDS):
             before = self.least
             # A small error may hide a long way to go, along columns that are nearly dependent.
             damping = max(
@@ -100,7 +86,8 @@ class Multipliers:
             error, reached = self._residuals()[0], self._point()
             if self.least <= self.goal or (settled and self._polish(min(TIGHT, 1e-2 * level), patience=1)):
                 return
-            level *= 3.0 if not settled else 0.2 if steps < 5 else 0.5
+            tighter = settings.AFTER_FEW if steps < settings.FEW_STEPS else settings.AFTER_MANY
+            level *= tighter if settled else settings.AFTER_FAILING
             if not ROUNDING < level < 10 or 0.5 * before < self.least <= self.enough:
                 return
             # Smoothing can hide all residuals for a round, which would pass for a perfect fit.
@@ -170,7 +157,7 @@ class Multipliers:
     def _polish(self, level: float, patience: int) -> bool:
         """Take direct steps while they help. Returns whether they solved the system."""
         least, segments, scale = np.inf, b"", self.outer.graph.scale[0]
-        for count in range(DIRECT_STEPS):
+        for count in range(settings.DIRECT_STEPS):
             error, mismatch = self._residuals()
             if error <= self.goal or (error > 0.25 * least and error <= self.enough):
                 return True
@@ -213,7 +200,7 @@ class Multipliers:
         # A line search makes up for rough weights. In the primal space they could make the system indefinite.
         lag = LAG if self.primal else max(min(level, 0.03), LAG)
         answer, pushed, due = np.zeros(len(given)), -self.target, np.inf
-        for count in range(STEPS_IN_A_ROUND):
+        for count in range(settings.STEPS_IN_A_ROUND):
             pushed += self.sign * system.transposed_times(outer.answer - answer)  # which is mostly 0
             answer[:] = outer.answer
             gradient = pushed + inner.answer + damping * moved

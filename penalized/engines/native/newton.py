@@ -9,7 +9,7 @@ from ...terms.segments.side import TINY
 from .descent import PROGRESS, descend
 from .direction import Coefficients
 from .factor import Factor, with_room
-from .settings import COLLAPSED, WORK_PER_CALL
+from .settings import COLLAPSED, WIDEST_DENSE, WIDEST_SPARSE, WORK_PER_CALL
 from .setup import Point, Setup, Solutions, has_knots, is_smooth, kink_places
 from .tally import Tally
 
@@ -40,7 +40,7 @@ class Newton:
             and (start.sigma > 10 * COLLAPSED * setup.spread or not setup.rows.budget)
             and not (columns.budget and kinks.any())
             and (np.count_nonzero(start.theta) if kinks.size else width) <= _capacity(setup)
-            and width <= (1200 if setup.sparse else max(4 * n, 1500))
+            and width <= (WIDEST_SPARSE if setup.sparse else max(4 * n, WIDEST_DENSE))
         )
 
     def __init__(self, setup: Setup, start: Point, narrower: Newton | None, cautious: bool) -> None:

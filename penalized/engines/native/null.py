@@ -29,10 +29,8 @@ def null_fit(setup: Setup, tol: float) -> tuple[Point, float]:
     chosen = np.flatnonzero(~penalised | (rest != 0))
     chosen = chosen if chosen.size else np.zeros(1, np.int64)
     part, (lower, upper) = setup.take(chosen), (bound[chosen] for bound in box)
-    side = part.columns
-    part = replace(
-        part, columns=penalty_side(side.segments, 0 * side.weights, side.metric, 0.0, 0.0, lower, upper)
-    )
+    segments, weights, metric, *_ = part.columns
+    part = replace(part, columns=penalty_side(segments, 0 * weights, metric, 0.0, 0.0, lower, upper))
     start = point_at(part, np.inf, rest[chosen], setup.spread if setup.rows.budget else 1.0)
     batch = Continuation(part, start._replace(g=0 * start.g), tol).advance(np.ones(1))
     found, theta = batch.point(0), rest.copy()

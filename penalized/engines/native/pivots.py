@@ -54,11 +54,8 @@ def _price(vertex: Vertex) -> int:
         slopes[slot] = vertex.v[entry] + (vertex.imbalance[entry - n] if entry >= n else 0.0)
         lengths[slot] = vertex.metric[entry - n] if entry >= n else 0.0
     for k in range(vertex.free[0]):
-        pull, metric, row = (
-            vertex.imbalance[vertex.free[k + 1]],
-            vertex.metric[vertex.free[k + 1]],
-            vertex.edges[k],
-        )
+        j, row = vertex.free[k + 1], vertex.edges[k]
+        pull, metric = vertex.imbalance[j], vertex.metric[j]
         for slot in range(len(row)):
             slopes[slot] += pull * row[slot]
             lengths[slot] += metric * row[slot] * row[slot]
@@ -115,10 +112,8 @@ def _blocker(vertex: Vertex, entries: np.ndarray, fall: float) -> int:
         trial = ahead[count // 2]
         distance, before, there = _distance(vertex, trial), 0.0, 0.0
         for entry in ahead[:count]:
-            rise, own = (
-                (vertex.high[entry] - vertex.low[entry]) * abs(vertex.rates[entry]),
-                _distance(vertex, entry),
-            )
+            rise = (vertex.high[entry] - vertex.low[entry]) * abs(vertex.rates[entry])
+            own = _distance(vertex, entry)
             before += rise if own < distance else 0.0
             there += rise if own == distance else 0.0
         if before < fall <= before + there:

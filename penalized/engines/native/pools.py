@@ -14,8 +14,8 @@ from scipy.linalg.lapack import dpstrf
 from ...compiled.block import as_block, products, stack_rows
 from ...compiled.gram import Gram
 from ...terms.segments.side import T_END, V_END, A, B, C, E, Side
-from .settings import ENOUGH
-from .setup import Point, Setup
+from .settings import ENOUGH, MOSTLY_TIED, POOLED_COLUMNS, POOLED_ENTRIES, POOLED_ROWS
+from .setup import Point, Setup, has_linear_tails
 
 
 class RowPools:
@@ -24,12 +24,8 @@ class RowPools:
     @staticmethod
     def pay(setup: Setup) -> bool:
         (n, width), segments = setup.matrix.shape, setup.rows.segments
-        return (
-            len(segments) == 1
-            and not segments[0, [0, -1], A].any()
-            and n > 8 * width
-            and n * (width + 10) > 50_000
-        )
+        large = n > POOLED_ROWS * width and n * (width + 10) > POOLED_ENTRIES
+        return large and len(segments) == 1 and has_linear_tails(setup.rows)
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.tied = setup, False
@@ -37,14 +33,13 @@ class RowPools:
 
     def notice_ties(self, point: Point) -> bool:
         """Pool the rows that are fitted exactly if most are, and else those in the tails. Returns which."""
-        self.tied = bool((self._exactness(point) >= 0).mean() > 0.75)
+        self.tied = bool((self._exactness(point) >= 0).mean() > MOSTLY_TIED)
         return self.tied
 
     def _exactness(self, point: Point) -> np.ndarray:
         sizes = np.abs(point.residual)
-        return (
-            ENOUGH * np.average(np.minimum(sizes, self.setup.spread), weights=self.setup.rows.weights) - sizes
-        )
+        mean = np.average(np.minimum(sizes, self.setup.spread), weights=self.setup.rows.weights)
+        return ENOUGH * mean - sizes
 
     def places(self, point: Point) -> np.ndarray:
         return point.residual / self.setup.leverage
@@ -82,7 +77,8 @@ class ColumnPools:
     @staticmethod
     def pay(setup: Setup) -> bool:
         (n, width), (tables, count, _) = setup.matrix.shape, setup.columns.segments.shape
-        return tables == 1 and count > 1 and not setup.sparse and width > 12 * n and n * width > 50_000
+        large = width > POOLED_COLUMNS * n and n * width > POOLED_ENTRIES
+        return large and tables == 1 and count > 1 and not setup.sparse
 
     def __init__(self, setup: Setup) -> None:
         self.setup, columns, f = setup, setup.columns, setup.columns.segments[0]
@@ -97,12 +93,8 @@ class ColumnPools:
         self.bends = np.where(ridged, f[[0, -2], V_END, None] * columns.weights, [[-np.inf], [np.inf]])
         # The ridge, on the same chain of segments as the other columns: its kinks have no height.
         self.ridge, knots, kinks = np.zeros_like(f), f[:, T_END], f[:, B] == 0
-        self.ridge[:, A], self.ridge[:, B], self.ridge[:, T_END], self.ridge[:, V_END] = (
-            1.0,
-            f[:, B],
-            knots,
-            knots,
-        )
+        self.ridge[:, A], self.ridge[:, B] = 1.0, f[:, B]
+        self.ridge[:, T_END] = self.ridge[:, V_END] = knots
         self.ridge[kinks, C], self.ridge[kinks, E] = -knots[kinks], knots[kinks] ** 2 / 2
 
     def places(self, point: Point) -> np.ndarray:

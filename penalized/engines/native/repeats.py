@@ -15,15 +15,12 @@ BAND = 2**20  # entries that are compared at once
 def merge_repeats(
     matrix: Any, y: np.ndarray, weights: np.ndarray, norms: np.ndarray
 ) -> tuple[Any, np.ndarray, np.ndarray] | None:
-    """The distinct rows, their y and their weights; None unless they are at most half of all."""
+    """The distinct rows, their y and their weights; None unless they are at most half. Norms are positive."""
     n, width = matrix.shape
     if n < FEWEST_ROWS:
         return None
     rng = np.random.default_rng(0)
-    probe, unit = (
-        rng.uniform(1, 2, width) / np.sqrt(np.where(norms > 0, norms, 1.0)),
-        np.sqrt(weights @ y**2) or 1.0,
-    )
+    probe, unit = rng.uniform(1, 2, width) / np.sqrt(norms), np.sqrt(weights @ y**2) or 1.0
 
     def keys(rows: Any) -> np.ndarray:
         return products(probe[None], matrix[rows], transposed=True)[0] + y[rows] / unit

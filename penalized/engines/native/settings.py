@@ -13,6 +13,9 @@ EARLY = 1.05  # columns this near to entering are let in
 GENEROUS = 1.4  # instead, for the method of multipliers, which a missing column costs more
 MULTIPLIER_BATCH = 5  # lams that it solves between certificates
 
+# Newton descent takes a working set of up to this many columns, or for dense data 4 to a row
+WIDEST_SPARSE, WIDEST_DENSE = 1200, 1500
+
 # Newton descent: the direction. Its error is the largest pull on a free coefficient, of |x_j| |u|.
 STATIONARY = 5e-13  # the error at a solution: well inside the allowance
 FEWEST_RELEASED = 8  # and half as many as are active: a crowd of correlated columns would mostly come back
@@ -57,12 +60,21 @@ TIGHT = 1e-6  # the smoothing left in a direct step, which then gains about six 
 LEAST_DAMPING = 1e-14  # with less, rounding would send a step far along exactly dependent columns
 LEAST_SKEW = 1e-12  # a smaller objective, beside the terms that cancel in it, is mostly rounding
 NO_FORCE = 1e-13  # a smaller u, beside that of residuals as large as y, counts as 0
+SMOOTHING_AFAR = 0.1  # of the objective, in the first round, if direct steps left a larger error than this
+SMOOTHING_PRIMAL, SMOOTHING_DUAL = 0.01, 0.03  # otherwise
+AFTER_FAILING, AFTER_MANY, AFTER_FEW = 3.0, 0.5, 0.2  # its factor after a round, by the steps that it took
+FEW_STEPS = 5
 ROUNDS, STEPS_IN_A_ROUND, DIRECT_STEPS = 60, 40, 25  # the most, of which a few usually suffice
 MISSES, RETRY = 3, 8  # after direct steps have failed at so many lams in a row, they open one lam in so many
 
-# Its linear system
+# Pooling. It pays if there are this many rows to a column, or columns to a row, and this many entries.
+POOLED_ROWS, POOLED_COLUMNS, POOLED_ENTRIES = 8, 12, 50_000
+MOSTLY_TIED = 0.75  # if more of the rows are fitted exactly, they are pooled instead of the tails
+
+# The linear system of the method of multipliers
 JITTER = 1e-13  # added to the diagonal of a Gram matrix, to cover the rounding in forming it
 JITTER_SHARE = 1e-2  # if the jitter supplies more of a step's curvature than this, QR takes over
 LAG = 1e-5  # a row whose weight has changed by less is left as it is in the Gram matrix
 ROUGH = 0.02  # the accuracy of a step that only looks for the right segments, and is not worth a QR
-LARGEST_FACTORED = 2000  # unknowns, for sparse data
+ALWAYS_FACTORED = 600  # unknowns, for sparse data: with more, conjugate gradients are tried first
+LARGEST_FACTORED = 2000  # and with more than this there is no factor to fall back on

@@ -179,6 +179,10 @@ def has_knots(side: Side) -> bool:
     return side.segments.shape[1] > 1
 
 
+def has_linear_tails(side: Side) -> bool:
+    return not side.segments[:, [0, -1], A].any()
+
+
 def kink_places(side: Side) -> np.ndarray:
     return side.segments[0, side.segments[0, :, B] == 0, T_END]
 

@@ -5,18 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from ...compiled.block import products
-from ...terms.segments.side import T_END, TINY, A, C, Side
+from ...terms.segments.side import T_END, TINY, C, Side
 from .pivots import OPTIMAL, UNBOUNDED, Vertex, pivot
 from .settings import MOST_EDGES, ROW_SLACK, STATIONARY, TALLEST, TIE, WORK_PER_CALL
-from .setup import Point, Setup, Solutions, residual_noise, typical_force
+from .setup import Point, Setup, Solutions, has_linear_tails, residual_noise, typical_force
 
 
 def _is_wedge(side: Side, collapsed: bool = False) -> bool:
     """Whether each f is linear on either side of 0, as any with linear tails is once its scale is 0."""
-    segments = side.segments
-    return not segments[:, [0, -1], A].any() and (
-        collapsed or not (side.budget or segments[0, :-1, T_END].any())
-    )
+    return has_linear_tails(side) and (collapsed or not (side.budget or side.segments[0, :-1, T_END].any()))
 
 
 def suits_penalty(columns: Side) -> bool:

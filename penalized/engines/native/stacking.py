@@ -11,8 +11,9 @@ from scipy import sparse
 from ...terms import Table
 from ...terms.segments.chain import read_table
 from ...terms.segments.side import T_END, A, B, C
+from .settings import MOST_EDGES
 from .setup import Setup
-from .simplex import MOST_EDGES, suits_penalty
+from .simplex import suits_penalty
 
 # Past any of these the method of multipliers, on the rows as they are, is about as fast.
 MOST_COPIES = 8
