@@ -46,8 +46,9 @@ def test_wide_ridge_at_a_tiny_lam_is_the_least_norm_fit(lam):
     assert_same(build(case).solve(lam).coef, expected)
 
 
-def test_the_wide_hybrid_stays_put_down_to_a_tiny_lam():
-    problem = build(sample(n=20, p=60))
+@pytest.mark.parametrize("seed", range(6))
+def test_the_wide_hybrid_stays_put_down_to_a_tiny_lam(seed):
+    problem = build(sample(n=20, p=60, seed=seed))
     assert_same(problem.solve(1e-30).coef, problem.solve(1e-3 * problem.lam_max).coef)
 
 

@@ -91,16 +91,19 @@ class Multipliers:
             if not ROUNDING < level < 10 or 0.5 * before < self.least <= self.enough:
                 return
             # Smoothing can hide all residuals for a round, which would pass for a perfect fit.
-            self._load(reached, least_skew=max(0.01 * self.balance.skew, LEAST_SKEW))
+            deflated = self._load(reached, least_skew=max(0.01 * self.balance.skew, LEAST_SKEW))
+            if deflated and not self.primal:  # x is u, and must shrink with it
+                x = self.inner.given.copy()
 
-    def _load(self, point: Point, least_skew: float = LEAST_SKEW) -> None:
-        """Move both sides to a point, and take the balance from it."""
-        point = self.scales.deflated(self.lam, point)
+    def _load(self, given: Point, least_skew: float = LEAST_SKEW) -> bool:
+        """Move both sides to a point, and take the balance from it. Returns whether its u was deflated."""
+        point = self.scales.deflated(self.lam, given)
         self.balance = self.scales.balance(self.lam, point, least_skew)
         self.ratios = self._ordered(*self.balance.ratios)
         self.rows.graph.scale[0], self.columns.graph.scale[0] = max(point.sigma, TINY), max(point.tau, TINY)
         pairs = self._ordered(self._ordered(point.residual, point.u), self._ordered(point.theta, point.g))
         self._place(pairs, self.ratios)
+        return point is not given
 
     def _place(self, pairs: Pairs, steps: tuple[float, ...]) -> None:
         """Move each side to the point of its graph that is nearest to its (given, answer)."""
