@@ -25,11 +25,11 @@ from .settings import (
     SUFFICIENT,
     UNFELT,
 )
-from .tally import UNCOUNTED, Tally, accept, loss, move, reject, settle
+from .tally import RECORD, UNCOUNTED, Tally, accept, loss, move, reject, settle
 
 SOLVED, PAUSED, STUCK = range(3)
 # What a pause must not forget: the row of the lam in hand, its damping and setbacks, and the steps left.
-PROGRESS = np.dtype((np.record, [("row", "i8"), ("damping", "f8"), ("setbacks", "i8"), ("steps", "i8")]))
+PROGRESS = np.dtype((RECORD, [("row", "i8"), ("damping", "f8"), ("setbacks", "i8"), ("steps", "i8")]))
 
 
 @kernel

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...compiled import blas
 from ...compiled.block import Block, add_outers, add_row, dot_row, prefetch_row
-from ...compiled.compile import inline, inner, kernel
+from ...compiled.compile import INTERPRETED, inline, inner, kernel
 from ...terms.segments.side import T_END, A, C, E, Side, owner
 from .settings import CAUTION, COLLAPSED, MIRROR_COST, ROWS_IN_CACHE, SPIKE
 from .setup import Setup, has_knots
@@ -37,7 +37,9 @@ _SUMS = [  # A, C and E are the numbers of each row's piece, w its weight and r 
     ),  # in the step on trial: the rows looked at, and how far the knots have moved with sigma
     "reads",  # products with a sparse vector since the Gram matrix last changed
 ]
-SUMS = np.dtype((np.record, [(name, "f8") for name in _SUMS]))
+# Kernels read the fields of any record as attributes. Python needs a slower kind for that.
+RECORD = np.record if INTERPRETED else np.void
+SUMS = np.dtype((RECORD, [(name, "f8") for name in _SUMS]))
 
 
 class Tally(NamedTuple):
