@@ -31,6 +31,7 @@ BODIES = {
     "powers": lambda b, g: cp.abs(b[g[0]]) ** (1.5 if g[0] % 2 else 3),
     "pseudo-Huber": lambda b, g: cp.norm(cp.hstack([b[g[0]], 1.0 + g[0]])),
     "other norms": lambda b, g: cp.norm(b[g], (2, 3, np.inf)[g[0] % 3]),
+    "of a function": lambda b, g: cp.norm(cp.abs(b)[g]),
     "negated": lambda b, g: -2 * (-cp.norm(b[g])),
 }
 SUMS = {"sum": sum, "hstack": lambda parts: np.arange(1.0, len(parts) + 1) @ cp.hstack(parts)}
@@ -65,6 +66,12 @@ def test_more_groups_are_no_more_nodes_to_read(body, monkeypatch):
 def test_one_concave_term_in_a_loop_is_refused():
     with pytest.raises(ValueError, match="not convex"):
         pz.Custom(lambda b: sum((k - 0.5) * cp.norm(b[3 * k : 3 * k + 3]) for k in range(10))).lower(P)
+
+
+def test_an_unset_exponent_in_a_loop_is_named():
+    q = cp.Parameter(nonneg=True)
+    with pytest.raises(ValueError, match="unset parameters"):
+        pz.Custom(lambda b: sum(cp.abs(b[j]) ** q for j in range(P))).lower(P)
 
 
 def test_a_function_is_called_once_or_twice_if_it_has_variables_of_its_own():

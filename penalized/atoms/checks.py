@@ -18,7 +18,7 @@ def checked_form(atom: Atom, z: Any) -> Form:
 
     Parameters are replaced by their values.
     """
-    raw = []
+    raw = []  # the result before `call` renews it, with the very variables that the function used
 
     def recorded(z: Any) -> Any:
         raw.append(atom.expression(z))
@@ -55,6 +55,8 @@ def _check_value(atom: Atom, value: Any) -> None:
         )
     if value.size != 1 or value.is_complex():
         raise ValueError(f"{atom!r} must return a real scalar, not shape {value.shape}. Wrap it in cp.sum.")
+    if unset_parameters(value):
+        raise ValueError(f"{atom!r} must not depend on unset parameters. Give each Parameter a value.")
     # cvxpy takes as long to judge a Python sum of many groups as to build it.
     summands = [part for _, part in vectorised(value.args)] if type(value) is AddExpression else [value]
     if not (all(part.is_convex() for part in summands) or value.is_convex()):
@@ -62,8 +64,6 @@ def _check_value(atom: Atom, value: Any) -> None:
             f"{atom!r} is not convex by cvxpy's DCP rules, which find it {value.curvature.lower()}. "
             "Build it from convex atoms, such as cp.norm(v) in place of cp.sqrt(cp.sum_squares(v))."
         )
-    if unset_parameters(value):
-        raise ValueError(f"{atom!r} must not depend on unset parameters. Give each Parameter a value.")
 
 
 def _refuse_outside_variables(atom: Atom, z: Any, first: Any) -> None:

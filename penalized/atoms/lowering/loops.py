@@ -50,7 +50,7 @@ def _pattern(node: Any, outermost: bool) -> tuple[Any, Any, tuple[Any, ...]] | N
     kind, shape, args = type(node), node.shape, node.args
     if len(shape) > 1:
         return None
-    if kind in PICKS and args[0].ndim == 1:
+    if kind in PICKS and args[0].ndim == 1 and args[0].is_affine():
         return index, (shape, id(args[0])), ()
     if kind is cp.quad_over_lin and not shape and type(args[1]) is cp.Constant:
         inner = _pattern(args[0], outermost=False)
@@ -82,10 +82,9 @@ def _as_rows(nodes: list[Any], pattern: Any) -> Any:
     if kind is None:
         return cp.vstack(nodes)
     if kind is index:
-        labels = [np.arange(first.args[0].size)]
-        return special_index(
-            first.args[0], np.reshape([node.numeric(labels) for node in nodes], (len(nodes), -1))
-        )
+        labels = np.arange(first.args[0].size)
+        picked = np.array([node.numeric([labels]) for node in nodes])
+        return special_index(first.args[0], picked.reshape(len(nodes), -1))
     args = [_as_rows([node.args[k] for node in nodes], its) for k, its in enumerate(inner)]
     if kind in REDUCTIONS or kind is cp.quad_over_lin:
         return kind(*args, *first.args[1:], axis=1, keepdims=True)
