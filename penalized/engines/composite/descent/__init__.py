@@ -14,12 +14,10 @@ from ..sweeper import Sweeper, strides_ahead
 from ..working_set import WorkingSet
 from .certificate import Batch, certify
 from .equalities import Equalities
-from .newton import Newton
+from .newton import History, Newton
 from .quadratic import Quadratic, Wide
 from .signs import fold_signs
 from .smooth import Curved, Scattered
-
-History = list[tuple[float, np.ndarray]]  # lams, each with a *state*: theta, v and multipliers, end to end
 
 
 class Descent:
@@ -51,9 +49,8 @@ class Descent:
         """Go on from a solution that was found in another way."""
         state = np.concatenate([point.theta, point.columns.v, point.rows.v[self.equalities.rows]])
         self.history, self.force = [*self.history[-1:], (lam, state)], point.force
-        self.kinked = np.isinf(
-            np.delete(point.rows.stiffness[: self.program.matrix.height], self.equalities.rows)
-        ).any()
+        stiffness = point.rows.stiffness[: self.program.matrix.height]  # less the rows of folded bounds
+        self.kinked = np.isinf(np.delete(stiffness, self.equalities.rows)).any()
 
     def hand_over(self) -> None:
         """Let the general solver start from the last point that was reached, certified or not."""
@@ -100,10 +97,8 @@ class Descent:
             widened = count < len(reached) and working.pays and self._widen(*reached[count])
             self.reached, history = reached[max(count - 1, 0)], reached[:1]
             if count:
-                self.history, self.force = (
-                    [*self.history, *reached[:count]][-MEMORY:],
-                    batch.forces[count - 1],
-                )
+                self.history = [*self.history, *reached[:count]][-MEMORY:]
+                self.force = batch.forces[count - 1]
                 return batch.first(count)
             if not widened:
                 break
@@ -137,15 +132,10 @@ class Descent:
             self.newton = Newton(part, kind)
         columns = np.flatnonzero(working.chosen | (not working.pays))[self.newton.order]
         own = np.concatenate([columns, width + columns, 2 * width + np.arange(len(self.equalities.rows))])
-        states, known = np.empty((len(history) + len(lams), len(own))), len(history)
-        states[:known] = [state[own] for _, state in history]
-        if not (
-            count := self.newton.follow(
-                np.append([lam for lam, _ in history], lams), states, known, self.force
-            )
-        ):
+        known = [(lam, state[own]) for lam, state in history]
+        if not (count := len(states := self.newton.follow(known, lams, self.force))):
             return None
-        states, thetas = states[known : known + count], np.zeros((count, width))
+        thetas = np.zeros((count, width))
         thetas[:, columns], multipliers = states[:, : part.width], states[:, 2 * part.width :]
         return certify(self.smooth, self.equalities, self.snap, lams[:count], thetas, multipliers)
 

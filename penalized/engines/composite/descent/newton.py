@@ -36,6 +36,8 @@ from .step import BASE, DIRECTION, IMBALANCE, PRICED, THETA, A, V, aim, find_ray
 from .system import MULTIPLIERS, System
 from .trend import extrapolate
 
+History = list[tuple[float, np.ndarray]]  # lams, each with a *state*: theta, v and multipliers, end to end
+
 
 class Trial:
     """A point on a ray. Each direct term writes its own stretch of it; the entries after them are free."""
@@ -48,9 +50,8 @@ class Trial:
             out = Prox._make([*self.rows[:IMBALANCE, own], self.block[own], np.ones(1)])
             self.maps.append((function.prox, ray[A, own], ray[PRICED, own], out))
         self.free, self.free_a = self.theta[start:], ray[A, start:]
-        self.force = self.unbalanced = self.error = (
-            math.inf
-        )  # the norms of the loss's forces and the imbalance
+        self.force = self.unbalanced = math.inf  # the norms of the loss's forces and of the imbalance
+        self.error = math.inf
 
     def split(self) -> None:
         for prox, a, steps, out in self.maps:
@@ -79,15 +80,17 @@ class Newton:
         """Of the face on which the last step was taken."""
         return int(self.system.face.counts[SIZE])
 
-    def follow(self, lams: np.ndarray, states: np.ndarray, known: int, force: float) -> int:
-        """Solve for the states after the first ``known``, until one fails. Returns how many were solved."""
-        terms = np.empty((MEMORY, states.shape[1]))
-        for at, lam in enumerate(lams[known:].tolist(), known):
-            extrapolate(lams, states, at, self.system.face.masses, terms)
+    def follow(self, known: History, lams: np.ndarray, force: float) -> np.ndarray:
+        """The states at these lams, one in each row, up to the first that cannot be solved."""
+        first, lams = len(known), np.append([lam for lam, _ in known], lams)
+        states, scratch = (np.empty((count, len(known[0][1]))) for count in (len(lams), MEMORY))
+        states[:first] = [state for _, state in known]
+        for at, lam in enumerate(lams[first:].tolist(), first):
+            extrapolate(lams, states, at, self.system.face.masses, scratch)
             if (reached := self.solve(lam, states[at], force)) is None:
-                return at - known
+                return states[first:at]
             force = reached
-        return len(lams) - known
+        return states[first:]
 
     def solve(self, lam: float, state: np.ndarray, force: float) -> float | None:
         """Solve in place from a guess at theta, v and the multipliers, end to end.

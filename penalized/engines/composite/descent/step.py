@@ -87,9 +87,7 @@ def find_ray(
     blas.add_rows(system.equalities, multipliers, 1.0, imbalance)
     leave_face(face, force)  # what the solve left on the face, a long step would magnify
     add_spring_forces(face, move, force)
-    for i in range(len(theta)):
-        force[i] -= damping * face.masses[i] * move[i]
-    _lay_ray(system, point, ray, lam, steps, length)
+    _lay_ray(system, point, ray, lam, damping, steps, length)
     return bool(solved)
 
 
@@ -112,18 +110,24 @@ def find_ray_by_rows(
         move[i], force[i] = 0.0, -point[IMBALANCE, i]
     read(face, point[STIFFNESS:IMBALANCE], block, lam, damping)
     by_rows.solve(rows, face, point[STIFFNESS:IMBALANCE], lam, accuracy, force, move)
-    for i in range(len(move)):
-        force[i] -= damping * face.masses[i] * move[i]
-    _lay_ray(system, point, ray, lam, steps, length)
+    _lay_ray(system, point, ray, lam, damping, steps, length)
     return True
 
 
 @inner
 def _lay_ray(
-    system: System, point: np.ndarray, ray: np.ndarray, lam: float, steps: tuple[float, float], length: float
+    system: System,
+    point: np.ndarray,
+    ray: np.ndarray,
+    lam: float,
+    damping: float,
+    steps: tuple[float, float],
+    length: float,
 ) -> None:
     """Along the system's move, with the direct terms taking up the force that it leaves."""
     force, move = system.vectors[FORCE], system.vectors[MOVE]
+    for i in range(len(move)):  # the damping is no part of them
+        force[i] -= damping * system.face.masses[i] * move[i]
     moved, pulled = BOLDEST * blas.norm(move, system.face.masses), blas.norm(force, ray[GIVE])
     step = steps[1] if moved >= steps[1] * pulled else max(moved / pulled, steps[0])
     aim(ray, lam, step, point[THETA], point[V], lam)
