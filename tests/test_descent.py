@@ -127,6 +127,13 @@ def steps(monkeypatch):
     return taken
 
 
+def test_blocks_that_press_are_not_solved_by_rows(steps):
+    (X, y), groups = table(20, 400), np.arange(400).reshape(40, 10)
+    exclusive = pz.Custom(lambda z: sum(cp.square(cp.norm1(z[group])) for group in groups))
+    assert pz.Problem(X, y, pz.L2(), exclusive).path(np.geomspace(10, 1, 5)).gaps.max() <= 1e-8
+    assert steps and Wide not in [kind for kind, _ in steps]
+
+
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csc_array])
 @pytest.mark.parametrize(("l1", "ridge"), [(0, 0), (0.1, 0), (0, 0.01)])
 def test_a_face_wider_than_the_rows_takes_a_few_steps_a_lam(l1, ridge, layout, steps, general_solves):

@@ -14,8 +14,8 @@ from ....terms.box import Box
 from ....terms.table import Table
 from ..dense import add_gram, square
 from ..program import Program
-from ..settings import SLACK, WIDEST
-from ..stack import CONSTRAINT, LOSS, PENALTY
+from ..settings import SLACK, VANISHING, WIDEST
+from ..stack import CONSTRAINT, LOSS, PENALTY, only
 from .by_rows import ByRows
 from .hessian import Hessian
 from .smooth import Curved, Reading
@@ -96,20 +96,21 @@ class Wide(Quadratic):
 
     @staticmethod
     def suits(program: Program) -> bool:
-        """Whether a `Quadratic` has one loss, no equalities, and at most ridges beside them."""
+        """Whether a `Quadratic` has one loss, no equalities, at most ridges, and no blocks that press."""
         loss, *others = program.matrix.bands
+        typical = program.size * program.column_unit
         return (
             loss.matrix.shape[1] == program.width
             and all(part.role == PENALTY for part in program.coupled.parts[1:])
             and all(((band.matrix != 0).sum(axis=1) <= 1).all() for band in others)
+            and not program.direct.prox(typical, VANISHING * program.column_step, only(PENALTY)).press.any()
         )
 
     def __init__(self, program: Program, order: np.ndarray) -> None:
         super().__init__(program, order)
         (loss, *others), stiffness = program.matrix.bands, self.at.stiffness
-        self.ridge = sum((stiffness[band.rows] @ band.matrix**2 for band in others), np.zeros(len(order)))[
-            order
-        ]
+        ridges = (stiffness[band.rows] @ band.matrix**2 for band in others)
+        self.ridge = sum(ridges, np.zeros(len(order)))[order]
         self.rows = ByRows.of(loss.matrix.T[order] * np.sqrt(stiffness[loss.rows]))
         self.image = np.empty(loss.matrix.shape[0])
 
