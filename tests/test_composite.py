@@ -54,6 +54,7 @@ HARD = {
     "springs too unequal to be squared": 4001390,
     "rounding in the gradient of a round": 5001180,
     "so little smoothing that the forces are noise": 2100405,
+    "forces that vanish at an exact fit which is not unique": 5005647,
     "a search for a scale that is thrown far off": 5001191,
 }
 

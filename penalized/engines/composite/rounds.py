@@ -27,6 +27,7 @@ from .settings import (
     ROUNDING,
     ROUNDS,
     SLOWER,
+    STRONGER,
 )
 from .springs import Springs
 from .systems import System
@@ -56,8 +57,11 @@ class Rounds:
             )
 
     def offer(self, point: Point) -> None:
-        """Centre the next round on a point that was found in another way, if it is much the best so far."""
-        if point.error < PROGRESS * self.least:
+        """Centre the next round on a point that was found in another way, if it is much the best so far.
+
+        Errors are shares of a point's own size, so one that has run far along a flat face only seems good.
+        """
+        if point.error * max(point.size / self.centre.size, 1) < PROGRESS * self.least:
             self.centre, self.theta, self.least = point, point.theta, point.error
 
 
@@ -70,7 +74,10 @@ class Round:
         program = conditions.program
         self.conditions, self.centre, self.usual = conditions, centre, conditions.steps_at(centre)
         self.steps = self.usual.times(smoothing)
-        self.damping = damping * centre.force / centre.size * conditions.column_weight
+        # Damping must answer to every force, or terms that let go of each other would throw theta far off.
+        work = sum(norm(v, step) ** 2 for v, step in zip(centre.v, self.usual, strict=True))
+        force = max(centre.force, work / (STRONGER * centre.size))
+        self.damping = damping * force / centre.size * conditions.column_weight
         self.moved, self.gives = np.zeros(program.width), Sides(program.row_give, program.column_give)
         self.a = Sides(program.arguments(theta), theta).plus(self.steps, centre.v)  # the envelopes' arguments
         self.pairs: Pairs = conditions.split(self.a, self.steps)
