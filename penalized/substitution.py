@@ -1,7 +1,7 @@
 """A change of variables under which a penalty on differences is one on single entries.
 
 If each row of D ends in a column of its own, it can be solved for that entry. So ``D @ coef`` and the other
-entries, which are free, determine coef. In those unknowns a trend filter is a lasso.
+entries, which are free, determine coef. In those unknowns a trend filter is a lasso, and a smoother a ridge.
 """
 
 from __future__ import annotations
@@ -21,9 +21,10 @@ from .terms import Terms
 from .terms.affine import Affine
 from .terms.parts import Part, assemble
 from .terms.rewritable import Rewritable, repeats
+from .terms.table import Table
 
 WIDEST = 4000  # columns: the change is a dense matrix of this side
-WELL_CONDITIONED = 1e-6  # with less, the new columns are so alike that the old unknowns are the faster
+WELL_CONDITIONED = 1e-7  # with less, the new columns are so alike that the old unknowns are the faster
 DEPENDENT = 1e-8  # a smaller share of the free columns' largest singular value counts as 0
 
 
@@ -43,7 +44,7 @@ def substituting(model: Model, build: Callable[[Model], Engine], tol: float) -> 
 
 
 def _sole_chain(model: Model) -> Part | None:
-    """The penalty, if it is the kinks of one linear map that mixes entries, with no constraint beside it."""
+    """The penalty, if it is a table of one linear map that mixes entries, with no constraint beside it."""
     penalty = None if model.penalty_table or model.data.signal else model.lowered_penalty.explicit
     if not penalty or len(penalty.terms) != 1 or penalty.constant or not model.lowered_loss.explicit:
         return None
@@ -54,13 +55,16 @@ def _sole_chain(model: Model) -> Part | None:
         function, outer = Part.of(kinks[0])
         argument = outer.after(argument)
     mixes = argument.counts.min() > 0 and not argument.entrywise and not argument.offset.any()
-    return Part(function, argument) if mixes and _holds_at_zero(function) else None
+    return Part(function, argument) if mixes and _rises_from_zero(function) else None
 
 
-def _holds_at_zero(function: Rewritable) -> bool:
-    """Whether each entry has a kink at 0 that rises on both sides, so that the null fit is 0 in all."""
-    kink = function.tangent().kink
-    return kink is not None and not kink[0].any() and kink[1].max() < 0 < kink[2].min()
+def _rises_from_zero(function: Rewritable) -> bool:
+    """Whether it is a table whose entries rise on both sides of 0, so that the null fit is 0 in all."""
+    if not isinstance(function, Table) or not function.weights.all():
+        return False
+    beside = [np.searchsorted(function.knots, 0.0, side) for side in ("left", "right")]
+    slopes, curvatures = function.slopes[:, beside] * [-1, 1], function.curvatures[:, beside]
+    return bool((np.where(slopes == 0, curvatures, slopes) > 0).all())
 
 
 def _prefers_kinks(model: Model) -> bool:
@@ -88,6 +92,10 @@ class _Given(Atom):
 
     def _lower(self, size: int) -> Terms:
         return self.terms
+
+    @property
+    def fitted(self) -> bool:
+        return self.terms.terms[0].function.fitted
 
 
 class _Substituted(Relay):

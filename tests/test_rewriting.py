@@ -61,6 +61,33 @@ def test_a_penalty_on_differences_is_solved_in_them(loss, chain, n):
         assert_least(fit, X, y, weights, f_by_hand, g_by_hand)
 
 
+SMOOTHERS = {
+    "ridge": (pz.L2().diff(2), lambda b: cp.sum_squares(D[2] @ b)),
+    "huber": (pz.Huber(scale=1).of(TREE), lambda b: cp.sum(cp.huber(TREE @ b, 1.35))),
+}
+
+
+@pytest.mark.parametrize("n", [23, 80])
+@pytest.mark.parametrize("chain", SMOOTHERS)
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_smooth_penalty_on_differences_is_solved_in_them(loss, chain, n):
+    (X, y, weights), (f, f_by_hand), (g, g_by_hand) = sample(n), LOSSES[loss], SMOOTHERS[chain]
+    problem = pz.Problem(X, y, f, g, sample_weight=weights)
+    assert is_substituted(problem)
+    for fit in problem.path(problem.lam_max * np.array([1, 0.03, 1e-3])):
+        assert_least(fit, X, y, weights, f_by_hand, g_by_hand)
+
+
+@pytest.mark.parametrize("matrix", [D[1], TREE, D[2] * np.linspace(1, 3, P - 2)[:, None]])
+def test_a_fitted_tau_is_that_of_the_differences(matrix):
+    X, y, _ = sample(80)
+    problem = pz.Problem(X, y, pz.Huber(), pz.Berhu().of(matrix))
+    fit = problem.solve(problem.lam_max / 20)
+    rival = problem.solve(fit.lam, engine="cvxpy")
+    assert is_substituted(problem) and fit.objective == pytest.approx(rival.objective, rel=1e-7)
+    assert fit.tau == pytest.approx(pz.Berhu().best_scale(matrix @ fit.coef), rel=1e-6) and fit.tau > 0
+
+
 def test_ties_are_exact_in_the_old_unknowns():
     X, y, _ = sample(80)
     problem = pz.Problem(X, y, pz.L1(), pz.L1().diff())
