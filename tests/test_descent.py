@@ -191,6 +191,30 @@ def test_a_large_sparse_design_needs_no_gram_matrix(name, loss, steps, general_s
     np.testing.assert_allclose(path.coefs[-1], other.coef, atol=1e-3)
 
 
+DENOISERS = {
+    "fused": (pz.L1().diff() + pz.L1(), lambda b: cp.tv(b) + cp.norm1(b)),
+    "ridge": (pz.L1().diff() + 0.1 * pz.L2(), lambda b: cp.tv(b) + 0.1 * cp.sum_squares(b)),
+    "groups": (
+        pz.GroupL2(np.arange(400) // 4),
+        lambda b: cp.sum(cp.norm(b.reshape((100, 4), "C"), axis=1)),
+    ),
+    "maximum": (pz.Norm(np.inf), cp.norm_inf),
+}
+
+
+@pytest.mark.parametrize("weight", [None, np.arange(400) % 3])
+@pytest.mark.parametrize("name", DENOISERS)
+def test_a_signal_is_denoised_in_one_step_unless_its_weights_are_uneven(name, weight, steps):
+    y, coef = np.sin(np.arange(400) / 40) + np.random.default_rng(0).normal(0, 0.2, 400), cp.Variable(400)
+    penalty, typed = DENOISERS[name]
+    path = pz.Problem(None, y, pz.L2(), penalty, sample_weight=weight).path([0.8, 0.3, 0.1])
+    assert len(steps) == (3 if weight is None else 0)
+    objective = cp.sum(cp.multiply(1 if weight is None else weight, cp.square(y - coef))) + 0.1 * typed(coef)
+    least = cp.Problem(cp.Minimize(objective)).solve("CLARABEL")
+    coef.value = path.coefs[-1]
+    assert objective.value == pytest.approx(least, rel=1e-7)
+
+
 def test_a_smoother_of_a_signal_is_left_to_sparse_factors(steps):
     y = np.sin(np.arange(400) / 40) + np.random.default_rng(0).normal(0, 0.2, 400)
     D = np.diff(np.eye(400), 2, axis=0)

@@ -33,8 +33,7 @@ class CompositeEngine:
         if not is_feasible(self.program):
             raise infeasible()
         self.sweeper, self.solved = Sweeper(self.program, tol), False
-        banded = model.data.signal  # so that a sparse factorisation costs less than a step of the descent
-        self.descent = None if model.penalty.fitted or banded else Descent.of(self.sweeper)
+        self.descent = None if model.penalty.fitted else Descent.of(self.sweeper, model.data.signal)
 
     def lam_max(self) -> float | None:
         if self._limit is None:

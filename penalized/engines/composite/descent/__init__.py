@@ -13,6 +13,7 @@ from ..settings import BATCH_SIZE, FEWEST_COLUMNS, KEPT_GRAM, LADDER, LONG_STEP,
 from ..sweeper import Sweeper, strides_ahead
 from ..working_set import WorkingSet
 from .certificate import Batch, certify
+from .diagonal import Diagonal
 from .equalities import Equalities
 from .newton import History, Newton
 from .quadratic import Quadratic, Wide
@@ -35,9 +36,11 @@ class Descent:
         self.history: History = [(np.inf, np.zeros(2 * width + len(self.equalities.rows)))]
 
     @staticmethod
-    def of(sweeper: Sweeper) -> Descent | None:
+    def of(sweeper: Sweeper, signal: bool) -> Descent | None:
         """None if the program is of another kind, or has equalities that `Snap` would make exact."""
         if not Curved.suits(program := fold_signs(sweeper.program)):
+            return None
+        if signal and not Diagonal.suits(program):  # then sparse factorisations are far quicker
             return None
         descent = Descent(sweeper, program, Quadratic if Quadratic.suits(program) else Curved)
         if descent.working_set.wide and not (Quadratic.suits(program) or Scattered.suits(program)):
@@ -113,6 +116,8 @@ class Descent:
     def _kind(self, part: Program) -> type[Curved] | None:
         """The form in which steps on these columns are cheapest; None if the general solver's are."""
         kind, height = type(self.smooth), self.working_set.height
+        if Diagonal.suits(part):
+            return Diagonal
         if Scattered.suits(part):
             return Scattered
         narrow = part.width <= min(max(FEWEST_COLUMNS, kind.widest * height), KEPT_GRAM)

@@ -133,6 +133,8 @@ class Newton:
         spring = damping * point.unbalanced / size + JITTER * usual
         accuracy = point.force * max(ROUGHEST * min(error, 1.0) * error, GOAL / 4)
         steps = SHORT_STEP / usual, LONG_STEP * size / point.force if error > SETTLED else SHORT_STEP / usual
+        if self.smooth.exact_step:
+            steps = self.smooth.exact_step, self.smooth.exact_step
         at = point.rows, point.block
         return bool(self.find_ray(self.system, hessian, *at, self.ray, lam, spring, accuracy, steps, length))
 

@@ -34,6 +34,7 @@ class Curved:
 
     widest = 2  # times the rows: on more columns a Newton step is cheaper by rows
     formed = True  # whether the Hessian is a matrix, which can be factored
+    exact_step = 0.0  # a multiple of `Program.column_step` that is the last Hessian's inverse, if any is
 
     @staticmethod
     def suits(program: Program) -> bool:
