@@ -73,5 +73,14 @@ class Scales:
         skew = 10 * objective / (size * force) if objective > 0 and force > least else 1.0
         return Balance(setup.size + size, force + least, ratio, min(max(skew, least_skew), 1.0))
 
+    def column_metric(self, balance: Balance, g: np.ndarray) -> np.ndarray:
+        """The columns' metric, raised where ``step * g``, at the whole force, would outweigh the objective.
+
+        Long columns that cancel bear little of the force. The step that suits them would round away the
+        coefficients of short ones, which bear much of it.
+        """
+        metric, furthest = self.setup.columns.metric, balance.skew * balance.size
+        return np.maximum(metric, balance.ratios[1] / furthest * np.abs(g) * np.sqrt(metric))
+
     def _pull(self, lam: float, g: np.ndarray) -> float:
         return norm(g, self.of_g) if lam and self.penalised else 0.0

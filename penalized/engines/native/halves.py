@@ -15,7 +15,7 @@ from ...terms.segments.side import Side
 class Half(NamedTuple):
     """One side, with the arrays of its current point."""
 
-    side: Side
+    side: Side  # with a metric of its own, which shares out a proximal step among the entries
     graph: Graph
     given: np.ndarray  # graph.z in the primal space, graph.v in the dual
     answer: np.ndarray  # the other of the two
@@ -27,6 +27,7 @@ class Half(NamedTuple):
 def as_half(side: Side, primal: bool) -> Half:
     size, graph = len(side.weights), Graph.empty(len(side.weights))
     given, answer, weight = (graph.z, graph.v, side.metric) if primal else (graph.v, graph.z, 1 / side.metric)
+    side = side._replace(metric=side.metric.copy())
     return Half(side, graph, given, answer, weight, np.empty(size), np.empty(size))
 
 

@@ -100,6 +100,7 @@ class Multipliers:
         point = self.scales.deflated(self.lam, given)
         self.balance = self.scales.balance(self.lam, point, least_skew)
         self.ratios = self._ordered(*self.balance.ratios)
+        self.columns.side.metric[:] = self.scales.column_metric(self.balance, point.g)
         self.rows.graph.scale[0], self.columns.graph.scale[0] = max(point.sigma, TINY), max(point.tau, TINY)
         pairs = self._ordered(self._ordered(point.residual, point.u), self._ordered(point.theta, point.g))
         self._place(pairs, self.ratios)
@@ -185,11 +186,16 @@ class Multipliers:
         system = self.system
         outer, inner = pairs = tuple((half.given.copy(), half.answer.copy()) for half in self.halves)
         respond(*outer, mismatch, *system.outer, self.sign)
-        for _ in range(2):
-            change = system.solve(-self._imbalance(outer[1], inner[1]), accuracy)
+        least = np.inf
+        for _ in range(settings.REFINEMENTS):
+            imbalance = self._imbalance(outer[1], inner[1])
+            if not (left := norm(imbalance, self.answer_weight)) < settings.REFINED * least:
+                break
+            change, least = system.solve(-imbalance, accuracy), left
             respond(*outer, self.sign * system.times(change), *system.outer, self.sign)
             respond(*inner, change, *system.inner, self.sign)
-            if not system.orthogonal:  # a system that needs QR also needs a pass of iterative refinement
+            # Where terms cancel, stiff answers magnify the mismatch by more than one solve can take back.
+            if system.iterative or not (system.orthogonal or self.balance.skew < settings.CANCELLING):
                 break
         self._place(pairs, self.ratios)
 
