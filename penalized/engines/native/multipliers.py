@@ -21,6 +21,7 @@ from ...compiled.blas import norm
 from ...compiled.block import as_block, products
 from ...terms.segments.prox import jacobian
 from ...terms.segments.side import TINY
+from ..settings import GROWTH
 from . import settings
 from .balance import Scales
 from .halves import as_half, place, respond, search
@@ -131,7 +132,9 @@ class Multipliers:
         # Errors weigh all the more on an objective that is small, by cancellation or with r or u.
         objective = abs((rows.z * rows.v).sum()) + abs((columns.z * columns.v).sum())
         share = min(self.balance.skew, 100 * min(force, 10 * objective / size) / self.scales.typical_force)
-        self.goal, self.enough = max(self.precision * share, ROUNDING), max(ENOUGH * share, 10 * ROUNDING)
+        # The certificate forgives the rounding of terms only up to GROWTH times y.
+        floor = max(ROUNDING * min(GROWTH * setup.size / size, 1.0), settings.LAST_DIGIT)
+        self.goal, self.enough = max(self.precision * share, floor), max(ENOUGH * share, 10 * floor)
         if self.system.iterative:  # here every digit costs iterations
             self.goal = self.enough = 10 * self.goal
         if error < self.least:
