@@ -95,17 +95,24 @@ class Study:
 
     def loo(self) -> Iterator[list[object]]:
         yield ["data", "model", "time, in paths", "error at the choice, %", "mean error, %", "worst error, %"]
-        shapes = (
+        shapes = [
+            (30, 5),
+            (60, 25),
+            (100, 8),
+            (200, 20),
+            (200, 60),
+            (400, 60),
             (442, 10),
             (1000, 50),
-            (200, 20),
-            (100, 8),
             (100, 200),
-            (2000, 100),
-            (20_000, 200),
-            (1000, 3000),
-        )
-        for (n, p), (name, atoms) in ((shape, model) for shape in shapes for model in MODELS.items()):
+        ]
+        shapes += [(320, 1000), (1000, 3000), (2000, 100), (20_000, 200), (100_000, 20)]
+        models = MODELS | {
+            "ridge": (pz.L2(), pz.L2()),
+            "elastic net": (pz.L2(), pz.L1() + pz.L2()),
+            "Huber + L1": (pz.Huber(), pz.L1()),
+        }
+        for (n, p), (name, atoms) in ((shape, model) for shape in shapes for model in models.items()):
             errors, ratios, real = [], [], n == 442
             for rng in list(self.runs(4))[: 1 if real or n * p >= 50_000 else None]:
                 X, y = pz.load_diabetes() if real else draw(rng, n, p, 0.5, 5, 0.5, "t(3)")[:2]

@@ -11,7 +11,8 @@ import penalized as pz
 from penalized.estimators import PenalizedRegressorCV
 from penalized.freedom.faces import Faces
 from penalized.freedom.leverage import leverage
-from penalized.selection.tableau import Tableau
+from penalized.selection.followed import Followed
+from penalized.selection.rare import Rare
 
 LASSO = pz.L2(), pz.L1()
 PSEUDO_HUBER = pz.Custom(lambda z: cp.sum(cp.norm(cp.vstack([z, np.ones(z.size)]), axis=0)))
@@ -83,17 +84,48 @@ def test_a_small_sample_is_within_2_percent_at_every_lam_that_is_scored(shape, a
     assert_allclose(choice.scores[choice.eligible], exact(problem, choice.lams[choice.eligible]), rtol=0.02)
 
 
-def test_with_fixed_scales_a_step_that_is_followed_is_a_refit():
-    (X, y), loss, others = sample(40, 10), pz.Huber(scale=1), ~np.eye(40, dtype=bool)
-    fit = pz.Problem(X, y, loss, pz.L1()).solve(4.0)
-    slopes = 2 * fit.residuals.clip(-1.35, 1.35)
-    steps, _ = Tableau(fit.model, np.empty(0, int)).steps(fit.theta, fit.residuals, slopes, 4.0, 1.0, 1.0)
-    refits = [pz.Problem(X[rows], y[rows], loss, pz.L1()).solve(4.0) for rows in others]
-    expected = y - np.array([refit.predict(X) for refit in refits]).diagonal()
-    assert_allclose(fit.residuals + steps, expected, atol=0.003)
+@pytest.mark.parametrize(
+    ("atoms", "standardize", "share", "tolerance"),
+    [
+        ((pz.Huber(scale=1), pz.L1()), False, 0.1, (0, 0.003)),
+        (LASSO, True, 0.5, (0.01, 0.01)),
+        ((pz.Huber(), pz.L1()), True, 0.3, (0.01, 0.01)),
+        ((), True, 0.3, (0.01, 0.01)),
+        ((), True, 1.0, (0.01, 0.01)),
+    ],
+    ids=["fixed scales", "sds", "sigma", "sigma and tau", "tau is 0"],
+)
+def test_a_step_that_is_followed_is_a_refit(atoms, standardize, share, tolerance):
+    (X, y), others = sample(40, 10), ~np.eye(40, dtype=bool)
+    problem = pz.Problem(X, y, *atoms, standardize=standardize)
+    fit = problem.solve(share * problem.lam_max)
+    found = Followed(fit.model, Rare.none()).residuals(fit.theta, fit.residuals, fit.lam, fit.sigma, fit.tau)
+    refits = [pz.Problem(X[rows], y[rows], *atoms, standardize=standardize).solve(fit.lam) for rows in others]
+    assert_allclose(found, y - np.array([refit.predict(X) for refit in refits]).diagonal(), *tolerance)
 
 
-def test_a_larger_wide_sample_is_scored_only_while_it_is_sparse():
+@pytest.mark.parametrize("atoms", [(), (pz.Huber(), pz.L1()), (pz.L2(), pz.L2())], ids=repr)
+def test_a_tiny_sample_is_within_2_percent_where_one_row_changes_sigma_severalfold(atoms):
+    X, y = sample(25, 5)
+    problem = pz.Problem(X, y + 3 * X.sum(axis=1), *atoms, standardize=True)
+    choice = problem.select("loo")
+    assert_allclose(choice.scores, exact(problem, choice.lams), rtol=0.02)
+
+
+@pytest.mark.parametrize("wild", [0.0, 1e9])
+def test_on_tall_data_a_few_anchors_give_the_optimism_itself(wild):
+    """There any score is within 2% of the fit's own, which would always choose the least lam."""
+    X, y = sample(1500, 8)
+    X, y[0] = X + 3 * X[:, :1], y[0] + wild
+    problem = pz.Problem(X, y, pz.Huber(), pz.L2())
+    choice = problem.select("loo")
+    some = [20, 50, 80]
+    own = [pz.Huber()(fit.residuals) / 1500 for fit in choice.path[some]]
+    alone = [problem.select("loo", lams=[lam]).scores[0] for lam in choice.lams[some]]
+    assert_allclose(choice.scores[some] - own, np.subtract(alone, own), rtol=0.15)
+
+
+def test_a_larger_wide_sample_is_scored_until_the_score_has_turned():
     choice = pz.Problem(*sample(420, 500), *LASSO).select("loo", n_lams=30)
     assert 40 < choice.path[choice.eligible][-1].df <= 84 and choice.fit.coef[:3].all()
 
@@ -167,7 +199,7 @@ def test_it_is_refused_where_it_does_not_hold():
         (pz.Problem(None, y, pz.L2(), pz.L1().diff()), {}, "signal"),
         (pz.Problem(wide, wide[:, :4].sum(axis=1), pz.Huber(), pz.L1()), {}, "interpolation"),
         (pz.Problem(X, y, pz.L2(), pz.L1() + pz.L1().diff()), {}, "40 rows are too few"),
-        (pz.Problem(wide, y), {"lams": [1e-3]}, "interpolation"),
+        (pz.Problem(wide, y), {"lams": [1e-3]}, "sigma is 0, so that the loss has a kink"),
         (pz.Problem(X, y), {"groups": np.arange(40) // 2}, "needs folds"),
         (pz.Problem(X, y), {"noise_sd": 1.0}, "does not use"),
     ]:

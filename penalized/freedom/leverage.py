@@ -46,8 +46,12 @@ def leverage(
     sigma: float,
     tau: float,
     held: Any = (),
+    whole: np.ndarray | None = None,
 ) -> Leverage:
-    """The leverage of one solution, at which a fitted sigma is positive. The columns ``held`` stay still."""
+    """The leverage of one solution, at which a fitted sigma is positive. The columns ``held`` stay still.
+
+    ``whole`` is the Hessian of a loss without knots, in all the columns of a tall design.
+    """
     model, data = faces.model, faces.model.data
     free = between_bounds(model, theta[None])
     free[0, list(held)] = False
@@ -56,7 +60,9 @@ def leverage(
         if local.explicit[0]:
             unit, curvature = 1.0 if local.residuals is None else sigma, local.rows.curvature[0]
             columns, ridge = _as_ridge(local)
-            return Leverage(unit * _reach(columns, curvature, np.diag(ridge)), curvature / unit)
+            own, blocks = np.split(local.free[0], [len(theta)])
+            hessian = gram(columns, curvature) if whole is None or blocks.any() else whole[own][:, own]
+            return Leverage(unit * _reach(columns, hessian + np.diag(ridge)), curvature / unit)
     from .general import reduce_to_moves, well_scaled
 
     columns, (_, _, root, kinks) = well_scaled(reduce_to_moves(faces, theta, residuals, free[0], lam), data)
@@ -64,7 +70,8 @@ def leverage(
         allowed = null_space(as_array(kinks))
         columns, root = columns @ allowed, root @ allowed
     curvature = loss_derivatives(model, residuals)[1]
-    return Leverage(_reach(columns, curvature, gram(root, np.ones(root.shape[0]))), curvature)
+    hessian = gram(columns, curvature) + gram(root, np.ones(root.shape[0]))
+    return Leverage(_reach(columns, hessian), curvature)
 
 
 def _as_ridge(local: Local) -> tuple[Any, np.ndarray]:
@@ -83,12 +90,12 @@ def _as_ridge(local: Local) -> tuple[Any, np.ndarray]:
     return np.hstack(parts), np.append(np.ones(count), ridge[free & ~shrunk])
 
 
-def _reach(columns: Any, curvature: np.ndarray, penalty: np.ndarray) -> np.ndarray:
-    """The diagonal of ``columns @ pinv(H) @ columns.T``."""
+def _reach(columns: Any, hessian: np.ndarray) -> np.ndarray:
+    """The diagonal of ``columns @ pinv(hessian) @ columns.T``."""
     from scipy.linalg.blas import dtrmm
 
     columns = columns if isinstance(columns, np.ndarray) else columns.tocsr()
-    (kept, whiten), reach = whitener(gram(columns, curvature) + penalty), np.zeros(len(curvature))
+    (kept, whiten), reach = whitener(hessian), np.zeros(columns.shape[0])
     if not kept.size:
         return reach
     whiten, step = np.asfortranarray(whiten), max(CELLS // len(kept), 256)

@@ -1,66 +1,90 @@
-"""Leave-one-out residuals of a small sample, where the knots that a step crosses change the score by far.
+"""Leave-one-out residuals that follow each step through its knots, if the loss and the penalty are tables.
 
-At a few lams each step is followed through them, in a `Tableau`. Such steps are continuous in lam, so the
-others are interpolated. The few rows whose steps do not settle are refitted.
+To watch every entry for a knot would cost as much as a refit. So only the nearest are watched, and more where
+the steps show that these are too few.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from ..results import Path
-from .left_out import MOST_REFITS, LeftOut, Trace
+from ..model import Model
+from .corrections import Correction
+from .crossings import Step
+from .homotopy import Near, follow
+from .near import Layout
+from .rare import Rare
 from .tableau import Tableau
 
-WIDEST = 32  # lams between two anchors that one more can vouch for
-MISS = 0.015  # by what share of the score the line between two anchors may miss, if no rows' misses cancel
+SPARE_COLUMNS, SPARE_PER_FREE = 30, 2  # the pinned columns watched at first: a wide fit soon takes in more
+OUTER_CROSSINGS = 0.05  # for each row. If the farther half of them cross more knots, so would the unwatched.
+WIDENINGS = 1, 2, 4  # of their number. Beyond that, following costs about as much as refitting.
+# The rows watched at first: a few, more in a small sample, where each tells, and more with more coefficients.
+NEAR_ROWS, NEAR_PAIRS, NEAR_PER_FREE = 8, 1200, 1 / 3
+MOST_NEAR = 0.2  # the share of the rows beyond which choosing them saves nothing
+LONG = 0.8  # median residuals. A longer step may bring far rows to a knot, and is taken again watching all.
 
 
-class Followed(LeftOut):
-    """A path in decreasing lam, whose loss and penalty are tables."""
+class Followed:
+    """Leaves each row out of the fits of one model."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.tableau = Tableau(self.model, self.private)
-        self.steps, self.lost = np.zeros(self.rows.shape), np.zeros(self.rows.shape, bool)
-        self.end = len(path)  # the first fit that is known to be too crowded to score
+    def __init__(self, model: Model, rare: Rare) -> None:
+        self.layout, self.rare = Layout(model), rare
+        self.rows, self.owners = np.arange(model.data.n), np.unique(rare.owners)
+        self.others = np.delete(self.rows, self.owners)
+        self._room: dict[tuple[int, int], tuple[Step, Correction]] = {}
 
-    def residuals(self, trace: Trace) -> np.ndarray:
-        last = self.end - 1
-        for k in {0, last}:
-            self._follow(k)
-        self._fill(0, last)
-        self.rows += self.steps
-        return self._finished(self.end, np.flatnonzero(self.lost[: self.end].any(axis=0)), trace)
+    def residuals(
+        self, theta: np.ndarray, residuals: np.ndarray, lam: float, sigma: float, tau: float
+    ) -> np.ndarray:
+        """Each row's residual under the fit to the others, or NaN where that was not found."""
+        self.layout.move_to(theta, residuals, lam, sigma, tau)
+        ranked, free = self.layout.ranked_columns()
+        for widening in WIDENINGS:
+            columns = ranked[: free + widening * (SPARE_COLUMNS + SPARE_PER_FREE * free)]
+            out = np.full(len(residuals), np.nan)
+            crossed = self._leave_out(self.others, columns, free, out)
+            outer = slice((free + len(columns)) // 2, len(columns))
+            if len(columns) == len(ranked) or crossed[outer].sum() <= OUTER_CROSSINGS * len(out):
+                break
+        else:
+            return np.full(len(residuals), np.nan)
+        if self.owners.size:  # without its row a private column has no curvature, so it is dropped by hand
+            self._leave_out(self.owners, columns[~np.isin(columns, self.rare.private)], free, out)
+            out += self.rare.parts(theta, len(out))
+        return out
 
-    def _fill(self, a: int, b: int) -> None:
-        """Find the steps between two anchors, by halving until the middle is where a line would put it."""
-        if b - a < 2 or a >= self.end:
-            return
-        middle = (a + b) // 2
-        guess = self._line(a, b)[middle - a]
-        self._follow(middle)
-        pulls = np.abs(self.copies * self._slopes(middle))
-        miss = 2 * pulls @ np.abs(self.steps[middle] - guess)
-        close = miss <= MISS * (pulls @ np.abs(self.rows[middle] + guess)) and b - a <= WIDEST
-        for first, second in (a, middle), (middle, b):
-            if close and second < self.end:
-                self.steps[first : second + 1] = self._line(first, second)
-            else:
-                self._fill(first, second)
+    def _leave_out(self, rows: np.ndarray, columns: np.ndarray, free: int, out: np.ndarray) -> np.ndarray:
+        """Write the residuals of these rows while these columns may move. Returns the knots each crossed."""
+        n, near = len(out), self.layout.near(columns)
+        if near is None:
+            return np.zeros(len(columns))
+        if not self.layout.loss.knots.size:
+            return self._follow(near, rows, columns, self.rows[:0], out)
+        count = int(NEAR_ROWS + NEAR_PAIRS / n + NEAR_PER_FREE * free)
+        if count > MOST_NEAR * n:
+            return self._follow(near, rows, columns, self.rows, out)
+        # How far a row moves when another is left out goes with the root of its reach.
+        distance = near.graphs.slack[-n:] ** 2 / np.maximum(
+            near.tableau.reach[-n:], np.finfo(float).tiny ** 0.25
+        )
+        crossed = self._follow(near, rows, columns, distance.argpartition(count)[:count], out)
+        short = (abs(out - near.rows.residual) <= LONG * near.rows.typical)[rows]
+        if not short.all():
+            crossed = crossed.copy()
+            self._follow(near, rows[~short], columns, self.rows, out)
+        return crossed
 
-    def _line(self, a: int, b: int) -> np.ndarray:
-        return self.steps[a] + np.arange(b - a + 1)[:, None] / (b - a) * (self.steps[b] - self.steps[a])
-
-    def _follow(self, k: int) -> None:
-        path, pulls = self.path, self._slopes(k) * self.copies / self.units[k]
-        numbers = path.lams[k], path.sigmas[k], path.taus[k]
-        steps, found = self.tableau.steps(path.thetas[k], self.rows[k], pulls, *numbers)
-        alone = self._left(found) == np.inf
-        self.lost[k] = np.isnan(steps) & ~alone
-        self.steps[k] = np.where(alone | self.lost[k], 0.0, steps)
-        if self._crowded(found):
-            self.end = min(self.end, k)
-        if self.lost[k].any():
-            lost_so_far = np.logical_or.accumulate(self.lost).sum(axis=1)
-            self.end = min(self.end, int(np.count_nonzero(lost_so_far <= MOST_REFITS)))
+    def _follow(
+        self, near: Near, rows: np.ndarray, columns: np.ndarray, watched: np.ndarray, out: np.ndarray
+    ) -> np.ndarray:
+        """Likewise, while the ``watched`` rows may cross knots."""
+        (A, lines, reach), q = near.tableau, len(columns) + 2
+        if watched.size:
+            tableau = Tableau(A, np.concatenate([lines, lines @ A[watched].T], axis=1), reach)
+            near = Near(near.graphs, near.unknowns, near.rows, tableau)
+        if (sizes := (q, len(watched))) not in self._room:
+            self._room = {sizes: (Step.empty(sum(sizes)), Correction.empty(q))}
+        step, correction = self._room[sizes]
+        follow(near, step, correction, columns, watched, rows, out)
+        return step.crossed

@@ -132,9 +132,9 @@ def scatter(
 
 
 @kernel
-def slopes(shape: Shape, z: np.ndarray, scale: float, copies: np.ndarray, out: np.ndarray) -> None:
-    """``scale`` times the derivative of the value in each entry of z, for one of its copies."""
+def derivatives(shape: Shape, z: np.ndarray, scale: float, slopes: np.ndarray, costs: np.ndarray) -> None:
+    """The slope and the cost of each entry of z, at this scale."""
     for i in range(len(z)):
-        row, piece = _locate(shape, i, z[i], scale)
-        slope = shape.slopes[row, piece] * scale + shape.curvatures[row, piece] * z[i]
-        out[i] = shape.weights[i] * slope / copies[i]
+        (level, linear, square), (row, piece) = _entry(shape, i, z[i], scale), _locate(shape, i, z[i], scale)
+        slope = shape.slopes[row, piece] + shape.curvatures[row, piece] * z[i] * (1 / scale)
+        slopes[i], costs[i] = shape.weights[i] * slope, level * scale + linear + square * (1 / scale)

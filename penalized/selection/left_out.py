@@ -1,93 +1,160 @@
-"""What both ways to leave-one-out residuals share: the path, where it is too crowded, and true refits."""
+"""The leave-one-out residuals of single fits on a path: by one Newton step, by following it, or by refits.
+
+One step (Rahnama Rad and Maleki, 2020) changes a row's residual by ``slope * reach / (1 - leverage)``. It
+overlooks the knots that a refit crosses, and how the scales and the sds respond: see `plan`.
+"""
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..data import Data
-from ..freedom import residuals_of
-from ..freedom.leverage import Leverage, loss_derivatives
+from ..freedom.faces import Faces
+from ..freedom.leverage import Leverage, leverage
+from ..freedom.local import is_tabled
 from ..model import Model
 from ..path import Tracer
 from ..results import Path
 from .folds import held_out_residuals
+from .guide import Hessian, own_residuals, slopes_of, unit_of
 from .losses import Loss
+from .plan import Plan, is_ridge
+from .rare import Rare
 
 Trace = Callable[[Model], Tracer]
 
 ALONE = 1e-8  # a row whose leverage is this close to 1 is fitted by a direction that no other row sees
 MOST_ALONE = 0.02  # the share of such rows that a score can overlook
-# With df above these shares of all rows, or of those where the loss curves, a refit crosses too many knots.
-MOST_DF, MOST_CURVED = 0.5, 0.75
-MOST_REFITS = 5
+MOST_CURVED = 0.75  # with df above this share of the rows where the loss curves, a refit may take sigma to 0
+HIGH = 0.5  # one step from a row of higher leverage may go far past a knot
+LEAST_SWAY, LEAST_ROWS = (
+    0.01,
+    10,
+)  # it is refitted if it makes this share of the score, and so many rows' worth
+MOST_REFITS = 5  # rows, each of which costs a path
 
 
 class LeftOut:
-    """A path in decreasing lam. Slopes are those of one copy of a row, in units of sigma."""
+    """A path in decreasing lam, to be scored up to ``end``. From fit ``lost`` on, it cannot be."""
 
-    def __init__(self, path: Path, most_df: float = MOST_DF) -> None:
-        model, data, loss = path.model, path.model.data, path.model.loss_table
+    def __init__(self, path: Path, trace: Trace, loss: Loss, plan: Plan, hessian: Hessian) -> None:
+        model, data = path.model, path.model.data
         self.path, self.model, self.data, self.copies = path, model, data, np.maximum(data.repeats, 1.0)
-        self.loss = Loss(model.loss, data.weight, data.spread)
-        # Each fit's residuals, until the steps turn them into left-out ones.
-        self.rows = residuals_of(data.design, data.y, path.thetas)
-        self.units = path.sigmas if loss and loss.fitted else np.ones(len(path))
-        self.exact, self.most_df = is_ridge(model), most_df
-        # A refit sets a row's private columns to 0. A Newton step would overshoot a kink there.
-        self.private = _private_columns(data) if is_tabled(model) and not self.exact else np.empty(0, int)
+        self.trace, self.loss, self.plan, self.end, self.lost = trace, loss, plan, 0, len(path)
+        self.ridge, self.hessian = is_ridge(model), hessian
+        self._refits: dict[int, np.ndarray] = {}
+        self._leverages: dict[int, Leverage] = {}
 
-    def residuals(self, trace: Trace) -> np.ndarray:
-        """The residual of each row under the fit to the others, at each lam before the first crowded one."""
-        raise NotImplementedError
+    def residuals(self, k: int) -> np.ndarray:
+        """Each row's residual when it is left out of fit k."""
+        own = own_residuals(self.path, k)
+        return self._by_following(k, own) if self.plan.followed[k] else self._by_one_step(k, own)
 
-    def _finished(self, end: int, doubtful: np.ndarray, trace: Trace) -> np.ndarray:
-        """The residuals of the first ``end`` fits, with the ``doubtful`` rows truly left out."""
-        if self.private.size:
-            self.rows += self.path.thetas[:, self.private] @ self.data.design[:, self.private].T
-        for i in doubtful:
-            counts = self.data.repeats
-            counts[i] -= 1
-            part = self.model.take(np.flatnonzero(counts), counts[counts > 0])
-            thetas = trace(part).path(self.path.lams[:end]).thetas
-            self.rows[:end, i] = held_out_residuals(self.data, np.array([i]), part.data, thetas)[:, 0]
-        return self.rows[:end]
+    def stop_at(self, most_df: np.ndarray) -> None:
+        """Put the `end` at the first fit too close to interpolation, given each one's most df for a row."""
+        self.end = last = len(most_df)
+        if self._is_crowded(last - 1, most_df[-1]):
+            self.end = bisect_left(range(last - 1), True, key=lambda k: self._is_crowded(k, most_df[k]))
 
-    def _slopes(self, k: int) -> np.ndarray:
-        if self.loss.table is None:
-            return loss_derivatives(self.model, self.rows[k])[0] / self.copies
-        from .kernels import slopes
+    def _by_following(self, k: int, own: np.ndarray) -> np.ndarray:
+        path = self.path
+        out = self._followed.residuals(path.thetas[k], own, path.lams[k], path.sigmas[k], path.taus[k])
+        if (unknown := np.isnan(out).nonzero()[0]).size:
+            if len({*self._refits, *unknown.tolist()}) > MOST_REFITS:
+                self.lost = min(self.lost, k)
+                return own
+            self._refit(unknown, k, out)
+        if self._ambiguous.size and path.thetas[k, self._rare.private].any():
+            self._refit(self._ambiguous, k, out)
+        return out
 
-        found = np.empty(self.data.n)
-        slopes(self.loss.shape, self.rows[k], self.units[k], self.copies, found)
-        return found
+    def _by_one_step(self, k: int, own: np.ndarray) -> np.ndarray:
+        path, found = self.path, self._leverage(k, own)
+        left = self._left(found)
+        steps = slopes_of(path, self.loss, k, own) * found.reach / (self.copies * left)
+        out = own + steps
+        if self.plan.wide_ridge and path.lams[k] > 0:
+            out += self._wide_ridge.changes(path.thetas[k, : self.data.p], path.lams[k], out, left)
+        if self.ridge:
+            return out
+        if self._rare.private.size:
+            out += self._rare.parts(path.thetas[k], len(out))
+        if (high := left < 1 - HIGH).any():
+            power = 1 if self.loss.robust else 2
+            sway = high * abs(steps) ** power / (self.data.repeats @ abs(out) ** power or 1.0)
+            count = np.count_nonzero(sway > max(LEAST_SWAY, LEAST_ROWS / self.data.observations))
+            self._refit(np.argsort(-sway)[:count], k, out)
+        return out
+
+    def _refit(self, rows: np.ndarray, k: int, out: np.ndarray) -> None:
+        """Write the residuals of true refits at fit k, for as many of these rows as may still be refitted."""
+        for i in rows.tolist():
+            if i in self._refits or len(self._refits) < MOST_REFITS:
+                if len(self._refits.get(i, ())) <= k:
+                    self._refits[i] = self._path_without(i)
+                out[i] = self._refits[i][k]
+
+    def _path_without(self, i: int) -> np.ndarray:
+        """The residuals of row i under the fits to the others."""
+        counts = self.data.repeats
+        counts[i] -= 1
+        part = self.model.take(np.flatnonzero(counts), counts[counts > 0])
+        thetas = self.trace(part).path(self.path.lams[: self.end]).thetas
+        return held_out_residuals(self.data, np.array([i]), part.data, thetas)[:, 0]
+
+    def _is_crowded(self, k: int, most_df: float) -> bool:
+        repeats, n, own = self.data.repeats, self.data.observations, own_residuals(self.path, k)
+        if self.plan.followed[k]:  # its non-zeros bound its df, which may save finding that
+            assert (table := self.loss.table)
+            curved = repeats @ (table.coefficients(table.pieces(own, unit_of(self.path, k)))[2] > 0)
+            if np.count_nonzero(self.path.thetas[k]) <= min(most_df * n, MOST_CURVED * curved):
+                return False
+        found = self._leverage(k, own)
+        curved = repeats @ (found.curvature > 0)
+        room = np.inf if self.ridge else min(most_df * n, MOST_CURVED * curved)
+        alone = repeats @ np.isinf(self._left(found))
+        return bool(found.curvature @ found.reach > room or alone > MOST_ALONE * n)
+
+    def _leverage(self, k: int, own: np.ndarray) -> Leverage:
+        if k not in self._leverages:
+            path, table = self.path, self.loss.table
+            whole = self.hessian() if table and not table.knots.size else None
+            held = () if self.ridge else self._rare.private  # one step would take them past 0
+            fit = path.thetas[k], own, path.lams[k], path.sigmas[k], path.taus[k]
+            self._leverages[k] = leverage(self._faces, *fit, held, whole)
+        return self._leverages[k]
 
     def _left(self, found: Leverage) -> np.ndarray:
         """1 less each leverage. It is infinite for a row that is alone, which so keeps its residual."""
         left = 1 - found.curvature / self.copies * found.reach
         return np.where(left < ALONE, np.inf, left)
 
-    def _crowded(self, found: Leverage) -> bool:
-        repeats, n = self.data.repeats, self.data.observations
-        room = np.inf if self.exact else min(self.most_df * n, MOST_CURVED * repeats @ (found.curvature > 0))
-        return bool(
-            found.curvature @ found.reach > room or repeats @ np.isinf(self._left(found)) > MOST_ALONE * n
-        )
+    @cached_property
+    def _rare(self) -> Rare:
+        return Rare.of(self.data) if is_tabled(self.model) else Rare.none()
 
+    @cached_property
+    def _ambiguous(self) -> np.ndarray:
+        """The rows whose refits may have many solutions, of which only the solver knows its choice."""
+        assert (table := self.model.penalty_table)
+        return self._rare.tangled[:0] if table.curvatures.all() else self._rare.tangled
 
-def is_tabled(model: Model) -> bool:
-    return bool(model.loss_table and model.penalty_table and model.constraints is None)
+    @cached_property
+    def _faces(self) -> Faces:
+        return Faces(self.model)
 
+    @cached_property
+    def _followed(self) -> Any:
+        from .followed import Followed
 
-def is_ridge(model: Model) -> bool:
-    """Whether the model has no knot and no bound that a step could cross."""
-    tables = model.loss_table, model.penalty_table
-    return is_tabled(model) and not (any(t.knots.size for t in tables if t) or np.isfinite(model.box).any())
+        return Followed(self.model, self._rare)
 
+    @cached_property
+    def _wide_ridge(self) -> Any:
+        from .wide_ridge import WideRidge
 
-def _private_columns(data: Data) -> np.ndarray:
-    """The positions of the columns that only one observation has, such as a level that occurs once."""
-    sample = data.design[np.flatnonzero(data.weight)[:64]]  # which rules out most columns of a dense X
-    rare = np.flatnonzero((sample != 0).sum(axis=0) <= 1)
-    return rare[data.repeats @ (data.design[:, rare] != 0) == 1]
+        return WideRidge(self.model)

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
+from ..data import Data
 from ..freedom.faces import ON_KINK
+from ..freedom.local import is_tabled
 from ..model import Model
-from ..path import Tracer
 from ..results import Path
 from ..terms.parts import Part
 from ..terms.table import kinks
+from .anchors import Anchors
 from .choice import Curve
-from .folds import Fold
-from .left_out import LeftOut, is_ridge, is_tabled
+from .left_out import Trace
 from .rules import Rules
-from .stepped import Stepped
-from .validation import held_out_curve
 
 TURNED = 0.01  # the rise, from the least score to the last, that shows that the least is a minimum
-# The knots that a step crosses grow like sqrt(p), and each changes the score by about 1 / n. With so many
-# rows for each sqrt(p), one Newton step is off by up to about 1% and 2%.
-AMPLE, ENOUGH = 70, 40
-SMALL = 400  # observations; to follow the steps of more would cost tens of paths
-MOST_FOLLOWED = 1500  # non-zero coefficients, or rows of any weight
-SPARSE = 0.2  # the most df for each row at which one step holds, in a larger sample that is not ENOUGH
+MOST_DF = 0.5  # for each row, in the fits that are scored
+MOST_DF_UNTURNED = 0.75  # and in those that are scored if the score has not turned by then
+# The knots that a step crosses grow like sqrt(p), and each changes the score by about 1 / n. With ENOUGH rows
+# for each sqrt(p), one Newton step holds; otherwise only beyond a SMALL sample, with a SPARSE share of df.
+ENOUGH, SMALL, SPARSE = 40, 400, 0.2
 
 
 def _refusal(reason: str) -> ValueError:
@@ -46,6 +44,11 @@ def require_smooth(model: Model) -> None:
         raise _refusal(
             f"it needs a loss that is a smooth sum over rows, and {model.loss!r} is not known to be"
         )
+    if not is_tabled(model) and not _most_df_of_a_step(model.data):
+        raise _refusal(
+            f"in this model, {model.data.observations:,.0f} rows are too few beside {model.data.p:,} columns "
+            "for one step to match a refit"
+        )
 
 
 def _is_smooth(model: Model) -> bool:
@@ -63,49 +66,59 @@ def _is_smooth(model: Model) -> bool:
     return True
 
 
-def loo_curve(path: Path, rules: Rules, trace: Callable[[Model], Tracer]) -> Curve:
-    """Score a path as cross-validation would, from its largest lam down to where the step stops holding."""
-    model, data = path.model, path.model.data
-    order = np.argsort(-path.lams, kind="stable")
+def loo_curve(path: Path, rules: Rules, trace: Trace) -> Curve:
+    """Score a path as cross-validation would, from its largest lam down to where the steps stop holding."""
+    model, order = path.model, np.argsort(-path.lams, kind="stable")
     if model.loss.fitted:  # at sigma = 0 the loss has a kink
-        order = order[np.logical_and.accumulate(path.sigmas[order] > ON_KINK * data.spread)]
-    residuals = _left_out(path[order]).residuals(trace) if order.size else np.empty((0, data.n))
-    scored, live = order[: len(residuals)], np.flatnonzero(data.weight)
+        order = order[np.logical_and.accumulate(path.sigmas[order] > ON_KINK * model.data.spread)]
     scores, stderr = np.full((2, len(path)), np.inf)
-    if scored.size:
-        residuals = residuals if len(live) == data.n else residuals[:, live]
-        curve = held_out_curve(model, rules._replace(folds=[Fold(live, live)]), [residuals])
-        scores[scored], stderr[scored] = curve.scores, curve.stderr
-    eligible = np.isin(np.arange(len(path)), scored)
-    return Curve(scores, stderr, eligible=None if eligible.all() else eligible)
+    if order.size:
+        for curve in _longer_curves(Anchors(path[order], trace), rules):
+            scored = order[: len(curve.scores)]
+            scores[scored], stderr[scored] = curve.scores, curve.stderr
+            if _has_turned(path.lams, scores):
+                break
+    return with_eligible(Curve(scores, stderr))
 
 
-def _left_out(path: Path) -> LeftOut:
-    """One Newton step if there are rows enough, and otherwise steps that follow the faces."""
-    model, n, p = path.model, path.model.data.observations, path.model.data.p
-    root, largest = np.sqrt(min(p, n)), np.count_nonzero(path.thetas, axis=1).max(initial=model.data.n)
-    if is_ridge(model) or n >= AMPLE * root:
-        return Stepped(path)
-    if is_tabled(model) and n <= SMALL and largest <= MOST_FOLLOWED:
-        from .followed import Followed
+def _longer_curves(anchors: Anchors, rules: Rules) -> Iterator[Curve]:
+    """The scores of ever more fits. Those with more df cost more, and are seldom needed."""
+    left_out, of_a_step, end = anchors.left_out, _most_df_of_a_step(anchors.data), 0
+    for most_df in sorted({of_a_step or MOST_DF, MOST_DF, MOST_DF_UNTURNED}):
+        left_out.stop_at(np.where(left_out.plan.followable, most_df, of_a_step))
+        if left_out.end > end and (places := anchors.cover(left_out.end)).size:
+            end = left_out.end
+            yield anchors.curve(places, rules)
+        if end == len(anchors.path):
+            break
 
-        return Followed(path)
-    if n >= ENOUGH * root:
-        return Stepped(path)
-    if n > SMALL:
-        return Stepped(path, SPARSE)
-    raise _refusal(
-        f"in this model, {n:,.0f} rows are too few beside {p:,} columns for one step to match a refit"
-    )
+
+def with_eligible(curve: Curve) -> Curve:
+    eligible = np.isfinite(curve.scores)
+    return curve._replace(eligible=None if eligible.all() else eligible)
+
+
+def _most_df_of_a_step(data: Data) -> float:
+    n = data.observations
+    return MOST_DF if n >= ENOUGH * np.sqrt(min(data.p, n)) else SPARSE * (n > SMALL)
+
+
+def _has_turned(lams: np.ndarray, scores: np.ndarray) -> bool:
+    last, least = np.where(scores < np.inf, lams, np.inf).argmin(), scores.min()
+    return bool(scores[last] > least + TURNED * abs(least))
 
 
 def require_minimum(path: Path, curve: Curve) -> None:
     """Refuse a choice whose score is no clear gain on that of the last fit that could be scored."""
-    if curve.eligible is None:
+    if curve.eligible is None or _has_turned(path.lams, curve.scores):
         return
-    last = np.where(curve.eligible, path.lams, np.inf).argmin()
-    if not curve.scores[last] > curve.least + TURNED * abs(curve.least):
-        raise _refusal(
-            f"from lam={path.lams[~curve.eligible].max():.4g} down the fits are too close to interpolation, "
-            "or turn too much on single rows, and the score has not turned upwards by then"
+    reason = (
+        f"from lam={path.lams[~curve.eligible].max():.4g} down the fits are too close to interpolation, "
+        "or turn too much on single rows, and the score has not turned upwards by then"
+    )
+    if path.model.loss.fitted and (collapsed := path.sigmas <= ON_KINK * path.model.data.spread).any():
+        reason += (
+            f". From lam={path.lams[collapsed].max():.4g} down sigma is 0, so that the loss has a kink, and "
+            "a refit fits other rows exactly. A fixed scale, such as Huber(scale=noise_sd), has no kink"
         )
+    raise _refusal(reason)

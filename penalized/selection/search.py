@@ -18,7 +18,7 @@ from .choice import Curve, Selection
 from .condensed import condense, training_model
 from .criteria import criterion_curve, require_noise_model
 from .folds import Fold, Splits, held_out_residuals
-from .loo import loo_curve, require_minimum, require_smooth
+from .loo import loo_curve, require_minimum, require_smooth, with_eligible
 from .losses import lam_share
 from .parallel import fresh_tracers, run, shares_memory
 from .rules import Rules
@@ -58,6 +58,11 @@ class Search:
         if self.rules.folds:
             path, curve = _validate(self.tracer, lams, self.rules)
             self.path, self.curve = join(self.path, path, self.curve, curve)
+        elif self.rules.method == "loo":
+            path = self.tracer.path(lams)
+            curve = loo_curve(path, self.rules, fresh_tracers(self.tracer))
+            self.path, curve = join(self.path, path, self.curve, curve)
+            self.curve = with_eligible(curve)
         else:
             self._weigh(join(self.path, self.tracer.path(lams))[0])
 
