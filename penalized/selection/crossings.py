@@ -55,14 +55,13 @@ class Step(NamedTuple):
     heading: np.ndarray  # the move to come, if no other knot is crossed
     offset: np.ndarray  # its slope has changed by curvature * move + offset
     work: np.ndarray  # the integral of its move over that change is curvature * move**2 / 2 + work
-    crossed: np.ndarray  # how many knots it has crossed, in the steps of all rows so far
 
     @classmethod
     def empty(cls, watched: int) -> Step:
         size = watched + 1
         pivots = Pivots(np.empty((MOST_PIVOTS, size)), np.empty(MOST_PIVOTS), np.zeros(1, np.intp))
         numbers, segments = np.empty((2, size), np.intp), (Segments.empty(size), Segments.empty(size))
-        return cls._make([*numbers, *segments, pivots, *np.zeros((5, size))])
+        return cls._make([*numbers, *segments, pivots, *np.zeros((4, size))])
 
 
 @inline
@@ -82,7 +81,6 @@ def watch(step: Step, graphs: Graphs, columns: np.ndarray, rows: np.ndarray, n: 
         step.entry[q + k], step.line[q + k] = first_row + i, q + i
     for k, entry in enumerate(step.entry[:OWN]):
         _place(step.start, k, graphs, entry, graphs.segment[entry])
-    fill(step.crossed, 0.0)
 
 
 @inline
@@ -186,7 +184,6 @@ def _cross(step: Step, tableau: Tableau, graphs: Graphs, k: int, weight: float) 
     _pivot(step, tableau, k, after, LEAST_KEPT / RIGID if released else LEAST_KEPT)
     line, factor = step.pivots.lines[step.pivots.used[0] - 1], step.pivots.factors[step.pivots.used[0] - 1]
     _subtract(factor * step.heading[k], line, step.heading)
-    step.crossed[k] += 1
 
 
 @inline

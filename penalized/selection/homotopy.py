@@ -39,6 +39,13 @@ class Near(NamedTuple):
     tableau: Tableau
 
 
+class Ends(NamedTuple):
+    """Where the step of each row ends."""
+
+    residuals: np.ndarray  # (n,) its own, or NaN if the step does not settle
+    moves: np.ndarray  # (n, q) those of the unknowns, as the rows see them
+
+
 @kernel
 def follow(
     near: Near,
@@ -47,16 +54,15 @@ def follow(
     columns: np.ndarray,
     watched: np.ndarray,
     rows: np.ndarray,
-    out: np.ndarray,
+    ends: Ends,
 ) -> None:
-    """Write the residual of each of ``rows`` without itself, or NaN if its step does not settle.
-
-    The tableau is in these ``columns``, and has the ``watched`` rows.
-    """
-    watch(step, near.graphs, columns, watched, len(out))
+    """Leave out each of ``rows``. The tableau is in these ``columns``, and has the ``watched`` rows."""
+    watch(step, near.graphs, columns, watched, len(ends.residuals))
     find_support(correction, near.unknowns, near.tableau)
     for i in rows:
-        out[i] = _leave_out(near, step, correction, i)
+        ends.residuals[i] = _leave_out(near, step, correction, i)
+        for e in range(len(correction.shift)):
+            ends.moves[i, e] = step.move[e] - correction.shift[e]
 
 
 @inline

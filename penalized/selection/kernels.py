@@ -135,6 +135,19 @@ def scatter(
 def derivatives(shape: Shape, z: np.ndarray, scale: float, slopes: np.ndarray, costs: np.ndarray) -> None:
     """The slope and the cost of each entry of z, at this scale."""
     for i in range(len(z)):
-        (level, linear, square), (row, piece) = _entry(shape, i, z[i], scale), _locate(shape, i, z[i], scale)
-        slope = shape.slopes[row, piece] + shape.curvatures[row, piece] * z[i] * (1 / scale)
-        slopes[i], costs[i] = shape.weights[i] * slope, level * scale + linear + square * (1 / scale)
+        level, linear, square = _entry(shape, i, z[i], scale)
+        slopes[i], costs[i] = _slope(shape, i, z[i], scale), level * scale + linear + square * (1 / scale)
+
+
+@kernel
+def derivatives_of_many(shape: Shape, z: np.ndarray, scale: float, slopes: np.ndarray) -> None:
+    """The slopes alone, for each row of z."""
+    for k in range(len(z)):
+        for i in range(z.shape[1]):
+            slopes[k, i] = _slope(shape, i, z[k, i], scale)
+
+
+@inline
+def _slope(shape: Shape, i: int, z: float, scale: float) -> float:
+    row, piece = _locate(shape, i, z, scale)
+    return shape.weights[i] * (shape.slopes[row, piece] + shape.curvatures[row, piece] * z * (1 / scale))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from ..data import as_array
 from ..model import Model
 from .homotopy import Near, Rows
-from .kernels import Shape, derivatives
+from .kernels import Shape, derivatives, derivatives_of_many
 from .segments import FAR, RIGID, Entries, Graphs, lay_out
+from .standardising import shares_of, variances_without
 from .tableau import SIGMA, TAU, Tableau, Unknowns, gather, tabulate
 
 MOST_RESCALING = 10.0  # of sigma, either way. One that falls so far is as good as 0.
@@ -33,8 +35,7 @@ class Layout:
         self.graphs = Graphs.empty(size, max(len(loss.knots), len(penalty.knots)))
         self.unknowns = self._all_unknowns()
         self.bounded = np.isfinite(model.box).any()
-        self.costs, self.share = np.empty(data.n), 1 / np.maximum(data.repeats, 1.0)
-        self.part = data.weight * self.share / (total - data.weight * self.share)
+        self.costs, (self.share, self.part) = np.empty(data.n), shares_of(data)
 
         # The most curvature that the loss and the penalty can give each unknown, at scales and a lam of 1.
         most = (loss.curvatures.max(axis=1) * loss.weights / np.where(data.weight, data.weight, 1.0)).max()
@@ -44,6 +45,7 @@ class Layout:
     def move_to(self, theta: np.ndarray, residuals: np.ndarray, lam: float, sigma: float, tau: float) -> None:
         """Put the entries and their graphs at this fit."""
         sigma, tau = sigma if self.loss.fitted else 1.0, tau if self.penalty.fitted else 1.0
+        self.sigma = sigma
         unknowns, entries, width = self.unknowns, self.entries, self.width
         slopes, sizes, middle = entries.slope[width:], abs(residuals), len(residuals) // 2
         sizes.partition(middle)
@@ -84,6 +86,25 @@ class Layout:
         tableau.A[:, :SIGMA] = as_array(self.design[:, columns])
         inverted = tabulate(unknowns, self.rows.residual, self.graphs.curvature[self.width :], tableau)
         return Near(self.graphs, unknowns, self.rows, tableau) if inverted else None
+
+    def entering(self, rows: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """Whether each step, which moves the residuals by a row of ``moves``, frees each pinned column."""
+        p, slopes = self.data.p, np.empty_like(moves)
+        moves += self.rows.residual
+        derivatives_of_many(self.loss_shape, moves, self.sigma, slopes)
+        slopes[np.arange(len(rows)), rows] *= 1 - self.share[rows]
+        pulls = slopes @ self.design
+        if self.data.standardize:
+            pulls[:, :p] /= self._sds[rows]
+        at = np.arange(pulls.shape[1])
+        low, high = (self.graphs.edges[at, self.graphs.segment[at] + side] for side in (0, 1))
+        slope, stiff = self.unknowns.slope[at], self.unknowns.stiff[at]
+        return (pulls < slope + low * stiff) | (pulls > slope + high * stiff)
+
+    @cached_property
+    def _sds(self) -> np.ndarray:
+        variances = variances_without(self.data)
+        return np.sqrt(np.where(variances > 0, variances, 1.0))
 
     def _unfold(self, lam: float, tau: float) -> float:
         """At a scale of 0, put the coefficients where their slopes would at ``tau``. Returns its slope."""

@@ -14,6 +14,7 @@ MISS = (
     0.004  # the share of the score by which one step may be expected to miss. The worst is some times that.
 )
 MOST_FREE, MOST_CELLS = 1500, 2**22  # that can be followed: non-zeros, and those times the rows
+MOST_DESIGN = 2**23  # cells of X, each of which a followed step must check
 DOMINANT = 10.0  # a row with all of a column's variance does the harm of so many ordinary ones
 
 
@@ -27,7 +28,9 @@ class Plan(NamedTuple):
         """``steepness`` is the share by which the loss rises when lam does by 1 / n."""
         model, data, n = path.model, path.model.data, path.model.data.observations
         free = np.count_nonzero(path.thetas, axis=1)
-        followable = is_tabled(model) & (free <= min(MOST_FREE, MOST_CELLS / data.n))
+        followable = (is_tabled(model) and data.n * data.p <= MOST_DESIGN) & (
+            free <= min(MOST_FREE, MOST_CELLS / data.n)
+        )
         if not is_ridge(model):
             # A step crosses about df / sqrt(n) knots, each of which moves the score by about 1 / (n - df).
             miss = np.sqrt(1 + df / np.sqrt(n)) / (n - df) * (2 if robust else 1) + np.abs(steepness)

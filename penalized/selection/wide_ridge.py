@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data import as_array
 from ..model import Model
-from .corrections import CONSTANT
+from .standardising import shares_of, variances_without
 
 
 class WideRidge:
@@ -19,11 +19,9 @@ class WideRidge:
     def __init__(self, model: Model) -> None:
         data, loss, penalty = model.data, model.loss_table, model.penalty_table
         assert loss and penalty
-        X, total = as_array(data.design[:, : data.p]), data.weight.sum()
-        self.share = 1 / np.maximum(data.repeats, 1.0)
-        part = (data.weight * self.share / (total - data.weight * self.share))[:, None]
-        variance = (1 + part) * (1 - part * (X - data.weight @ X / total) ** 2)
-        self.lost = 1 - 1 / np.where(variance > CONSTANT, variance, np.inf)  # the share of each coefficient
+        X, variances = as_array(data.design[:, : data.p]), variances_without(data)
+        self.share = shares_of(data)[0]
+        self.lost = 1 - 1 / np.where(variances > 0, variances, np.inf)  # the share of each coefficient
         self.curvature = loss.weights * loss.curvatures[:, 0]
         self.units = np.sqrt(penalty.weights * penalty.curvatures[:, 0])
         centre = self.curvature @ X / self.curvature.sum() if data.fit_intercept else 0.0
