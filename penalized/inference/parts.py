@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data import as_array
-from ..freedom.matrices import inverse_roots
 from .coding import Coding
-from .instruments import Instruments
+from .instruments import Found, Instruments
 from .limits import picking
-from .local import LEAK, Local, times
+from .local import Local, times
 from .sandwich import Influence
 from .targets import Targets
 
@@ -75,19 +74,12 @@ def wide_parts(
     instruments = Instruments(local, usable)
     unknown = (abs(matrix) @ instruments.copies() > 0) & (columns != data.p) | local.misses(matrix, spare)
 
-    def part(which: np.ndarray, w: np.ndarray, identified: np.ndarray, bias: Any = 0.0) -> Part:
-        return Part(
-            which, lambda rows, T: w[rows], lambda i: w[:, i], local.scores.slope @ w, identified, bias, w
-        )
+    def part(which: np.ndarray, found: Found) -> Part:
+        w, step, identified = found.w, local.scores.slope @ found.w, found.identified & ~unknown[which]
+        return Part(which, lambda rows, T: w[rows], lambda i: w[:, i], step, identified, found.doubt, w)
 
     def exactly(which: np.ndarray, exact: np.ndarray) -> Part:
-        rows = as_array(matrix[which])
-        w, leak = instruments.together(rows, exact)
-        unit = inverse_roots(data.norms)
-        leaks = np.abs(leak * unit)[:, exact].max(axis=1, initial=0.0) > LEAK * (np.abs(rows) @ unit)
-        # The intercept leans on every column's mean, so its leak is not small.
-        bias = instruments.bias(leak) * rows[:, data.p :].any(axis=1)
-        return part(which, w, ~leaks & ~unknown[which], bias)
+        return part(which, instruments.together(as_array(matrix[which]), exact))
 
     left = columns >= 0
     for own in coding.terms.values():
@@ -103,13 +95,12 @@ def wide_parts(
     single = left & instruments.held[columns]
     for which in _in_blocks(np.flatnonzero(left & ~single), len(usable)):
         yield exactly(which, np.empty(0, int))
-    for which in _in_blocks(np.flatnonzero(single), data.n):
-        w, identified = instruments.alone(columns[which])
-        w /= data.unit[columns[which]]
-        yield part(which, w, identified & ~unknown[which])
+    for which in _in_blocks(np.flatnonzero(single), max(data.n, len(usable))):
+        (w, identified, doubt), unit = instruments.alone(columns[which]), data.unit[columns[which]]
+        yield part(which, Found(w / unit, identified, doubt / unit**2))
 
 
 def _in_blocks(positions: np.ndarray, length: int) -> Iterator[np.ndarray]:
     """The positions, few enough at a time for that many vectors of this length to stay small."""
-    step = max(2**20 // length, 1)
+    step = max(2**20 // length, 32)
     return (positions[first : first + step] for first in range(0, len(positions), step))

@@ -42,7 +42,7 @@ def _on_fitted_rows(data: Data, groups: Any) -> Any:
 def for_summary(fit: Fit) -> Estimates | str:
     """The estimates of all the coefficients, or why a summary has none."""
     n, p = fit.model.data.n, fit.model.data.p
-    if n * p * min(n, p) > QUICK:
+    if n * p * p > QUICK:
         return "On data of this size they take a while: call inference()."
     try:
         return estimates_of(fit)
