@@ -278,3 +278,39 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(error, match=reason):
             fit.inference(**options)
+
+
+@pytest.mark.parametrize("loss", LOSSES[:3])
+@pytest.mark.parametrize("p", [80, 200])
+def test_wide_intervals_hold_where_two_like_columns_hide_each_other(loss, p):
+    hits = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(100, p))
+        X[:, 1] = 0.9 * X[:, 0] + 0.436 * X[:, 1]
+        problem = pz.Problem(X, X[:, 0] - X[:, 1] + rng.normal(size=100), loss, pz.L1())
+        fit = problem.solve(problem.lam_max / 2)
+        found = fit.inference(terms=["x0", "x1"], contrasts={"alone": {"x0": 1}})
+        hits.append((found.low < [1, -1, 1]) & (found.high > [1, -1, 1]))
+    assert np.mean(hits, axis=0).min() >= 0.8
+
+
+def test_a_wide_column_that_is_the_sum_of_two_others_is_not_identified():
+    X, y, _ = sample(100, 200)
+    X[:, 50] = X[:, 60] + X[:, 70]
+    assert missing_lines(X, y, reason="not identified") == ["x50", "x60", "x70"]
+
+
+@pytest.mark.parametrize("loss", LOSSES[:2])
+def test_a_rare_level_whose_rows_tie_by_chance_gets_no_narrow_interval(loss):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"f": pd.Categorical(["z"] * 3 + [*rng.choice(["a", "b"], 997)])})
+    y = np.append([4.0] * 3, rng.integers(1, 6, 997))
+    found = table(frame, y, loss)
+    assert found.low.iloc[-1] < 0 < found.high.iloc[-1] and found.p["f"] > 0.05
+
+
+def test_a_few_rows_with_no_event_do_not_rule_out_the_usual_rate():
+    X, y = np.column_stack([sample(1000)[0], np.arange(1000) < 15]), 1.0 * (np.arange(1000) >= 900)
+    found, classical = table(X, y).iloc[-1], sm.OLS(y, sm.add_constant(X)).fit().conf_int()[-1]
+    assert found.low < 0 < found.high and found.high - found.low < 1.2 * np.ptp(classical)

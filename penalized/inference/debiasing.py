@@ -117,12 +117,14 @@ def _measure(
     numbers, why = np.zeros((4, len(targets.names))), _held(targets, limits)
     numbers[0] = targets.matrix @ local.theta + targets.offset
     tests: dict[str, float] = {}
+    steady = np.zeros(len(targets.names), bool)  # whether Wald's test may invert the variance
     for part in parts:
         which, spread = part.which, find_spread(local, part.influence, len(part.which), groups)
         numbers[0, which] += part.step
         stretch = stretches(local, part, spread)
         stderr = np.sqrt((spread.stderr * stretch) ** 2 + part.bias)
         numbers[1:, which] = stderr, stderr * spread.widen, spread.dof
+        steady[which] = (spread.dof >= STEADY) & ~spread.tied
         failures = (
             (~part.identified, UNIDENTIFIED),
             (np.isnan(spread.dof) & spread.seen, FIXED),
@@ -131,9 +133,10 @@ def _measure(
         )
         for failed, reason in failures:
             why[which[failed & (why[which] == "")]] = reason
+        steady &= why == ""
         place = {target: i for i, target in enumerate(which.tolist())} if targets.blocks else {}
         blocks = {
-            name: np.array([place[i] for i in own if not why[i] and numbers[3, i] >= STEADY], int)
+            name: np.array([place[i] for i in own if steady[i]], int)
             for name, own in targets.blocks.items()
             if own[0] in place
         }
@@ -143,7 +146,7 @@ def _measure(
     reasons = {targets.names[i]: why[i] for i in np.flatnonzero(why != "")}
     p = two_sided(*numbers[[0, 2, 3]])
     for name, own in targets.blocks.items():
-        tests[name] = combined(tests.get(name), p[own], numbers[3, own] >= STEADY)
+        tests[name] = combined(tests.get(name), p[own], steady[own])
         if np.isnan(tests[name]):
             reasons[name] = why[own[0]]
     return numbers, reasons, {name: (tests[name], int(own.min())) for name, own in targets.blocks.items()}

@@ -24,6 +24,9 @@ SILENT = 1e-20  # of the usual variance: what rounding leaves where y is one val
 SILENT_ROUNDED = 1e-9  # the same in single precision
 MOST_SHARED = 100.0  # times a row's own variance
 MOST_UNSEEN = 0.2  # of an estimate's variance that may come from such rows or clusters
+MISSED = (
+    2.0  # rows of the larger kind of noise that a few tied ones may lack, as in Agresti and Coull's interval
+)
 
 # The w of m estimates, (r, m), from r positions of rows and their ``design @ inverse``.
 Influence = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -37,6 +40,7 @@ class Spread(NamedTuple):
     dof: np.ndarray
     seen: np.ndarray  # whether the residuals show enough of the estimate's noise
     raised: np.ndarray  # the factor in ``stderr`` for the curvature's own errors
+    tied: np.ndarray  # whether ``widen`` makes up for rows that may share their y by chance
 
 
 class _Units(NamedTuple):
@@ -138,8 +142,27 @@ def find_spread(local: Local, influence: Influence, m: int, groups: np.ndarray |
         widen = np.sqrt(sums.whole / sums.shown / factor)
         dof, doubt = np.clip(sums.shown**2 / sums.scatter - 1, 1, most), sums.doubt()
         raised = (1 + doubt) * np.sqrt(1 + scores.dilution * sums.excess(dof))
+        short = _shortfall(local, sums, dof)
     stderr = np.sqrt(factor * np.maximum(sums.meat, 0.0)) * raised
-    return Spread(stderr, widen, np.maximum(1 / (1 / dof + doubt), 1.0), seen, raised)
+    return Spread(stderr, widen * short**0.5, np.maximum(1 / (1 / dof + doubt), 1.0), seen, raised, short > 1)
+
+
+def _shortfall(local: Local, sums: _Sums, dof: np.ndarray) -> np.ndarray:
+    """By what factor each variance is under its floor: if y has few values, some rows may agree by chance.
+
+    The floor is what `MISSED` rows would add, times the chance of a tie, up to that under equal noise.
+    """
+    repeats, n, scores = local.data.repeats, local.data.observations, local.scores
+    squares = np.square(scores.noise / np.maximum(repeats, 1))
+    energy = repeats @ squares
+    equal = energy / scores.curvature.sum() * sums.shown / sums.meat
+    share = (
+        MISSED * n * (repeats @ np.square(squares / energy)) / (dof + 1)
+    )  # large rows count by the kurtosis
+    if (equal * share > 1).any():  # or the ties need not be counted
+        sizes = np.bincount(np.unique(local.data.y, return_inverse=True)[1], repeats)
+        share *= sizes @ (sizes - 1) / (n * (n - 1))
+    return np.fmax(equal * np.minimum(share, 1.0), 1.0)
 
 
 def _clusters(local: Local, influence: Influence, m: int, groups: np.ndarray) -> Iterator[_Units]:
