@@ -51,7 +51,7 @@ def _least_lam(sweeper: Sweeper, top: float, null: Solution) -> tuple[float, Sol
             and _no_dearer(sweeper, fit, penalty_terms(sweeper, null))
         ):
             # The same fit, but more accurate: a large lam magnifies rounding in the constraints.
-            null = fit._replace(penalty=null.penalty)
+            null = fit._replace(penalty=min(null.penalty, fit.penalty))
         return fit, 0.0
 
     start = _where_forces_fail(sweeper, null, top)
