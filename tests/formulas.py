@@ -130,9 +130,12 @@ class Composition(NamedTuple):
 
     def rounding(self, lam, coef, intercept):
         """What errors in the last digits of the residuals and the coefficients can add to the objective."""
-        signs = np.random.default_rng(0).choice([-1e-13, 1e-13], len(self.y) + len(coef))
+        rng = np.random.default_rng(0)
+        signs = rng.choice([-1e-13, 1e-13], len(self.y) + len(coef))
+        # Equal shares of coefficients that cancel in a row of D would cancel too, as rounding does not.
+        shares = signs[: len(coef)] * rng.uniform(0.5, 1, len(coef))
         errors = signs[len(coef) :] * (np.abs(self.y) + np.abs(self.X) @ np.abs(coef) + abs(intercept)).mean()
-        return self.loss.value(errors) + lam * self.penalty.value(self.unit * signs[: len(coef)] * coef)
+        return self.loss.value(errors) + lam * self.penalty.value(self.unit * shares * coef)
 
     def rival(self, lam, size):
         """An interior-point solver's coefficients and intercept, and what its own multipliers say that it

@@ -56,6 +56,9 @@ HARD = {
     "so little smoothing that the forces are noise": 2100405,
     "forces that vanish at an exact fit which is not unique": 5005647,
     "a search for a scale that is thrown far off": 5001191,
+    "a null fit that is replaced by one with less dust in its penalty": 6004125,
+    "an exact fit whose penalty is the rounding of two terms that cancel": 6003405,
+    "the same, with terms of equal size": 6004831,
 }
 
 
