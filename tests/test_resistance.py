@@ -317,3 +317,11 @@ def test_the_order_of_twin_columns_does_not_matter():
         X[:3, 0] += 8
         X = np.column_stack([X, level, 1 - level, X[:, 2], -X[:, 0]])
         assert aside(X, y) == aside(3 * rng.permutation(X, axis=1) + 7, y)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_that_grows_with_a_skewed_column_does_not_lose_its_lower_tail(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(size=(3000, 3))
+    noise = rng.standard_normal(3000)
+    assert np.count_nonzero(noise[aside(X, X[:, 0] * (1 + noise))] < 0) <= 1

@@ -10,6 +10,7 @@ from ..response import is_symmetric
 from ..threads import one_thread
 from .drag import has_dragged, stand_in
 from .levels import share_of_level
+from .mirror import mirrored
 from .sample import View
 from .skew import Straightener, is_skewed
 from .suspects import DOUBTFUL, Bad, Judge
@@ -68,13 +69,15 @@ def _has_a_bulk(data: Data) -> bool:
 
 def _bad_rows(view: View, judge: Judge) -> Bad:
     """The positions of the rows that are bad as the data stand and, if they are skewed, in logarithms too."""
-    missed = np.zeros(view.data.n, bool)
-    for _, fit, sd, _ in judge.core, judge.bulk:
-        missed |= np.abs(view.residuals(fit.columns, fit.coef, fit.intercept)) > DOUBTFUL * sd
+    of_core, of_bulk = (
+        view.residuals(fit.columns, fit.coef, fit.intercept) / sd
+        for _, fit, sd, _ in (judge.core, judge.bulk)
+    )
+    missed = np.maximum(np.abs(of_core), np.abs(of_bulk)) > DOUBTFUL
     rows = np.flatnonzero(missed & (view.mass > 0))
     if not len(rows):
         return Bad(rows, rows, rows)
-    bad = judge.bad(judge.mark(view.blocks(rows)))
+    bad = judge.bad(first := judge.mark(view.blocks(rows)))
     # A square or a spline's column is skewed whatever the data are.
     telling = np.setdiff1d(judge.core.fit.columns, np.flatnonzero(view.products))
     if np.any(bad) and is_skewed(judge.sample.take(judge.bulk.rows), telling):
@@ -83,7 +86,11 @@ def _bad_rows(view: View, judge: Judge) -> Bad:
         # Without its isolated rows, a column of 0, 1 and a few 99s would pass for levels, with no far cell.
         second = Judge(straighten(judge.sample), view.sample.numeric, view.products)
         marks = second.mark(map(straighten, view.blocks(rows)))
-        confirmed = np.any(second.bad(marks), axis=0)
+        confirmed = np.any(second.bad(marks), axis=0) & (bad.far | bad.near)
+        pull, above = first.score * np.maximum(first.distance, 1.0), of_bulk[rows] > 0
+        good = ~(confirmed | bad.wild)
+        for side in above, ~above:
+            confirmed &= ~mirrored(pull, first.mass, confirmed & side, good & ~side)
         bad = Bad(bad.wild & (marks.outlying > STILL_FAR), bad.far & confirmed, bad.near & confirmed)
     return Bad(*(rows[mask] for mask in bad))
 
