@@ -314,3 +314,15 @@ def test_a_few_rows_with_no_event_do_not_rule_out_the_usual_rate():
     X, y = np.column_stack([sample(1000)[0], np.arange(1000) < 15]), 1.0 * (np.arange(1000) >= 900)
     found, classical = table(X, y).iloc[-1], sm.OLS(y, sm.add_constant(X)).fit().conf_int()[-1]
     assert found.low < 0 < found.high and found.high - found.low < 1.2 * np.ptp(classical)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_steep_trend_in_y_leaves_the_errors_as_they_are(loss):
+    X, y, _ = sample(500)
+    assert_allclose(table(X, y + 1e8 * X[:, 0], loss).stderr, table(X, y, loss).stderr, rtol=1e-4)
+
+
+def test_one_very_noisy_level_among_many_leaves_the_others_their_intervals():
+    level, noise = np.arange(700) % 70, np.random.default_rng(0).normal(size=700)
+    found = table(pd.DataFrame({"f": pd.Categorical(level)}), noise * np.where(level == 9, 1e6, 1.0))
+    assert found.stderr.between(0.1, 1).sum() == 69

@@ -21,6 +21,7 @@ INEXACT = 1e-3  # and one this large is not the work of rounding, even in a sing
 POOLING = 1.5  # times the mean leverage: the least share of a row's curvature that is pooled
 MANY = 64  # parameters, from which products with the inverse are most of the work
 MOST_INFLATED = 1e3  # the variance inflation up to which single precision leaves the errors four digits
+QUIETEST = 1e-3  # of the largest noise: under this, its rounding would drown that of a typical row
 LEAK = 1e-5  # a target that an unseen move changes by this share of what a seen one does is not identified
 
 
@@ -96,15 +97,14 @@ def lift(model: Model, moves: Any, origin: np.ndarray, units: float) -> tuple[Lo
         if squared is None and worst > INEXACT * size:  # it is only a start
             break
     if squared is None:
-        x, sigma = _minimise(model, design, y, x, residuals, square.diagonal())
-        residuals = y - design @ x
+        refit, x, residuals, sigma = _minimise(model, design, y, x, residuals, square.diagonal())
         pooling = _pooling(data, design, square.diagonal(), units)
-        scores = find_scores(model, design, inverse, residuals, sigma, pooling)
+        scores = find_scores(refit, design, inverse, residuals, sigma, pooling)
         square = gram(design, scores.curvature)
         inverse = _inverse(square)
     else:
         scores = Scores(weight * residuals, weight, weight * residuals)
-    rounded = _rounded(inverse, square) if isinstance(design, np.ndarray) else None
+    rounded = _rounded(inverse, square, scores.noise[weight > 0]) if isinstance(design, np.ndarray) else None
     return Local(data, moves, design, origin + moves @ x, residuals, weight, scores, inverse, rounded), spare
 
 
@@ -133,24 +133,27 @@ def _inverse(square: np.ndarray) -> np.ndarray:
     return upper + upper.T - np.diag(upper.diagonal())
 
 
-def _rounded(inverse: np.ndarray, square: np.ndarray) -> np.ndarray | None:
+def _rounded(inverse: np.ndarray, square: np.ndarray, noise: np.ndarray) -> np.ndarray | None:
     """See `Local`. The variances must also lie well within the range of single precision."""
     variances = inverse.diagonal()
     if len(inverse) < MANY or (variances * square.diagonal()).max() > MOST_INFLATED:
+        return None
+    if np.median(np.abs(noise)) < QUIETEST * np.abs(noise).max():
         return None
     return inverse.astype(np.float32) if variances.min() > 1e-15 and variances.max() < 1e15 else None
 
 
 def _minimise(
     model: Model, design: Any, y: np.ndarray, start: np.ndarray, residuals: np.ndarray, norms: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """The unpenalised fit and its sigma, by the engine that suits the loss. An intercept is one more column.
+) -> tuple[Model, np.ndarray, np.ndarray, float]:
+    """The unpenalised model, and its fit, residuals and sigma. An intercept is one more column.
 
-    Engines set out from 0, so they get the ``residuals`` of a ``start``, unless outliers have spoilt it.
+    Engines set out from 0, and judge kinks by the spread of y. So for y they get the ``residuals`` of a
+    ``start``, unless outliers have spoilt it.
     """
     k, weight = design.shape[1], model.data.weight
     if not k:
-        return start, model.loss_table.best_scale(y) if model.loss_table else 1.0
+        return model, start, y, model.loss_table.best_scale(y) if model.loss_table else 1.0
     plain = {"shift": np.zeros(k), "unit": np.ones(k), "sd": np.sqrt(norms / weight.sum()), "norms": norms}
     data = replace(
         model.data,
@@ -166,4 +169,4 @@ def _minimise(
     # With weights of 0 the top of the path is the answer, and the engine finds no other fit first.
     free = Model.unbounded(data, model.loss, L1().weighted(np.zeros(k)))
     fit = Tracer(free, progress=False).solve(0.0)
-    return start + fit.theta, fit.sigma
+    return free, start + fit.theta, data.y - design @ fit.theta, fit.sigma
