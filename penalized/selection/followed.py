@@ -18,10 +18,9 @@ from .tableau import Tableau
 
 SPARE_COLUMNS, SPARE_PER_FREE = 30, 1  # the pinned columns that are watched at first
 MOST_SPARE = 12  # times as many. To watch more would cost about as much as refitting every row.
-# The rows watched at first: a few, more in a small sample, where each tells, and more with more coefficients.
-NEAR_ROWS, NEAR_PAIRS, NEAR_PER_FREE = 8, 1200, 1 / 3
+NEAR_ROWS, NEAR_PAIRS = 12, 1200  # the rows watched at first: a few, and more in a small sample
 MOST_NEAR = 0.2  # the share of the rows beyond which choosing them saves nothing
-LONG = 0.8  # median residuals. A longer step may bring far rows to a knot, and is taken again watching all.
+LONG = 0.8  # median residuals. The unwatched rows that a shorter step takes past a knot hardly matter.
 
 
 class Followed:
@@ -55,7 +54,7 @@ class Followed:
                 out[rows] = np.nan
                 return
             ends = Ends(out, np.empty_like(near.tableau.A))
-            self._with_enough_rows(near, rows, columns, free, ends)
+            self._with_enough_rows(near, rows, columns, ends)
             if not unwatched.size:
                 return
             rows = rows[~np.isnan(out[rows])]
@@ -63,27 +62,36 @@ class Followed:
             rows, joins = rows[entering.any(axis=1)], entering.any(axis=0)
             columns, unwatched = np.concatenate([columns, unwatched[joins]]), unwatched[~joins]
 
-    def _with_enough_rows(
-        self, near: Near, rows: np.ndarray, columns: np.ndarray, free: int, ends: Ends
-    ) -> None:
-        """Find the ends of these rows' steps, while these columns may move."""
+    def _with_enough_rows(self, near: Near, rows: np.ndarray, columns: np.ndarray, ends: Ends) -> None:
+        """Take these rows' steps. The rows that a long step took past a knot join its next try."""
+        n, watched = len(self.every), self._nearest_rows(near)
+        self._follow(near, rows, columns, watched, ends)
+        while 0 < len(watched) < n:
+            steps = abs(ends.residuals - near.rows.residual)
+            rows = rows[~(steps[rows] <= LONG * near.rows.typical)]
+            passed = abs(ends.moves[rows] @ near.tableau.A.T) > near.graphs.slack[-n:]
+            passed[np.isnan(steps[rows])] = True
+            passed[:, watched] = passed[np.arange(len(rows)), rows] = False
+            if not passed.any():
+                break
+            rows, watched = rows[passed.any(axis=1)], np.append(watched, passed.any(axis=0).nonzero()[0])
+            self._follow(near, rows, columns, watched, ends)
+
+    def _nearest_rows(self, near: Near) -> np.ndarray:
+        """Those nearest to a knot. How far a row moves when another goes is like the root of its reach."""
         n = len(self.every)
-        count = int(NEAR_ROWS + NEAR_PAIRS / n + NEAR_PER_FREE * free) if self.layout.loss.knots.size else 0
-        if not 0 < count <= MOST_NEAR * n:
-            self._follow(near, rows, columns, self.every[: n if count else 0], ends)
-            return
-        # How far a row moves when another is left out goes with the root of its reach.
+        if not self.layout.loss.knots.size:
+            return self.every[:0]
+        if (count := NEAR_ROWS + NEAR_PAIRS // n) > MOST_NEAR * n:
+            return self.every
         with np.errstate(divide="ignore", invalid="ignore"):
             distance = near.graphs.slack[-n:] / np.sqrt(near.tableau.reach[-n:])
-        self._follow(near, rows, columns, distance.argpartition(count)[:count], ends)
-        short = (abs(ends.residuals - near.rows.residual) <= LONG * near.rows.typical)[rows]
-        if not short.all():
-            self._follow(near, rows[~short], columns, self.every, ends)
+        return distance.argpartition(count)[:count]
 
     def _follow(
         self, near: Near, rows: np.ndarray, columns: np.ndarray, watched: np.ndarray, ends: Ends
     ) -> None:
-        """Likewise, while the ``watched`` rows may cross knots."""
+        """Take them once, while these columns may move and the ``watched`` rows may cross knots."""
         (A, lines, reach), q = near.tableau, len(columns) + 2
         if watched.size:
             tableau = Tableau(A, np.concatenate([lines, lines @ A[watched].T], axis=1), reach)
