@@ -162,6 +162,51 @@ def test_a_row_whose_only_fellow_is_an_outlier_is_refitted():
     assert_allclose(choice.scores, exact(problem, choice.lams), rtol=0.02)
 
 
+def assert_close_wherever_scored(problem):
+    choice = problem.select("loo")
+    scored = np.isfinite(choice.scores)
+    assert_allclose(choice.scores[scored], exact(problem, choice.lams[scored]), rtol=0.02)
+
+
+def test_a_long_step_brings_far_rows_back_inside_hubers_corner():
+    """Two clusters of leverage points pull against each other, so that one row tips the fit."""
+    X, y = sample(130, 3)
+    X[:16], X[16:22] = X[:16] + [10, 20, 30], X[16:22] + [11, 26, 34]
+    y = np.random.default_rng(1).normal(size=130) / 2 + 10 * (np.arange(130) < 16)
+    assert_close_wherever_scored(pz.Problem(X, y, standardize=True))
+
+
+def test_a_far_column_enters_when_the_row_that_dominates_it_goes():
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(2.5, (50, 1500))
+    assert_close_wherever_scored(
+        pz.Problem(X, X[:, :3].sum(axis=1) + rng.normal(size=50), *LASSO, standardize=True)
+    )
+
+
+def test_a_wide_ridge_is_standardised_afresh():
+    rng = np.random.default_rng(0)
+    shared = rng.standard_t(3, (40, 2))
+    X = shared @ rng.normal(size=(2, 400)) + rng.normal(size=(40, 400)) / 3
+    assert_close_wherever_scored(
+        pz.Problem(X, shared[:, 0] + rng.normal(size=40) / 5, pz.L2(), pz.L2(), standardize=True)
+    )
+
+
+@pytest.mark.parametrize("atoms", [(), LASSO, (pz.L2(), pz.L2())], ids=repr)
+def test_rare_levels_that_share_rows_are_within_2_percent(atoms):
+    """Row 0 alone has one level, and shares another with row 1. Each has its complement, as in a factor."""
+    X, y = sample(80, 4)
+    levels = np.arange(80)[:, None] < [1, 2]
+    y[:2] += 8, 3
+    assert_close_wherever_scored(pz.Problem(np.hstack([X, levels, ~levels]), y, *atoms, standardize=True))
+
+
+def test_dependent_columns_are_within_2_percent():
+    X, y = sample(50, 8)
+    assert_close_wherever_scored(pz.Problem(np.hstack([X, X[:, :2]]), y, *LASSO, standardize=True))
+
+
 def test_it_takes_the_options_of_cross_validation_and_every_interface():
     X, y = sample()
     problem = pz.Problem(X, y)

@@ -20,7 +20,7 @@ MOST_GAIN = 10.0  # by which a shift may be enlarged, since the coefficient will
 LEAST_SUPPORT = 1e-12  # of a coefficient's own curvature: less is lost in rounding
 # The effect of a correction is no measure of what is left while it is over LAG of its target, in a column
 # whose sd changes by over SKEWED.
-LAG, SKEWED = 0.03, 0.2
+LAG, SKEWED = 0.01, 0.2
 
 
 class Row(NamedTuple):

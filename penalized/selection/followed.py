@@ -20,7 +20,7 @@ SPARE_COLUMNS, SPARE_PER_FREE = 30, 1  # the pinned columns that are watched at 
 MOST_SPARE = 12  # times as many. To watch more would cost about as much as refitting every row.
 NEAR_ROWS, NEAR_PAIRS = 12, 1200  # the rows watched at first: a few, and more in a small sample
 MOST_NEAR = 0.2  # the share of the rows beyond which choosing them saves nothing
-LONG = 0.8  # median residuals. The unwatched rows that a shorter step takes past a knot hardly matter.
+LONG = 0.4  # median residuals. The unwatched rows that a shorter step takes past a knot hardly matter.
 
 
 class Followed:

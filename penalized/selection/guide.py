@@ -22,7 +22,9 @@ Hessian = Callable[[], np.ndarray | None]  # gives `greatest_hessian`, which is 
 MOST_GRAM = 1500  # the side of a Gram matrix whose spectrum costs little beside the path
 WILD = 10.0  # in spreads of y. What a farther row costs is the same at every lam.
 LEAST_DF = 0.1  # the guide is divided by, even for an empty fit without an intercept
-CLOSE, BLUR = 0.3, 1 / 3  # lams this close in log pass this share of a jump in df to each other
+# Refits reach a knot at slightly different lams, so lams this close in log share this much of a jump in df.
+CLOSE, BLUR = 0.3, 1 / 3
+LEAST_BLURRED = 100  # rows. With fewer, a jump is too large to guess at, and gets anchors on both sides.
 TIE = 1e-9  # a smaller relative difference is rounding
 TINY = 1e-300  # keeps a logarithm or a ratio finite
 
@@ -46,7 +48,7 @@ class Guide(NamedTuple):
         )
         gaps = np.maximum(-np.diff(np.log(path.lams + TINY)), TIE)
         optimism = -np.log1p(-df / n)
-        passed = np.diff(optimism) * (gaps < CLOSE) * BLUR  # refits reach a knot at slightly different lams
+        passed = np.diff(optimism) * (gaps < CLOSE) * (BLUR if n >= LEAST_BLURRED else 0.0)
         optimism[:-1] += passed
         optimism[1:] -= passed
         falls, steepness = -np.diff(np.log(size)) / (gaps * n), np.zeros(len(path))

@@ -14,7 +14,7 @@ from .tableau import SIGMA, Tableau, Unknowns
 
 MOST_ROUNDS = 60
 FULL_ROUNDS = 3  # later corrections are damped more and more, since they may swing to and fro across a knot
-SETTLED = 0.01  # a correction that moves the residual by less than this share is the last
+SETTLED = 0.004  # a correction that moves the residual by less than this share is the last
 SLIGHT = 0.02  # a greater change in an sd may well bring a column in or out, so it is followed through
 SIGMA_SETTLED = 0.03  # provided that it moves sigma by less than this one
 

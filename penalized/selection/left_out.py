@@ -35,6 +35,7 @@ LEAST_SWAY, LEAST_ROWS = (
     0.01,
     10,
 )  # it is refitted if it makes this share of the score, and so many rows' worth
+OWNER_SWAY = 0.05  # likewise a row with a private column, whose share in tau is overlooked
 MOST_REFITS = 5  # rows, each of which costs a path
 
 
@@ -70,6 +71,8 @@ class LeftOut:
             self._refit(unknown, k, out)
         if self._ambiguous.size and path.thetas[k, self._rare.private].any():
             self._refit(self._ambiguous, k, out)
+        if (owners := self._rare.owners).size and self.model.penalty.fitted:
+            self._refit(owners[self._sway(out - own, out)[owners] > OWNER_SWAY], k, out)
         return out
 
     def _by_one_step(self, k: int, own: np.ndarray) -> np.ndarray:
@@ -84,11 +87,15 @@ class LeftOut:
         if self._rare.private.size:
             out += self._rare.parts(path.thetas[k], len(out))
         if (high := left < 1 - HIGH).any():
-            power = 1 if self.loss.robust else 2
-            sway = high * abs(steps) ** power / (self.data.repeats @ abs(out) ** power or 1.0)
+            sway = high * self._sway(steps, out)
             count = np.count_nonzero(sway > max(LEAST_SWAY, LEAST_ROWS / self.data.observations))
             self._refit(np.argsort(-sway)[:count], k, out)
         return out
+
+    def _sway(self, steps: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """About the share of the score that each row's step makes."""
+        power = 1 if self.loss.robust else 2
+        return abs(steps) ** power / (self.data.repeats @ abs(out) ** power or 1.0)
 
     def _refit(self, rows: np.ndarray, k: int, out: np.ndarray) -> None:
         """Write the residuals of true refits at fit k, for as many of these rows as may still be refitted."""
