@@ -15,9 +15,11 @@ import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import penalized as pz
 
@@ -26,6 +28,20 @@ from .harness import heading, row
 
 FOLDER = Path(os.environ.get("PENALIZED_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 MODELS = {"hybrid": (pz.Huber(), pz.Berhu()), "lasso": (pz.L2(), pz.L1())}
+LOO_MODELS = MODELS | {"ridge": (pz.L2(), pz.L2()), "elastic net": (pz.L2(), pz.L1() + pz.L2())}
+LOO_TABLES = (
+    "stackloss",
+    "hbk",
+    "prostate_1996",
+    "diabetes",
+    "diabetes64",
+    "eyedata",
+    "gasoline",
+    "riboflavin",
+)
+MOST_EXACT = 2.5e7  # n * n * p, beyond which n refits take too long
+
+Atoms = tuple[pz.Atom, pz.Atom]
 
 
 def draw(
@@ -52,6 +68,74 @@ def mean(values: list[float], unit: float = 100, digits: int = 1) -> str:
     """The mean and its standard error, by default in percent."""
     scaled = unit * np.array(values)
     return f"{scaled.mean():.{digits}f} ± {scaled.std(ddof=1) / np.sqrt(len(scaled)):.{digits}f}"
+
+
+class Table(NamedTuple):
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray
+    counts: np.ndarray
+    standardize: bool = True
+
+    def problem(self, atoms: Atoms) -> pz.Problem:
+        options = {"sample_weight": self.weight, "counts": self.counts, "standardize": self.standardize}
+        return pz.Problem(self.X, self.y, *atoms, **options)
+
+
+class Trial(NamedTuple):
+    paths: float
+    error: float = np.nan  # the greatest relative one, at any lam that is scored
+    regret: float = np.nan  # how far the exact score of the choice is above the least, relatively
+
+
+def varied(rng: np.random.Generator, table: Table, kind: str) -> Table:
+    X, (n, p) = table.X, table.X.shape
+    levels = rng.choice(8, n, p=[0.3, 0.3, 0.2, 0.1, 0.04, 0.03, 0.02, 0.01])
+    changes: dict[str, dict[str, Any]] = {
+        "weights": {"weight": rng.lognormal(size=n)},
+        "counts": {"counts": rng.integers(1, 4, n)},
+        "not standardised": {"X": X * np.geomspace(0.1, 10, p), "standardize": False},
+        "sparse": {"X": sparse.csr_array(X * (rng.random((n, p)) < 0.2))},
+        "rare levels": {"X": np.hstack([X, np.eye(8)[levels]]), "y": table.y + levels % 3},
+        "bad leverage": {"X": X + 10 * np.outer(np.arange(n) < 3, np.arange(p) == 0)},
+    }
+    return table._replace(**changes[kind])
+
+
+def exact_loo(table: Table, atoms: Atoms, lams: np.ndarray) -> np.ndarray:
+    """The scores from refits without one copy of each row."""
+    residuals, weight = np.empty((len(lams), len(table.y))), table.weight * table.counts
+    for i, y in enumerate(table.y):
+        counts = table.counts - (np.arange(len(table.y)) == i)
+        residuals[:, i] = y - np.ravel(
+            table._replace(counts=counts).problem(atoms).path(lams).predict(table.X[[i]])
+        )
+    return np.array([atoms[0].weighted(weight)(row) for row in residuals]) / weight.sum()
+
+
+def loo_trial(table: Table, atoms: Atoms) -> Trial | None:
+    """None if "loo" is refused."""
+    problem = table.problem(atoms)
+    try:
+        choice = problem.select("loo")
+    except ValueError as error:
+        if "does not hold" in str(error):
+            return None
+        raise
+    loo, path = (best_time(call, True, 0.1)[0] for call in (partial(problem.select, "loo"), problem.path))
+    if len(table.y) ** 2 * table.X.shape[1] > MOST_EXACT:
+        return Trial(loo / path)
+    exact = exact_loo(table, atoms, choice.lams[choice.eligible])
+    error = np.abs(choice.scores[choice.eligible] / exact - 1).max()
+    return Trial(loo / path, error, exact[choice.index] / exact.min() - 1)
+
+
+def loo_cell(trials: list[Trial | None]) -> str:
+    if not (made := [trial for trial in trials if trial]):
+        return "refused"
+    paths, errors, _ = np.transpose(made)
+    cell = f"{np.median(paths):.1f}" + ("" if np.isnan(errors).all() else f", {errors.max():.1%}")
+    return cell + (f" ({len(trials) - len(made)} refused)" if len(made) < len(trials) else "")
 
 
 class Study:
@@ -94,47 +178,25 @@ class Study:
             yield line(f"{n} x {p}, {name}", found)
 
     def loo(self) -> Iterator[list[object]]:
-        yield ["data", "model", "time, in paths", "error at the choice, %", "mean error, %", "worst error, %"]
-        shapes = [
-            (30, 5),
-            (60, 25),
-            (100, 8),
-            (200, 20),
-            (200, 60),
-            (400, 60),
-            (442, 10),
-            (1000, 50),
-            (100, 200),
-        ]
-        shapes += [(320, 1000), (1000, 3000), (2000, 100), (20_000, 200), (100_000, 20)]
-        models = MODELS | {
-            "ridge": (pz.L2(), pz.L2()),
-            "elastic net": (pz.L2(), pz.L1() + pz.L2()),
-            "Huber + L1": (pz.Huber(), pz.L1()),
-        }
-        for (n, p), (name, atoms) in ((shape, model) for shape in shapes for model in models.items()):
-            errors, ratios, real = [], [], n == 442
-            for rng in list(self.runs(4))[: 1 if real or n * p >= 50_000 else None]:
-                X, y = pz.load_diabetes() if real else draw(rng, n, p, 0.5, 5, 0.5, "t(3)")[:2]
-                problem = pz.Problem(X, y, *atoms, standardize=True)
-                try:
-                    choice = problem.select("loo")
-                except ValueError:
-                    continue
-                calls = partial(problem.select, "loo"), problem.path
-                ratios.append(np.divide(*(best_time(call, True, 0.2)[0] for call in calls)))
-                if n * p <= 50_000:  # with these lams, each fold is fitted at the lams of the path
-                    exact = problem.select(folds=n, lams=choice.lams[choice.eligible] * n / (n - 1)).scores
-                    error = 100 * np.abs(choice.scores[choice.eligible] / exact - 1)
-                    errors.append([error[choice.index], error.mean(), error.max()])
-            cells = [*np.mean(errors, axis=0)[:2], np.max(errors)] if errors else []
-            time = f"{np.median(ratios):.1f}" if ratios else "refused"
-            yield [
-                "diabetes" if real else f"{n:,} x {p:,}",
-                name,
-                time,
-                *([f"{c:.1f}" for c in cells] or [""] * 3),
-            ]
+        yield ["data", *(f"{name}: paths, worst error" for name in LOO_MODELS), "worst cost of the choice"]
+        for name, tables in self.loo_tables():
+            found = [[loo_trial(table, atoms) for table in tables] for atoms in LOO_MODELS.values()]
+            regrets = [trial.regret for trials in found for trial in trials if trial and trial.regret >= 0]
+            yield [name, *map(loo_cell, found), f"{max(regrets):.1%}" if regrets else ""]
+
+    def loo_tables(self) -> Iterator[tuple[str, list[Table]]]:
+        def simulated(rng: np.random.Generator, n: int, p: int) -> Table:
+            return Table(*draw(rng, n, p, 0.5, 5, 0.5, "t(3)")[:2], np.ones(n), np.ones(n, int))
+
+        shapes = [(30, 5), (60, 25), (100, 8), (200, 20), (200, 60), (100, 200), (400, 60), (1000, 20)]
+        for n, p in *shapes, (320, 1000), (2000, 100), (20_000, 200), (100_000, 20):
+            yield f"{n:,} x {p:,}", [simulated(rng, n, p) for rng in self.runs(3)][: None if n <= 200 else 1]
+        for kind in "weights", "counts", "not standardised", "sparse", "rare levels", "bad leverage":
+            yield f"100 x 10, {kind}", [varied(rng, simulated(rng, 100, 10), kind) for rng in self.runs(3)]
+        for name in LOO_TABLES:
+            frame = pd.read_csv(FOLDER / f"{name}.csv")
+            X, y = frame.drop(columns="y").to_numpy(float), frame["y"].to_numpy(float)
+            yield f"{name}, {len(y)} x {X.shape[1]:,}", [Table(X, y, np.ones(len(y)), np.ones(len(y), int))]
 
     def stability(self) -> Iterator[list[object]]:
         yield ["data", "correlation", "true coefficients", "model", "false positives", "true ones found, %"]

@@ -11,8 +11,8 @@ import penalized as pz
 from penalized.estimators import PenalizedRegressorCV
 from penalized.freedom.faces import Faces
 from penalized.freedom.leverage import leverage
-from penalized.selection.followed import Followed
-from penalized.selection.rare import Rare
+from penalized.path import Tracer
+from penalized.selection.anchors import Anchors
 
 LASSO = pz.L2(), pz.L1()
 PSEUDO_HUBER = pz.Custom(lambda z: cp.sum(cp.norm(cp.vstack([z, np.ones(z.size)]), axis=0)))
@@ -99,7 +99,9 @@ def test_a_step_that_is_followed_is_a_refit(atoms, standardize, share, tolerance
     (X, y), others = sample(40, 10), ~np.eye(40, dtype=bool)
     problem = pz.Problem(X, y, *atoms, standardize=standardize)
     fit = problem.solve(share * problem.lam_max)
-    found = Followed(fit.model, Rare.none()).residuals(fit.theta, fit.residuals, fit.lam, fit.sigma, fit.tau)
+    left_out = Anchors(problem.path([fit.lam]), Tracer).left_out
+    assert left_out.plan.followed[0]
+    found = left_out.residuals(0)
     refits = [pz.Problem(X[rows], y[rows], *atoms, standardize=standardize).solve(fit.lam) for rows in others]
     assert_allclose(found, y - np.array([refit.predict(X) for refit in refits]).diagonal(), *tolerance)
 

@@ -14,12 +14,13 @@ from .crossings import Step
 from .homotopy import Ends, Near, follow
 from .near import Layout
 from .rare import Rare
-from .tableau import Tableau
+from .tableau import TAU, Tableau
 
 SPARE_COLUMNS, SPARE_PER_FREE = 30, 1  # the pinned columns that are watched at first
 MOST_SPARE = 12  # times as many. To watch more would cost about as much as refitting every row.
 NEAR_ROWS, NEAR_PAIRS = 12, 1200  # the rows watched at first: a few, and more in a small sample
 MOST_NEAR = 0.2  # the share of the rows beyond which choosing them saves nothing
+MOST_UNFOLDED = 4.0  # a collapsed tau that grows to more times its guess is too far from the quadratic
 LONG = 0.4  # median residuals. The unwatched rows that a shorter step takes past a knot hardly matter.
 
 
@@ -55,6 +56,8 @@ class Followed:
                 return
             ends = Ends(out, np.empty_like(near.tableau.A))
             self._with_enough_rows(near, rows, columns, ends)
+            if not near.unknowns.value[TAU]:
+                out[rows[ends.moves[rows, TAU] > MOST_UNFOLDED]] = np.nan
             if not unwatched.size:
                 return
             rows = rows[~np.isnan(out[rows])]

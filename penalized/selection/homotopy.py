@@ -13,6 +13,7 @@ from .segments import Graphs
 from .tableau import SIGMA, Tableau, Unknowns
 
 MOST_ROUNDS = 60
+ROUNDING = 1e-9
 FULL_ROUNDS = 3  # later corrections are damped more and more, since they may swing to and fro across a knot
 SETTLED = 0.004  # a correction that moves the residual by less than this share is the last
 SLIGHT = 0.02  # a greater change in an sd may well bring a column in or out, so it is followed through
@@ -73,9 +74,12 @@ def _leave_out(near: Near, step: Step, correction: Correction, i: int) -> float:
     reset(correction, unknowns, row, tableau.A[i])
     least_rounds = 2 if count_rescaled(correction, SLIGHT) else 1
     pull = -row.share * row.slope  # the force that cancels the row's own
+    tries = 0
     for rounds in range(1, MOST_ROUNDS + 1):
         aim(step, tableau, correction.push, correction.more_shift, pull)
-        left = travel(step, tableau, graphs, 1 - row.share, 1.0 if pull else min(FULL_ROUNDS / rounds, 1.0))
+        pace = 1.0 if pull else min(FULL_ROUNDS / (tries + 1), 1.0)
+        left = travel(step, tableau, graphs, 1 - row.share, pace)
+        tries += not pull and left < 1 - pace + ROUNDING  # one that a stride cuts short is no try
         if step.pivots.used[0] == MOST_PIVOTS:
             break
         step.offset[OWN] += (1 - left) * pull

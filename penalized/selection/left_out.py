@@ -64,7 +64,11 @@ class LeftOut:
     def _by_following(self, k: int, own: np.ndarray) -> np.ndarray:
         path = self.path
         out = self._followed.residuals(path.thetas[k], own, path.lams[k], path.sigmas[k], path.taus[k])
-        if (unknown := np.isnan(out).nonzero()[0]).size:
+        unknown = np.isnan(out).nonzero()[0]
+        if self.model.penalty.fitted and not path.taus[k] and len(unknown) < len(out):
+            for i in unknown:  # at a tau of 0 many steps may fail, but refits are nearly empty, and cheap
+                out[i] = self._without(i, path.lams[k : k + 1])[0]
+        elif unknown.size:
             if len({*self._refits, *unknown.tolist()}) > MOST_REFITS:
                 self.lost = min(self.lost, k)
                 return own
@@ -102,15 +106,15 @@ class LeftOut:
         for i in rows.tolist():
             if i in self._refits or len(self._refits) < MOST_REFITS:
                 if len(self._refits.get(i, ())) <= k:
-                    self._refits[i] = self._path_without(i)
+                    self._refits[i] = self._without(i, self.path.lams[: self.end])
                 out[i] = self._refits[i][k]
 
-    def _path_without(self, i: int) -> np.ndarray:
+    def _without(self, i: int, lams: np.ndarray) -> np.ndarray:
         """The residuals of row i under the fits to the others."""
         counts = self.data.repeats
         counts[i] -= 1
         part = self.model.take(np.flatnonzero(counts), counts[counts > 0])
-        thetas = self.trace(part).path(self.path.lams[: self.end]).thetas
+        thetas = self.trace(part).path(lams).thetas
         return held_out_residuals(self.data, np.array([i]), part.data, thetas)[:, 0]
 
     def _is_crowded(self, k: int, most_df: float) -> bool:

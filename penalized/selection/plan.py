@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data import Data, as_array
 from ..freedom.local import is_tabled
 from ..model import Model
 from ..results import Path
@@ -15,6 +16,7 @@ MISS = (
 )
 MOST_FREE, MOST_CELLS = 1500, 2**22  # that can be followed: non-zeros, and those times the rows
 MOST_DESIGN = 2**23  # cells of X, each of which a followed step must check
+WIDE = 6.0  # columns for each row at which `wide_ridge` holds, even if a row has all of one's variance
 DOMINANT = 10.0  # a row with all of a column's variance does the harm of so many ordinary ones
 
 
@@ -31,12 +33,13 @@ class Plan(NamedTuple):
         followable = (is_tabled(model) and data.n * data.p <= MOST_DESIGN) & (
             free <= min(MOST_FREE, MOST_CELLS / data.n)
         )
+        share = _largest_share(data) if DOMINANT / n > MISS else 0.0
         if not is_ridge(model):
             # A step crosses about df / sqrt(n) knots, each of which moves the score by about 1 / (n - df).
             miss = np.sqrt(1 + df / np.sqrt(n)) / (n - df) * (2 if robust else 1) + np.abs(steepness)
-            return cls(followable, followable & (miss > MISS), False)
-        rescaled = _miss_by_sds(model) > MISS
-        if rescaled and data.p > data.n and _is_plain(model):
+            return cls(followable, followable & (np.maximum(miss, DOMINANT * share / n) > MISS), False)
+        rescaled = data.standardize and max(1.0, DOMINANT * share) / n > MISS  # all that one step overlooks
+        if rescaled and data.p > data.n * max(1.0, WIDE * share) and _is_plain(model):
             return cls(followable, np.zeros(len(path), bool), True)
         return cls(followable, followable & rescaled, False)
 
@@ -61,10 +64,8 @@ def _is_plain(model: Model) -> bool:
     )
 
 
-def _miss_by_sds(model: Model) -> float:
-    """About what the new sds change in the score. They are all that one step overlooks under a ridge."""
-    data, n = model.data, model.data.observations
-    if not data.standardize or DOMINANT / n <= MISS:
-        return 0.0
-    largest_share = max(data.design.max(), -data.design.min()) ** 2 / n
-    return float(max(1.0, DOMINANT * min(largest_share, 1.0)) / n)
+def _largest_share(data: Data) -> float:
+    """The most that one row of average weight has of any column's sum of squares."""
+    largest = as_array(abs(data.design).max(axis=0)).ravel()
+    shares = largest**2 * (data.weight.sum() / data.observations) / np.where(data.norms, data.norms, np.inf)
+    return min(float(shares.max()), 1.0)

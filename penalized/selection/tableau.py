@@ -15,7 +15,8 @@ from ..compiled.blas import add_gram, cholesky, dot, fill, mirror, multiply, rou
 from ..compiled.compile import inner, kernel
 
 SIGMA, TAU = -2, -1  # their places among the unknowns
-FLOOR = 1e-11  # the least curvature of an unknown, in units of a kink's: dependent columns have none
+# In units of a kink's curvature: an unknown that the others leave less is DEPENDENT, and then all get FLOOR.
+DEPENDENT, FLOOR = 1e-14, 1e-11
 _dpotri, _U = routine("lapack", "dpotri"), ord("U")
 
 
@@ -62,8 +63,11 @@ def tabulate(unknowns: Unknowns, residuals: np.ndarray, curvatures: np.ndarray, 
     A, q = tableau.A, len(unknowns.value)
     inverse, of_rows = tableau.lines[:q], tableau.lines[q:]
     _complete(A, unknowns, residuals)
-    _hessian(A, unknowns, curvatures, of_rows, inverse)
-    if not cholesky(inverse, q):
+    for floor in 0.0, FLOOR:
+        _hessian(A, unknowns, curvatures, floor, of_rows, inverse)
+        if cholesky(inverse, q) and (floor or _is_independent(inverse, unknowns)):
+            break
+    else:
         return False
     _dpotri((_U, q, inverse, q, 0))
     mirror(inverse)
@@ -89,7 +93,12 @@ def _complete(A: np.ndarray, unknowns: Unknowns, residuals: np.ndarray) -> None:
 
 @inner
 def _hessian(
-    A: np.ndarray, unknowns: Unknowns, curvatures: np.ndarray, spare: np.ndarray, out: np.ndarray
+    A: np.ndarray,
+    unknowns: Unknowns,
+    curvatures: np.ndarray,
+    floor: float,
+    spare: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """The lower triangle of H. ``spare`` is as large as A."""
     for i in range(len(A)):
@@ -98,5 +107,13 @@ def _hessian(
             spare[i, e] = root * A[i, e]
     for e in range(len(out)):
         fill(out[e], 0.0)
-        out[e, e] = unknowns.curvature[e] + FLOOR * unknowns.stiff[e]
+        out[e, e] = unknowns.curvature[e] + floor * unknowns.stiff[e]
     add_gram(out, 1.0, spare, len(A))
+
+
+@inner
+def _is_independent(factor: np.ndarray, unknowns: Unknowns) -> bool:
+    dependent = 0
+    for e in range(len(factor)):
+        dependent += factor[e, e] ** 2 < DEPENDENT * unknowns.stiff[e]
+    return dependent == 0
