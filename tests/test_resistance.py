@@ -325,3 +325,14 @@ def test_noise_that_grows_with_a_skewed_column_does_not_lose_its_lower_tail(seed
     X = rng.lognormal(size=(3000, 3))
     noise = rng.standard_normal(3000)
     assert np.count_nonzero(noise[aside(X, X[:, 0] * (1 + noise))] < 0) <= 1
+
+
+def test_bad_rows_at_both_ends_of_a_skewed_column_do_not_vouch_for_each_other():
+    errors = []
+    for seed in range(8800, 8806):
+        rng = np.random.default_rng(seed)
+        X = rng.lognormal(size=(1500, 3))
+        y = X @ [2, 2, 1] + rng.standard_t(3, 1500)
+        X[:150, 0] += 10 * X[:, 0].std() * np.where(np.arange(150) % 3, 1, -1)
+        errors.append(abs(pz.Problem(X, y, standardize=True).resistant().solve(0.0).coef[0] - 2))
+    assert np.median(errors) < 0.3

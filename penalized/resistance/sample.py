@@ -87,6 +87,9 @@ class View:
         Z = np.clip((self._raw(rows) - self.centre) / self.scale, -FARTHEST, FARTHEST)
         return Sample(Z[:, :-1], Z[:, -1], self.mass[rows])
 
+    def read_y(self, rows: np.ndarray | slice) -> np.ndarray:
+        return (self.data.y[rows] - self.centre[-1]) / self.scale[-1]
+
     def summarise(self, rows: np.ndarray) -> Sample:
         """A bounded number of the rows, which carry the mass of them all."""
         some = self.read(spread_out(rows))
@@ -102,7 +105,7 @@ class View:
         own, of_lines = np.split(every, [len(self.columns)])
         theta[self.columns] = own + self.lines @ of_lines
         fitted = self.design @ theta + (intercept - slopes @ self.centre[columns])
-        return (self.data.y - self.centre[-1]) / self.scale[-1] - fitted
+        return self.read_y(slice(None)) - fitted
 
     def _raw(self, rows: np.ndarray) -> np.ndarray:
         X = as_array(self.design[rows][:, self.columns])

@@ -88,9 +88,8 @@ def _bad_rows(view: View, judge: Judge) -> Bad:
         marks = second.mark(map(straighten, view.blocks(rows)))
         confirmed = np.any(second.bad(marks), axis=0) & (bad.far | bad.near)
         pull, above = first.score * np.maximum(first.distance, 1.0), of_bulk[rows] > 0
-        good = ~(confirmed | bad.wild)
-        for side in above, ~above:
-            confirmed &= ~mirrored(pull, first.mass, confirmed & side, good & ~side)
+        high = view.read_y(rows) - judge.bulk.sd * of_bulk[rows] > judge.y_centre
+        confirmed &= ~mirrored(pull, first.mass, confirmed, ~(confirmed | bad.wild), above, high)
         bad = Bad(bad.wild & (marks.outlying > STILL_FAR), bad.far & confirmed, bad.near & confirmed)
     return Bad(*(rows[mask] for mask in bad))
 
