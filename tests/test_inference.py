@@ -326,3 +326,33 @@ def test_one_very_noisy_level_among_many_leaves_the_others_their_intervals():
     level, noise = np.arange(700) % 70, np.random.default_rng(0).normal(size=700)
     found = table(pd.DataFrame({"f": pd.Categorical(level)}), noise * np.where(level == 9, 1e6, 1.0))
     assert found.stderr.between(0.1, 1).sum() == 69
+
+
+def wide_lines(X, y, terms=None):
+    problem = pz.Problem(X, y, pz.L2(), pz.L1(), standardize=True)
+    return problem.solve(problem.lam_max / 4).inference(terms=terms)
+
+
+@pytest.mark.parametrize("kind", ["block", "near total"])
+def test_effects_that_cancel_among_many_like_columns_do_not_leak_into_a_wide_interval(kind):
+    covered = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X, truth = rng.normal(size=(100, 200)), np.zeros(200)
+        if kind == "block":
+            X[:, :10], truth[:4] = 0.95 * rng.normal(size=(100, 1)) + 0.31 * X[:, :10], [1, -1, 1, -1]
+        else:
+            X[:, 0], truth[:9] = 0.95 * X[:, 1:9].sum(axis=1) / 8**0.5 + 0.31 * X[:, 0], [1.5] + [-0.5] * 8
+        line = wide_lines(X, X @ truth + rng.normal(size=100), ["x0"]).iloc[0]
+        covered.append(line.low < truth[0] < line.high)
+    assert np.mean(covered) >= 0.85
+
+
+def test_a_total_beside_its_parts_leaves_the_wide_intercept_its_interval():
+    rng = np.random.default_rng(516)
+    X = rng.normal(size=(100, 200))
+    X[:, 0] = X[:, 1:5].sum(axis=1)
+    with pytest.warns(UserWarning, match="not identified"):
+        table = wide_lines(X, 0.5 * X[:, 0] + rng.normal(size=100))
+    assert table.index[table["low"].isna()].tolist() == ["x0", "x1", "x2", "x3", "x4"]
+    assert table.loc["(intercept)", "low"] < 0 < table.loc["(intercept)", "high"]

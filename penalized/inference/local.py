@@ -122,7 +122,9 @@ def _interpolates() -> ValueError:
 
 
 def _independent(square: np.ndarray) -> np.ndarray:
+    """The columns to keep. The last is the intercept, if there is one, and must not give way to a total."""
     unit = inverse_roots(square.diagonal())
+    unit[-1:] *= 2  # the longest column is the first pivot
     return np.sort(independent(square * unit * unit[:, None])[0])
 
 

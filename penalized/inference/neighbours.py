@@ -15,7 +15,10 @@ from ..data import Data, dense_columns
 from ..freedom.matrices import inverse_roots
 from .search import SPANNED
 
-MOST = 6  # for one target. Each costs a product of its instrument with all columns.
+MOST = 0.5  # the share of the rows beyond the free columns that one target's neighbours may use up
+# Of a block of like columns, the first two or three bring the others' cosines within chance, though each of
+# those still leaks a third of its effect. So a column that has been close counts down to this share of that.
+STILL = 0.25
 
 
 class Neighbours:
@@ -27,6 +30,7 @@ class Neighbours:
         left = whole - np.square((basis.T * np.sqrt(even)) @ data.design).sum(axis=0)
         self.units = inverse_roots(left * held * (left > SPANNED * whole))
         room = np.count_nonzero(even) - basis.shape[1]
+        self.most = int(MOST * room)
         self.close = np.sqrt(-np.expm1(-2 * np.log(len(held)) / room))  # a cosine that few pass by chance
 
     def shut_out(
@@ -40,10 +44,13 @@ class Neighbours:
         even, going, distinct = self.even, np.arange(w.shape[1]), np.ones(w.shape[1], bool)
         units, done = np.tile(self.units, (len(going), 1)), [] if kept is None else [(kept, w.copy())]
         units[own] = 0.0
-        for _ in range(MOST):
-            sizes = np.abs((w[:, going].T * even) @ self.design * units[going])
-            nearest, lengths = sizes.argmax(axis=1), np.sqrt(even @ w[:, going] ** 2)
-            if not (close := sizes[np.arange(len(going)), nearest] > self.close * lengths).any():
+        for _ in range(self.most):
+            probes = w[:, going] * inverse_roots(even @ w[:, going] ** 2)
+            cosines = np.abs((probes.T * even) @ self.design * units[going])
+            targets, columns = np.nonzero(cosines > self.close)
+            units[going[targets], columns] = self.units[columns] / STILL
+            nearest = cosines.argmax(axis=1)
+            if not (close := cosines[np.arange(len(going)), nearest] > self.close).any():
                 break
             going, done = going[close], [(x[:, close], v[:, close]) for x, v in done]
             X = dense_columns(self.design, nearest[close])
