@@ -252,3 +252,22 @@ def test_it_is_refused_where_it_does_not_hold():
     ]:
         with pytest.raises(ValueError, match=message):
             problem.select("loo", **options)
+
+
+@pytest.mark.parametrize(("seed", "noise"), [(50, 0.001), (51, 0.03), (52, 0.1)])
+def test_scores_hold_where_sigma_plunges_on_nearly_exact_data(seed, noise):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, 8))
+    problem = pz.Problem(X, X[:, 0] - X[:, 1] + noise * rng.normal(size=60), standardize=True)
+    choice = problem.select("loo")
+    assert_allclose(choice.scores, exact(problem, choice.lams), rtol=0.02)
+
+
+@pytest.mark.parametrize("seed", [902, 904, 909])
+def test_ten_rows_are_within_2_percent_though_each_sways_sigma(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(10, 3))
+    problem = pz.Problem(X, X[:, 0] - X[:, 1] + rng.normal(size=10), pz.Huber(), pz.L1(), standardize=True)
+    choice = problem.select("loo")
+    scored = np.isfinite(choice.scores)
+    assert_allclose(choice.scores[scored], exact(problem, choice.lams[scored]), rtol=0.02)

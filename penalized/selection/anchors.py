@@ -26,7 +26,8 @@ from .validation import held_out_curve
 # A fit in more doubt than DOUBT * (n / 100) ** power becomes an anchor. In a small sample single rows make
 # bumps that nothing foretells, and anchors are cheap.
 DOUBT, POWER_BELOW_100, POWER_ABOVE_100 = 0.011, 0.6, 0.25
-UNGUIDED = 16  # the most lams from one anchor to the next if df is only a count, as it is without tables
+# The most lams between anchors: one for so many rows, or UNGUIDED if df is a mere count (without tables).
+ROWS_A_LAM, UNGUIDED = 12, 16
 LEAST_GROWTH = 1e-9  # a score can fall when rows are left out, but its logarithm must exist
 NEARLY_PERFECT = 1e-3  # the share of the residuals that shows where a score starts. It may take a logarithm.
 
@@ -50,7 +51,7 @@ class Anchors:
 
         guide, hundreds = self.guide, self.data.observations / 100
         limit = DOUBT * hundreds ** (POWER_BELOW_100 if hundreds < 1 else POWER_ABOVE_100)
-        widest = end if is_tabled(self.model) else UNGUIDED
+        widest = self.data.observations / ROWS_A_LAM if is_tabled(self.model) else UNGUIDED
         places, spans = {0, end - 1}, [(0, end - 1, np.inf)]
         signs = guide.position, guide.optimism, guide.steepness, self.ratios
         for k in sorted(places):

@@ -88,8 +88,15 @@ def _leave_out(near: Near, step: Step, correction: Correction, i: int) -> float:
         if not pull and rounds >= least_rounds:
             residual, settled = _finish(near, step, correction, row)
             if settled and not lags(correction, unknowns, step):
-                return residual
+                return np.nan if _is_at_a_bound(step, unknowns) else residual
     return np.nan
+
+
+@inline
+def _is_at_a_bound(step: Step, unknowns: Unknowns) -> bool:
+    """Whether a fitted sigma has changed by all that a step allows, so that the refit's is not known."""
+    sigma = len(unknowns.value) + SIGMA
+    return bool(unknowns.rescaled[sigma] and step.now.curvature[sigma] == unknowns.stiff[sigma])
 
 
 @inline

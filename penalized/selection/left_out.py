@@ -31,12 +31,13 @@ ALONE = 1e-8  # a row whose leverage is this close to 1 is fitted by a direction
 MOST_ALONE = 0.02  # the share of such rows that a score can overlook
 MOST_CURVED = 0.75  # with df above this share of the rows where the loss curves, a refit may take sigma to 0
 HIGH = 0.5  # one step from a row of higher leverage may go far past a knot
-LEAST_SWAY, LEAST_ROWS = (
-    0.01,
-    10,
-)  # it is refitted if it makes this share of the score, and so many rows' worth
+LEAST_SWAY, LEAST_ROWS = 0.01, 10  # it is refitted if it makes this share of the score, and these rows' worth
 OWNER_SWAY = 0.05  # likewise a row with a private column, whose share in tau is overlooked
+SCALED_SWAY = 0.1  # and a followed row under a fitted sigma, whose equation is then far from linear
 MOST_REFITS = 5  # rows, each of which costs a path
+# More are refitted at one lam alone, while their number * rows * non-zeros**2 is under this. Many steps fail
+# where tau leaves 0 or sigma plunges, but such fits have few non-zeros.
+MOST_WORK = 1e7
 
 
 class LeftOut:
@@ -64,15 +65,19 @@ class LeftOut:
     def _by_following(self, k: int, own: np.ndarray) -> np.ndarray:
         path = self.path
         out = self._followed.residuals(path.thetas[k], own, path.lams[k], path.sigmas[k], path.taus[k])
-        unknown = np.isnan(out).nonzero()[0]
-        if self.model.penalty.fitted and not path.taus[k] and len(unknown) < len(out):
-            for i in unknown:  # at a tau of 0 many steps may fail, but refits are nearly empty, and cheap
-                out[i] = self._without(i, path.lams[k : k + 1])[0]
-        elif unknown.size:
-            if len({*self._refits, *unknown.tolist()}) > MOST_REFITS:
-                self.lost = min(self.lost, k)
-                return own
+        failed = np.isnan(out)
+        if self.model.loss.fitted:
+            out[failed] = own[failed]
+            failed |= self._sway(out - own, out) > SCALED_SWAY
+        unknown = failed.nonzero()[0]
+        if len({*self._refits, *unknown.tolist()}) <= MOST_REFITS:
             self._refit(unknown, k, out)
+        elif len(unknown) * len(out) * np.count_nonzero(path.thetas[k]) ** 2 <= MOST_WORK:
+            for i in unknown:
+                out[i] = self._without(i, path.lams[k : k + 1])[0]
+        else:
+            self.lost = min(self.lost, k)
+            return own
         if self._ambiguous.size and path.thetas[k, self._rare.private].any():
             self._refit(self._ambiguous, k, out)
         if (owners := self._rare.owners).size and self.model.penalty.fitted:
@@ -106,7 +111,7 @@ class LeftOut:
         for i in rows.tolist():
             if i in self._refits or len(self._refits) < MOST_REFITS:
                 if len(self._refits.get(i, ())) <= k:
-                    self._refits[i] = self._without(i, self.path.lams[: self.end])
+                    self._refits[i] = self._without(i, self.path.lams[: max(self.end, k + 1)])
                 out[i] = self._refits[i][k]
 
     def _without(self, i: int, lams: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from .segments import FAR, RIGID, Entries, Graphs, lay_out
 from .standardising import shares_of, variances_without
 from .tableau import SIGMA, TAU, Tableau, Unknowns, gather, tabulate
 
-MOST_RESCALING = 10.0  # of sigma, either way. One that falls so far is as good as 0.
+MOST_RESCALING = 2.0  # of sigma, either way. A row that would change it more is refitted.
 SMALL_TAU = 0.1  # a collapsed tau is measured from where the loss has this share of the penalty's curvature
 MOST_DENSE = 2**20  # cells of a sparse design that is written out, since slicing it is slow
 

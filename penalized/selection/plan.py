@@ -11,9 +11,7 @@ from ..freedom.local import is_tabled
 from ..model import Model
 from ..results import Path
 
-MISS = (
-    0.004  # the share of the score by which one step may be expected to miss. The worst is some times that.
-)
+MISS = 0.004  # the share of the score by which one step is expected to miss; the worst is some times that
 MOST_FREE, MOST_CELLS = 1500, 2**22  # that can be followed: non-zeros, and those times the rows
 MOST_DESIGN = 2**23  # cells of X, each of which a followed step must check
 WIDE = 6.0  # columns for each row at which `wide_ridge` holds, even if a row has all of one's variance
