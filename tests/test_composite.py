@@ -8,6 +8,7 @@ from cases import assert_optimal, build, every_model, sample
 from catalogue import catalogue
 from long_run import check_composition
 from numpy.testing import assert_allclose, assert_array_equal
+from random_compositions import random_composition
 from scipy import sparse
 
 import penalized as pz
@@ -297,3 +298,11 @@ def test_a_smooth_term_does_not_move_lam_max(loss, size):
     for kinked, smooth in zip(kinks, [pz.L2(), pz.Huber(scale=1), pz.L2(), pz.L2().diff()], strict=True):
         alone, both = (pz.Problem(X, y, loss, penalty).lam_max for penalty in (kinked, kinked + smooth))
         assert both == pytest.approx(alone, rel=1e-10)
+
+
+def test_a_term_that_is_flat_at_zero_has_no_lam_max_where_the_kinks_leave_a_way_out():
+    """The fused term lets all coefficients move as one, and the power only brings that move close to 0."""
+    problem = random_composition(9003290)[0]
+    assert CompositeEngine(problem.model, 1e-8).lam_max() is None
+    assert not np.ptp(problem.solve(1.76e10).coef), "dust was swept from only a part of the cluster"
+    check_composition(9003290)

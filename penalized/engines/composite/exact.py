@@ -34,7 +34,10 @@ class Snap:
     def __call__(self, point: Point, size: float) -> np.ndarray:
         """Theta, changed by no more than the point's own error, for a fit of this size."""
         share = min(max(point.error, NOISE / self.program.width**0.5), ACCURATE)
-        theta = self.swept(point.theta, share * size)
+        kept = np.abs(self.swept(point.theta, share * size))
+        theta = np.where(
+            np.isin(np.abs(point.theta), kept), point.theta, 0.0
+        )  # a cluster goes or stays whole
         return self.clipped(self._follow_rows(point, theta) if self.rows.size else theta)
 
     def swept(self, thetas: np.ndarray, dust: np.ndarray | float) -> np.ndarray:

@@ -22,13 +22,15 @@ from .sweeper import Sweeper
 
 def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
     """lam_max, and the fit from there on with its gap there; None if the fit never stops changing."""
+    held = np.inf
     if program := sweeper.program.tangent():
         # A ridge has no say in lam_max, but it holds the fits just below too near the null fit to be seen.
         flat = Sweeper(program, sweeper.tol)
         if (found := _null_fit(flat)) and _costs_nothing(sweeper.program, found[1]):
             limit, sweeper.history = _least_lam(flat, *found), flat.history
             return limit
-    found = _null_fit(sweeper)
+        held = found[1].loss if found else np.inf
+    found = _null_fit(sweeper, held)
     return found and _least_lam(sweeper, *found)
 
 
@@ -84,11 +86,13 @@ def _no_dearer(sweeper: Sweeper, fit: Solution, least: float) -> bool:
     return penalty_terms(sweeper, fit) <= least + ACCURATE * abs(least)
 
 
-def _null_fit(sweeper: Sweeper) -> tuple[float, Solution] | None:
+def _null_fit(sweeper: Sweeper, held: float = np.inf) -> tuple[float, Solution] | None:
     """A lam, and a solution there whose penalty is as small as bounds and constraints allow.
 
     A smooth penalty gets within rounding of its least value long before the fit stops. So unless that
     value is exactly 0, the fit must also have stood still while a move could be seen.
+    ``held`` is the loss at which the kinks alone hold the fit. Terms that are flat at 0 can raise the loss
+    above that only by a force, and so never reach 0.
     """
     program, (loss_force, penalty_force, _) = sweeper.program, sweeper.usual_forces
     usual = 3 * loss_force * program.width**0.5 / penalty_force if penalty_force else 1.0
@@ -99,6 +103,8 @@ def _null_fit(sweeper: Sweeper) -> tuple[float, Solution] | None:
         fit = sweeper.solve(factor * usual, goal=NOISE)
         if not fit.gap <= sweeper.tol:
             continue
+        if least == 0 and fit.loss - held > 2 * sweeper.tol * abs(fit.loss):
+            return None
         if least == 0 and _is_exactly_null(sweeper, factor * usual, fit):
             return factor * usual, fit
         if before and factor <= VISIBLE and _no_dearer(sweeper, fit, least):
