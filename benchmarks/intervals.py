@@ -153,7 +153,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--case", default="*", help="a pattern for the names of the cases")
     parser.add_argument("--share", type=float, default=1.0, help="of the usual runs")
-    parser.add_argument("--seed", type=int, default=300_000, help="that of the first run")
+    parser.add_argument("--seed", type=int, default=900_000, help="that of the first run")
     parser.add_argument("--times", action="store_true", help="measure the cost, and not the coverage")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="has riboflavin.csv")
     options = parser.parse_args()
