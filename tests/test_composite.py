@@ -49,6 +49,7 @@ def test_random_compositions_pass_the_referee(seed):
 
 
 HARD = {
+    "a constraint holds a tiny entry of a large group": 600011,
     "a constant column among tiny ones": 4001805,
     "a constraint that pulls far harder than the loss": 2100324,
     "a kink beside a power, which needs very little smoothing": 3002939,
@@ -262,12 +263,17 @@ def test_constraints_hold_in_their_own_units_however_large_y_is(unit):
         simplex(-0.01).solve(1.0)
 
 
-@pytest.mark.parametrize("name", ["sparse groups", "sorted", "zero sum"])
+@pytest.mark.parametrize("name", ["sparse groups", "sorted", "zero sum", "overlapping", "nested, sparse"])
 def test_a_working_set_changes_no_fit(monkeypatch, name):
     penalty, constraints = {
         "sparse groups": (pz.GroupL2(np.arange(600) % 150) + pz.L1(), None),
         "sorted": (pz.SortedL1(), None),
         "zero sum": (pz.L1(), lambda coef: [cp.sum(coef) == 0]),
+        "overlapping": (pz.GroupL2([range(k, k + 6) for k in range(0, 595, 5)] + [range(595, 600)]), None),
+        "nested, sparse": (
+            pz.GroupL2(np.arange(600) // 3) + pz.GroupL2(np.arange(600) // 12) + pz.L1(),
+            None,
+        ),
     }[name]
     problem = pz.Problem(*regression(30, 600), pz.Huber(), penalty, constraints=constraints)
     lams, engine = problem.lam_max * np.geomspace(0.9, 0.3, 6), CompositeEngine(problem.model, 1e-8)
@@ -306,3 +312,11 @@ def test_a_term_that_is_flat_at_zero_has_no_lam_max_where_the_kinks_leave_a_way_
     assert CompositeEngine(problem.model, 1e-8).lam_max() is None
     assert not np.ptp(problem.solve(1.76e10).coef), "dust was swept from only a part of the cluster"
     check_composition(9003290)
+
+
+@pytest.mark.parametrize("shape", [(200, 40), (30, 600)], ids=["tall", "wide"])
+def test_overlapping_groups_are_exactly_zero_just_above_lam_max(shape):
+    windows = [range(k, min(k + 10, shape[1])) for k in range(0, shape[1] - 2, 8)]
+    problem = pz.Problem(*regression(*shape), pz.L2(), pz.GroupL2(windows))
+    assert not problem.solve(1.0001 * problem.lam_max).coef.any()
+    assert problem.solve(0.9999 * problem.lam_max).coef.any()

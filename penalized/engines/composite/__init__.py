@@ -15,7 +15,7 @@ from .certificate import Solution
 from .descent import Descent
 from .duals import find_duals
 from .feasible import is_feasible
-from .limit import find_limit, penalty_terms
+from .limit import costs_nothing, find_limit
 from .program import Program
 from .rows import Rows
 from .stack import LOSS, PENALTY
@@ -104,7 +104,7 @@ class CompositeEngine:
             return "_limit" in vars(self)
         if self.program.forced_size:  # then the least penalty is not known to be 0
             return True
-        return not penalty_terms(self.sweeper, self.sweeper.solve(lam * JUST_ABOVE))
+        return costs_nothing(self.program, self.sweeper.solve(lam * JUST_ABOVE))
 
     @cached_property
     @quietly

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ..settings import NOISE
+from .holders import Holders
 from .points import Point
 from .program import Program
 from .settings import ACCURATE
@@ -29,15 +30,14 @@ class Snap:
         rows, left, right, self.gain = np.hstack(found)
         self.rows, self.left, self.right = rows.astype(int), left.astype(int), right.astype(int)
         # Rounding can leave an entry just off 0 only if something holds it there.
-        self.holdable = program.held_at_zero | bool(bands)
+        self.holdable, self.holders = program.held_at_zero | bool(bands), Holders(program)
 
     def __call__(self, point: Point, size: float) -> np.ndarray:
         """Theta, changed by no more than the point's own error, for a fit of this size."""
         share = min(max(point.error, NOISE / self.program.width**0.5), ACCURATE)
-        kept = np.abs(self.swept(point.theta, share * size))
-        theta = np.where(
-            np.isin(np.abs(point.theta), kept), point.theta, 0.0
-        )  # a cluster goes or stays whole
+        kept = np.abs(self.swept(self.holders.swept(point.z, size).columns, share * size))
+        stays = np.isin(np.abs(point.theta), kept)  # a cluster goes or stays whole
+        theta = np.where(stays, point.theta, 0.0)
         return self.clipped(self._follow_rows(point, theta) if self.rows.size else theta)
 
     def swept(self, thetas: np.ndarray, dust: np.ndarray | float) -> np.ndarray:

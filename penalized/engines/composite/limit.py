@@ -26,7 +26,7 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
     if program := sweeper.program.tangent():
         # A ridge has no say in lam_max, but it holds the fits just below too near the null fit to be seen.
         flat = Sweeper(program, sweeper.tol)
-        if (found := _null_fit(flat)) and _costs_nothing(sweeper.program, found[1]):
+        if (found := _null_fit(flat)) and costs_nothing(sweeper.program, found[1]):
             limit, sweeper.history = _least_lam(flat, *found), flat.history
             return limit
         held = found[1].loss if found else np.inf
@@ -34,7 +34,7 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
     return found and _least_lam(sweeper, *found)
 
 
-def _costs_nothing(program: Program, fit: Solution) -> bool:
+def costs_nothing(program: Program, fit: Solution) -> bool:
     """Whether the penalty's terms are 0, once arguments that are within the fit's error of 0 are too."""
     z, dust = program.arguments(fit.theta), ACCURATE * fit.point.size * program.leverage
     return not program.values(np.where(np.abs(z) > dust, z, 0.0), fit.theta, only(PENALTY))[PENALTY]
@@ -50,7 +50,7 @@ def _least_lam(sweeper: Sweeper, top: float, null: Solution) -> tuple[float, Sol
         if (
             0 < lam <= start
             and fit.gap <= sweeper.tol
-            and _no_dearer(sweeper, fit, penalty_terms(sweeper, null))
+            and _no_dearer(sweeper, fit, _penalty_terms(sweeper, null))
         ):
             # The same fit, but more accurate: a large lam magnifies rounding in the constraints.
             null = fit._replace(penalty=min(null.penalty, fit.penalty))
@@ -69,7 +69,7 @@ def _least_lam(sweeper: Sweeper, top: float, null: Solution) -> tuple[float, Sol
     return lam, null._replace(gap=max(null.gap, gap))
 
 
-def penalty_terms(sweeper: Sweeper, fit: Solution) -> float:
+def _penalty_terms(sweeper: Sweeper, fit: Solution) -> float:
     """The penalty without its constant, which is exactly 0 if every term is at a kink at 0."""
     return sweeper.program.values(*_arguments(sweeper, fit.point, fit.theta), only(PENALTY))[PENALTY]
 
@@ -83,7 +83,7 @@ def _arguments(sweeper: Sweeper, point: Point, theta: np.ndarray) -> Sides:
 
 
 def _no_dearer(sweeper: Sweeper, fit: Solution, least: float) -> bool:
-    return penalty_terms(sweeper, fit) <= least + ACCURATE * abs(least)
+    return _penalty_terms(sweeper, fit) <= least + ACCURATE * abs(least)
 
 
 def _null_fit(sweeper: Sweeper, held: float = np.inf) -> tuple[float, Solution] | None:
@@ -98,7 +98,7 @@ def _null_fit(sweeper: Sweeper, held: float = np.inf) -> tuple[float, Solution] 
     usual = 3 * loss_force * program.width**0.5 / penalty_force if penalty_force else 1.0
     conditions = sweeper.conditions((0.0, usual, 1.0))
     lowest = sweeper.minimise(conditions, conditions.point_at(np.zeros(program.width)))
-    least, before = penalty_terms(sweeper, lowest), None
+    least, before = _penalty_terms(sweeper, lowest), None
     for factor in (FORCED_CLIMB if least else CLIMB) if lowest.gap <= sweeper.tol else ():
         fit = sweeper.solve(factor * usual, goal=NOISE)
         if not fit.gap <= sweeper.tol:

@@ -124,16 +124,25 @@ class Program:
         """`Stack.values` of the coupled terms at z and the direct terms at theta."""
         return self.coupled.values(z, prices) + self.direct.values(theta, prices)
 
-    def restricted(self, chosen: np.ndarray) -> Program:
-        """The program with the other entries of theta held at 0. The mask is one from `Stack.needed`."""
-        part, losses = copy.copy(self), len(self.roles[LOSS])
-        bands = [
-            (take_columns(m, chosen[: m.shape[1]].nonzero()[0]), sign) for m, sign, *_ in self.matrix.bands
-        ]
+    def restricted(self, chosen: np.ndarray, rows: np.ndarray) -> Program:
+        """The program on these entries of theta, with the others held at 0, and on these rows of K.
+
+        What the masks leave out must be idle: see `Stack.needed`.
+        """
+        part, bands = copy.copy(self), []
+        for matrix, sign, own, *_ in self.matrix.bands:
+            if rows[own].any():
+                matrix = matrix if rows[own].all() else matrix[rows[own]]
+                bands.append((take_columns(matrix, chosen[: matrix.shape[1]].nonzero()[0]), sign))
         part.width, part.direct = int(chosen.sum()), self.direct.restricted(chosen)
-        part.matrix = Matrix(bands, part.width, losses)
-        part.column_give, part.column_step = self.column_give[chosen], self.column_step[chosen]
-        part.unread = self.unread[chosen]
+        part.matrix, part.coupled = (
+            Matrix(bands, part.width, self.matrix.losses),
+            self.coupled.restricted(rows),
+        )
+        for name in "column_give", "column_step", "unread":
+            setattr(part, name, getattr(self, name)[chosen])
+        for name in "offset", "in_loss", "smooth_rows", "row_give", "row_step", "leverage", "reach":
+            setattr(part, name, getattr(self, name)[rows])
         return part
 
     def tangent(self) -> Program | None:

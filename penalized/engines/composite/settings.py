@@ -13,7 +13,8 @@ FEWEST_COLUMNS = 300  # with fewer, a step on all of them costs little more
 MOST_COLUMNS = 0.5  # the share of the columns from which the set is given up
 SPARE = 100  # idle columns that are cheap to carry where each step reads all rows
 NEARLY = 1e-8  # an error from which, once it stops falling, the set hands the point back
-EARLY = 0.9  # columns are let in if they would enter at this share of lam, so that the set seldom changes
+EARLY = 0.97  # columns are let in if they would enter at this share of lam, as forces are only foretold
+REFLECTIONS = 100  # to share forces among overlapping groups. About 20 do, unless some are overloaded.
 
 # Newton steps
 ACCURATE = 1e-11  # the error in the optimality conditions from which a point is put to the certificate
@@ -30,7 +31,6 @@ LAG = 0.1  # a row whose stiffness has changed by less than this share stays as 
 WIDEST = 5  # in multiples of the rows: on more columns than this, a Gram matrix costs more than it saves
 SPAN = 0.7  # the working set is chosen for lams down to this share of the last one solved
 LADDER = tuple(2.0**k for k in range(-4, 16))  # multiples of the usual lam, to look for the top
-MARGIN = 0.97  # like EARLY, but it need only cover the error in the trend of the forces
 MEMORY = 7  # solutions from which the next is foretold; with more, their rounding would outweigh the gain
 BATCH_SIZE = 200_000  # numbers in each array of a batch of lams, which the cache then holds
 GOAL = 3e-12  # the error from which a point is put to the certificate

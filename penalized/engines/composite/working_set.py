@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .holders import Holders
 from .points import Conditions, Point, Sides
 from .program import Program
 from .settings import ACCURATE, EARLY, FEWEST_COLUMNS, MOST_COLUMNS, NEARLY, SPARE
@@ -18,11 +19,13 @@ from .systems import System
 class WorkingSet:
     """The columns that have been needed so far, and the program with all others held at 0."""
 
-    def __init__(self, program: Program, tall_too: bool = False) -> None:
+    def __init__(self, program: Program, spare: int = SPARE, tall_too: bool = False) -> None:
         self.whole, self.chosen = program, np.zeros(program.width, bool)
         self.stale = True  # whether `part` has yet to be made for the chosen columns
-        self.height = int((program.in_loss | ~program.smooth_rows).sum())  # a ridge's rows cost little
-        self.spare = min(self.height, SPARE) if tall_too else self.height  # columns that are cheap to carry
+        self.holders = Holders(program)
+        # A ridge's rows cost little, and the holders' go with their columns.
+        self.height = int((program.in_loss | ~program.smooth_rows).sum()) - len(self.holders.rows)
+        self.spare = min(self.height, spare)  # columns that are cheap to carry
         self.wide = program.width > max(FEWEST_COLUMNS, 2 * self.height)
         large = self.wide or (tall_too and program.width > FEWEST_COLUMNS)
         self.pays = self.suits = large and not program.forced_size  # or the set might miss the constraints
@@ -34,17 +37,16 @@ class WorkingSet:
 
     def improve(self, conditions: Conditions, point: Point) -> Point:
         """Solve on the set, and widen it for as long as the solution pulls other columns off 0."""
-        solved = False
+        loss, lam, constraints = conditions.prices
+        z, early, solved = self.holders.swept(point.z, point.size), (loss, EARLY * lam, constraints), False
+        self.prune(z.columns)
         while self.pays and point.error > ACCURATE:
-            if point.theta[~self.chosen].any() or not self.chosen.any():
-                loss, lam, constraints = conditions.prices
-                self.widen(
-                    point.theta, point.columns.v, point.steps.columns, (loss, EARLY * lam, constraints)
-                )
-            elif solved:
-                break
+            if solved or self.stale or z.columns[~self.chosen].any():
+                v = self.holders.share(z, point.rows.v, point.steps, early)
+                if not self.widen(z.columns, v.columns, point.steps.columns, early) and solved:
+                    break
             if solved := self.pays:
-                point = self._solve(conditions, point)
+                z = (point := self._solve(conditions, point)).z
         return point
 
     def widen(self, theta: np.ndarray, v: np.ndarray, steps: np.ndarray, prices: Prices) -> bool:
@@ -67,24 +69,29 @@ class WorkingSet:
             new = new[np.argpartition(-sizes[new], most)[:most]]
         self.chosen[new] = True
         self.chosen[grouped[np.isin(blocks, early.block[new])]] = True
-        self.chosen = program.direct.needed(self.chosen | ~program.held_at_zero)
+        self.chosen = program.direct.needed(self.chosen | ~(program.held_at_zero | self.holders.held))
         self.stale = False
-        self.pays = 0 < self.chosen.mean() <= MOST_COLUMNS
+        # Idle overlapping groups have no unique forces, which costs steps, so it pays to leave out any.
+        self.pays = 0 < self.chosen.mean() < (1.0 if self.holders.rows.size else MOST_COLUMNS)
         if self.pays:
-            self.part = program.restricted(self.chosen)
+            self.rows = self.holders.needed(self.chosen)
+            self.part = program.restricted(self.chosen, self.rows)
             self.system = System(self.part.matrix, self.part.column_give)
         return True
 
     def _solve(self, conditions: Conditions, point: Point) -> Point:
         narrow = Conditions(self.part, conditions.prices, conditions.usual_forces)
-        z, v, steps = (Sides(rows, columns[self.chosen]) for rows, columns in (point.z, point.v, point.steps))
+        z, v, steps = (
+            Sides(rows[self.rows], columns[self.chosen]) for rows, columns in (point.z, point.v, point.steps)
+        )
         best = narrow.nearest(z, v, steps)
         for found in iterates(narrow, self.system, best):
             best = found if found.error < best.error else best
             if best.error <= (ACCURATE if best is found else NEARLY):
                 break
-        theta, forces = np.zeros(self.whole.width), -self.whole.matrix.transposed_times(best.rows.v)
-        theta[self.chosen], forces[self.chosen] = best.theta, best.columns.v
-        return conditions.nearest(
-            Sides(best.rows.z, theta), Sides(best.rows.v, forces), conditions.steps_at(best)
-        )
+        z, pulls = Sides(np.zeros(len(self.rows)), np.zeros(len(self.chosen))), point.rows.v.copy()
+        z.rows[self.rows], z.columns[self.chosen], pulls[self.rows] = best.rows.z, best.theta, best.rows.v
+        z = self.holders.swept(z, best.size)
+        v = self.holders.share(z, pulls, point.steps, conditions.prices)
+        v.columns[self.chosen] += best.imbalance  # or a long step would turn it into a move
+        return conditions.nearest(z, v, conditions.steps(best.size, best.force, v))

@@ -9,7 +9,7 @@ import numpy as np
 from ..exact import Snap
 from ..points import Point
 from ..program import Program
-from ..settings import BATCH_SIZE, FEWEST_COLUMNS, KEPT_GRAM, LADDER, LONG_STEP, MARGIN, MEMORY, SPAN
+from ..settings import BATCH_SIZE, EARLY, FEWEST_COLUMNS, KEPT_GRAM, LADDER, LONG_STEP, MEMORY, SPAN, SPARE
 from ..sweeper import Sweeper, strides_ahead
 from ..working_set import WorkingSet
 from .certificate import Batch, certify
@@ -28,7 +28,8 @@ class Descent:
         self.sweeper, self.program, width = sweeper, program, program.width
         self.smooth, self.equalities = kind(program, np.arange(width)), Equalities.of(program)
         # A gradient reads all rows of the columns in use, unless a Gram matrix stands in for them.
-        self.working_set = WorkingSet(program, tall_too=kind is not Quadratic)
+        gram = kind is Quadratic
+        self.working_set = WorkingSet(program, spare=width if gram else SPARE, tall_too=not gram)
         self.snap = sweeper.snap if program is sweeper.program else Snap(program)
         self.newton: Newton | None = None
         self.reached: tuple[float, np.ndarray] | None = None  # unless the general solver has been since
@@ -111,7 +112,7 @@ class Descent:
         program = self.program
         theta, v = state[: 2 * program.width].reshape(2, -1)
         steps = LONG_STEP * program.size / self.force * program.column_step
-        return self.working_set.widen(theta, v, steps, (1.0, MARGIN * lam, 1.0))
+        return self.working_set.widen(theta, v, steps, (1.0, EARLY * lam, 1.0))
 
     def _kind(self, part: Program) -> type[Curved] | None:
         """The form in which steps on these columns are cheapest; None if the general solver's are."""
