@@ -15,6 +15,7 @@ import penalized as pz
 from penalized.engines import Points
 from penalized.engines.composite import CompositeEngine
 from penalized.engines.composite.certificate import certify
+from penalized.ties import Ties
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:penalized")
 
@@ -320,3 +321,22 @@ def test_overlapping_groups_are_exactly_zero_just_above_lam_max(shape):
     problem = pz.Problem(*regression(*shape), pz.L2(), pz.GroupL2(windows))
     assert not problem.solve(1.0001 * problem.lam_max).coef.any()
     assert problem.solve(0.9999 * problem.lam_max).coef.any()
+
+
+@pytest.mark.parametrize("loss", [pz.Huber(), pz.Quantile(0.5)], ids=["Huber", "median"])
+def test_non_negative_groups_have_exact_zeros_and_keep_their_bound_at_lam_zero(loss):
+    X, y = regression(40, 120)
+    problem = pz.Problem(X, y, loss, pz.GroupL2(np.arange(120) // 8), lower=0)
+    coefs = problem.path().coefs
+    assert coefs.min() == 0 and coefs[coefs > 0].min() > 1e-9
+    narrow = pz.Problem(X[:, :8], y, loss, pz.GroupL2(np.arange(8) // 4), lower=0)
+    assert narrow.solve(0.0).objective == pytest.approx(narrow.solve(0.0, engine="cvxpy").objective, rel=1e-7)
+
+
+@pytest.mark.parametrize("lower", [None, 0])
+def test_a_constant_column_leaves_groups_on_the_descent(lower):
+    X, y = regression(60, 12)
+    X[:, 3] = 1.0
+    problem = pz.Problem(X, y, pz.L2(), pz.GroupL2(np.arange(12) // 3), standardize=True, lower=lower)
+    engine = CompositeEngine(Ties(problem.model).posed, 1e-8)
+    assert len(next(engine.sweep(problem.lam_max * np.geomspace(0.9, 0.1, 5))).lams) == 5

@@ -22,7 +22,8 @@ W = np.array([1.0, 0.5, 2.0, 0.0, 1.0, 1.5, 0.7, 1.0, 3.0])
 ONES, RANKS = np.ones(M), np.array([3.0, 2.0, 2.0, 1.5, 1.0, 0.5, 0.5, 0.0, 0.0])
 LABELS, COSTS = np.array([0, 0, 1, 2, 1, 1, 3, 0, 3]), np.array([1.5, 1.0, 2.0, 0.0])
 LOWER, UPPER = np.array([-1.0, 0.0, -np.inf] * 3), np.array([1.0, 0.0, 0.5] * 3)
-SIGNS = np.array([1.0, -1.0, 0.0] * 3)
+ABOVE, BELOW = np.arange(9) % 3 == 0, np.isin(np.arange(9), [1, 4, 6, 7])  # entry 6 is pinned
+SIGNS = np.where(ABOVE, 0.0, -np.inf), np.where(BELOW, 0.0, np.inf)
 
 
 def groups(z):
@@ -39,7 +40,7 @@ def scaled(formula):
 
 
 def signed(formula):
-    return lambda z: formula(z) + cp.transforms.indicator([cp.multiply(SIGNS, z) >= 0])
+    return lambda z: formula(z) + cp.transforms.indicator([z[ABOVE] >= 0, z[BELOW] <= 0])
 
 
 # Each function, and the same typed in cvxpy: an expression, or a list of constraints.
@@ -63,8 +64,8 @@ CASES = {
     "box": (Box(LOWER, UPPER), lambda z: [z >= np.maximum(LOWER, -1e3), z <= UPPER]),
     "groups": (Groups(LABELS, COSTS, 0 * W), groups),
     "sparse groups": (Groups(LABELS, COSTS, W), lambda z: groups(z) + W @ cp.abs(z)),
-    "signed groups": (Signed(Groups(LABELS, COSTS, W), SIGNS), signed(lambda z: groups(z) + W @ cp.abs(z))),
-    "signed slope": (Signed(Ranked(RANKS), SIGNS), signed(lambda z: cp.dotsort(cp.abs(z), RANKS))),
+    "signed groups": (Signed(Groups(LABELS, COSTS, W), *SIGNS), signed(lambda z: groups(z) + W @ cp.abs(z))),
+    "signed slope": (Signed(Ranked(RANKS), *SIGNS), signed(lambda z: cp.dotsort(cp.abs(z), RANKS))),
     "exclusive": (Exclusive(LABELS, W), lambda z: cp.sum_squares(np.eye(4)[LABELS].T * W @ cp.abs(z))),
     "slope": (Ranked(RANKS), lambda z: cp.dotsort(cp.abs(z), RANKS)),
     "ranks": (Ranked(RANKS - 1, absolute=False), lambda z: cp.dotsort(z, RANKS - 1)),

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ...terms.box import Box
+from ...terms.signed import Signed
 from .program import Program
 
 INFEASIBLE = 2  # SciPy's status
@@ -17,7 +18,7 @@ def is_feasible(program: Program) -> bool:
         return True
     lower, upper = np.full(program.width, -np.inf), np.full(program.width, np.inf)
     for function, entries, _ in program.direct.parts:
-        if isinstance(function, Box):
+        if isinstance(function, Box | Signed):
             lower[entries], upper[entries] = function.lower, function.upper
     pairs = zip(program.coupled.parts, program.matrix.bands, strict=True)
     boxes = [(part.function, band) for part, band in pairs if isinstance(part.function, Box)]

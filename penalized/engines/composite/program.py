@@ -20,6 +20,7 @@ from ...terms.rewritable import SMOOTH
 from .matrix import Matrix
 from .rows import Rows
 from .settings import LONG_CHAIN
+from .signs import take_in_signs
 from .stack import CONSTRAINT, LOSS, PENALTY, Part, Prices, Stack, only
 
 Roled = list[tuple[Term, int]]  # terms, each with its role
@@ -54,10 +55,19 @@ class Program:
             PENALTY: list(_embedded(penalty, np.ones(data.p), starts[1], self.width)),
             CONSTRAINT: list(_embedded(constraints, 1 / data.unit, starts[2], self.width)),
         }
+        bounds = np.full((2, self.width), [[-np.inf], [np.inf]])
+        bounds[:, : len(data.norms)] = self.box
         if any(_is_chain(t.function, t.matrix) for t in self.roles[PENALTY] + self.roles[CONSTRAINT]):
             self.roles[PENALTY] = [kinked for term in self.roles[PENALTY] for kinked in _as_kinks(term)]
+        elif not bounds.all():  # beside a chain, the interior-point method must see the bounds as kinks
+            first = {
+                id(term) for term, _ in _sort([(t, PENALTY) for t in self.roles[PENALTY]], self.width)[0]
+            }
+            self.roles[PENALTY] = [
+                take_in_signs(term, bounds) if id(term) in first else term for term in self.roles[PENALTY]
+            ]
         terms = [(term, PENALTY) for term in self.roles[PENALTY]]
-        terms += [(term, CONSTRAINT) for term in [*_bounds(*self.box, self.width), *self.roles[CONSTRAINT]]]
+        terms += [(term, CONSTRAINT) for term in [*_bounds(*bounds), *self.roles[CONSTRAINT]]]
         direct, others = _sort(terms, self.width)
 
         bands = [*map(rows.band, loss.terms), *((term.matrix, 1.0) for term, _ in others)]
@@ -189,10 +199,10 @@ def _as_kinks(term: Term) -> list[Term]:
     return [kink._replace(matrix=kink.matrix @ term.matrix) for kink in kinks] if kinks else [term]
 
 
-def _bounds(lower: np.ndarray, upper: np.ndarray, width: int) -> Iterator[Term]:
+def _bounds(lower: np.ndarray, upper: np.ndarray) -> Iterator[Term]:
     bounded = (np.isfinite(lower) | np.isfinite(upper)).nonzero()[0]
     if bounded.size:
-        yield Term(Box(lower[bounded], upper[bounded]), _picking(bounded, width, np.ones(len(bounded))))
+        yield Term(Box(lower[bounded], upper[bounded]), _picking(bounded, len(lower), np.ones(len(bounded))))
 
 
 def _picking(columns: np.ndarray, width: int, values: np.ndarray) -> Any:

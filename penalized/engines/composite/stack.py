@@ -9,6 +9,8 @@ import numpy as np
 
 from ...compiled.compile import kernel
 from ...terms import Prox
+from ...terms.signed import Signed
+from .settings import VANISHING
 
 LOSS, PENALTY, CONSTRAINT = range(3)
 Prices = tuple[float, float, float]  # what the terms of each role are multiplied by: usually (1, lam, 1)
@@ -38,7 +40,8 @@ class Stack:
             a.copy(), v, stiffness, slide, press, np.zeros(self.size, np.int64), np.ones(len(self.parts))
         )
         for k, ((function, entries, role), answer) in enumerate(zip(self.parts, self.answers, strict=True)):
-            if price := prices[role]:
+            # Bounds inside a penalty hold even where it costs nothing.
+            if price := prices[role] or VANISHING * prices[CONSTRAINT] * isinstance(function, Signed):
                 function.prox(a[entries], price * step[entries], answer)
                 _scatter(answer, entries, price, k, out)
         return out

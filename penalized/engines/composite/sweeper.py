@@ -12,7 +12,7 @@ from .points import Conditions, Point, Sides
 from .program import Program
 from .settings import ACCURATE, LEAP, LEAST_SMOOTHING, PATIENCE, PROGRESS, RUNAWAY, VANISHING
 from .solver import iterates, newton_steps
-from .stack import LOSS, PENALTY, Prices, only
+from .stack import CONSTRAINT, LOSS, PENALTY, Prices, only
 from .systems import System
 from .working_set import WorkingSet
 
@@ -109,9 +109,9 @@ def _usual_forces(program: Program) -> np.ndarray:
     shares = np.random.default_rng(0).uniform(-1, 1, program.width) / program.width**0.5
     theta = shares * program.size * program.column_unit
     z = np.clip(program.arguments(theta), -program.reach, program.reach)
-    forces = np.zeros(3)
+    inside, forces = program.direct.prox(theta, program.column_step, only(CONSTRAINT)).z, np.zeros(3)
     for role in LOSS, PENALTY:
         rows = program.coupled.prox(z, VANISHING * program.row_step, only(role))
-        columns = program.direct.prox(theta, VANISHING * program.column_step, only(role))
+        columns = program.direct.prox(inside, VANISHING * program.column_step, only(role))
         forces[role] = norm(rows.v, program.row_give) + norm(columns.v, program.column_give)
     return np.where((forces > 0) & (forces < np.inf), forces, only(LOSS))

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ..exact import Snap
 from ..points import Point
 from ..program import Program
 from ..settings import BATCH_SIZE, EARLY, FEWEST_COLUMNS, KEPT_GRAM, LADDER, LONG_STEP, MEMORY, SPAN, SPARE
@@ -17,20 +16,19 @@ from .diagonal import Diagonal
 from .equalities import Equalities
 from .newton import History, Newton
 from .quadratic import Quadratic, Wide
-from .signs import fold_signs
 from .smooth import Curved, Scattered
 
 
 class Descent:
     """Solves on the working set, and certifies on all columns, a batch of lams at a time."""
 
-    def __init__(self, sweeper: Sweeper, program: Program, kind: type[Curved]) -> None:
-        self.sweeper, self.program, width = sweeper, program, program.width
+    def __init__(self, sweeper: Sweeper, kind: type[Curved]) -> None:
+        program, width = sweeper.program, sweeper.program.width
+        self.sweeper, self.program, self.snap = sweeper, program, sweeper.snap
         self.smooth, self.equalities = kind(program, np.arange(width)), Equalities.of(program)
         # A gradient reads all rows of the columns in use, unless a Gram matrix stands in for them.
         gram = kind is Quadratic
         self.working_set = WorkingSet(program, spare=width if gram else SPARE, tall_too=not gram)
-        self.snap = sweeper.snap if program is sweeper.program else Snap(program)
         self.newton: Newton | None = None
         self.reached: tuple[float, np.ndarray] | None = None  # unless the general solver has been since
         self.force, self.kinked = self.smooth.first_force, False  # as the loss is where sigma is 0
@@ -39,11 +37,11 @@ class Descent:
     @staticmethod
     def of(sweeper: Sweeper, signal: bool) -> Descent | None:
         """None if the program is of another kind, or has equalities that `Snap` would make exact."""
-        if not Curved.suits(program := fold_signs(sweeper.program)):
+        if not Curved.suits(program := sweeper.program):
             return None
         if signal and not Diagonal.suits(program):  # then sparse factorisations are far quicker
             return None
-        descent = Descent(sweeper, program, Quadratic if Quadratic.suits(program) else Curved)
+        descent = Descent(sweeper, Quadratic if Quadratic.suits(program) else Curved)
         if descent.working_set.wide and not (Quadratic.suits(program) or Scattered.suits(program)):
             return None  # see `Curved.widest`
         simple = np.isin(descent.equalities.rows, descent.snap.rows).any()
@@ -53,14 +51,13 @@ class Descent:
         """Go on from a solution that was found in another way."""
         state = np.concatenate([point.theta, point.columns.v, point.rows.v[self.equalities.rows]])
         self.history, self.force = [*self.history[-1:], (lam, state)], point.force
-        stiffness = point.rows.stiffness[: self.program.matrix.height]  # less the rows of folded bounds
-        self.kinked = np.isinf(np.delete(stiffness, self.equalities.rows)).any()
+        self.kinked = np.isinf(np.delete(point.rows.stiffness, self.equalities.rows)).any()
 
     def hand_over(self) -> None:
         """Let the general solver start from the last point that was reached, certified or not."""
         if self.reached:
             (lam, state), width, self.reached = self.reached, self.program.width, None
-            pulls = np.zeros(self.sweeper.program.matrix.height)
+            pulls = np.zeros(self.program.matrix.height)
             pulls[self.equalities.rows] = state[2 * width :]
             self.sweeper.start_from(lam, state[:width], pulls)
 
