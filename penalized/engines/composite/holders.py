@@ -33,15 +33,16 @@ class Holders:
         for function, entries, _ in self.stack.parts:
             self.groups[entries] = entries[0] + function.bundles
 
-    def swept(self, z: Sides, size: float) -> Sides:
+    def swept(self, z: Sides, size: float, share: float | None = None) -> Sides:
         """With exact zeros in the groups that are within the solver's error of 0, in a fit of this size.
 
         Forces there are not unique, so the solver often leaves them at the edge, and the group just off 0.
+        A group stays if it is over this ``share`` of the largest, whose forces it would otherwise turn.
         """
-        rows, dust = z.rows.copy(), ACCURATE * size * self.program.leverage[self.rows]
-        clear = np.minimum(np.abs(rows[self.rows]), np.abs(self.gains * z.columns[self.columns])) > dust
-        in_zero_group = np.bincount(self.groups, clear)[self.groups] == 0
-        columns = z.columns * (self._by_column(in_zero_group) == 0)
+        sizes = np.abs(z.columns / self.program.column_unit)[self.columns]
+        dust = min(ACCURATE * size, share * sizes.max(initial=0.0) if share else np.inf)
+        in_zero_group = np.bincount(self.groups, sizes > dust)[self.groups] == 0
+        rows, columns = z.rows.copy(), z.columns * (self._by_column(in_zero_group) == 0)
         rows[self.rows] *= columns[self.columns] != 0
         return Sides(rows, columns)
 

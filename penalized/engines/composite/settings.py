@@ -14,6 +14,7 @@ MOST_COLUMNS = 0.5  # the share of the columns from which the set is given up
 SPARE = 100  # idle columns that are cheap to carry where each step reads all rows
 NEARLY = 1e-8  # an error from which, once it stops falling, the set hands the point back
 EARLY = 0.97  # columns are let in if they would enter at this share of lam, as forces are only foretold
+MINOR = 1e-4  # beside the largest group, the most that counts as dust: near lam_max the whole fit is tiny
 REFLECTIONS = 100  # to share forces among overlapping groups. About 20 do, unless some are overloaded.
 
 # Newton steps

@@ -48,7 +48,7 @@ class Sweeper:
             point = self._predict(conditions, lam)
         else:
             point = conditions.point_at(np.zeros(self.program.width))
-        solution = self.minimise(conditions, self.working_set.improve(conditions, point), goal)
+        solution = self.minimise(conditions, self.working_set.improve(conditions, point, goal), goal)
         if solution.gap <= self.tol:
             self.history = [*self.history[-1:], (lam, solution.point)]
         return solution

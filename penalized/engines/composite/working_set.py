@@ -10,7 +10,7 @@ import numpy as np
 from .holders import Holders
 from .points import Conditions, Point, Sides
 from .program import Program
-from .settings import ACCURATE, EARLY, FEWEST_COLUMNS, MOST_COLUMNS, NEARLY, SPARE
+from .settings import EARLY, FEWEST_COLUMNS, MINOR, MOST_COLUMNS, NEARLY, SPARE
 from .solver import iterates
 from .stack import Prices
 from .systems import System
@@ -35,18 +35,22 @@ class WorkingSet:
         if np.count_nonzero(self.chosen) > 2 * np.count_nonzero(theta) + self.spare:
             self.chosen, self.pays, self.stale = theta != 0, self.suits, True
 
-    def improve(self, conditions: Conditions, point: Point) -> Point:
+    def improve(self, conditions: Conditions, point: Point, goal: float) -> Point:
         """Solve on the set, and widen it for as long as the solution pulls other columns off 0."""
         loss, lam, constraints = conditions.prices
-        z, early, solved = self.holders.swept(point.z, point.size), (loss, EARLY * lam, constraints), False
+        z, early, solved = (
+            self.holders.swept(point.z, point.size, MINOR),
+            (loss, EARLY * lam, constraints),
+            False,
+        )
         self.prune(z.columns)
-        while self.pays and point.error > ACCURATE:
+        while self.pays and point.error > goal:
             if solved or self.stale or z.columns[~self.chosen].any():
                 v = self.holders.share(z, point.rows.v, point.steps, early)
                 if not self.widen(z.columns, v.columns, point.steps.columns, early) and solved:
                     break
             if solved := self.pays:
-                z = (point := self._solve(conditions, point)).z
+                z = (point := self._solve(conditions, point, goal)).z
         return point
 
     def widen(self, theta: np.ndarray, v: np.ndarray, steps: np.ndarray, prices: Prices) -> bool:
@@ -79,7 +83,7 @@ class WorkingSet:
             self.system = System(self.part.matrix, self.part.column_give)
         return True
 
-    def _solve(self, conditions: Conditions, point: Point) -> Point:
+    def _solve(self, conditions: Conditions, point: Point, goal: float) -> Point:
         narrow = Conditions(self.part, conditions.prices, conditions.usual_forces)
         z, v, steps = (
             Sides(rows[self.rows], columns[self.chosen]) for rows, columns in (point.z, point.v, point.steps)
@@ -87,11 +91,11 @@ class WorkingSet:
         best = narrow.nearest(z, v, steps)
         for found in iterates(narrow, self.system, best):
             best = found if found.error < best.error else best
-            if best.error <= (ACCURATE if best is found else NEARLY):
+            if best.error <= (goal if best is found else NEARLY):
                 break
         z, pulls = Sides(np.zeros(len(self.rows)), np.zeros(len(self.chosen))), point.rows.v.copy()
         z.rows[self.rows], z.columns[self.chosen], pulls[self.rows] = best.rows.z, best.theta, best.rows.v
-        z = self.holders.swept(z, best.size)
+        z = self.holders.swept(z, best.size, MINOR)
         v = self.holders.share(z, pulls, point.steps, conditions.prices)
         v.columns[self.chosen] += best.imbalance  # or a long step would turn it into a move
         return conditions.nearest(z, v, conditions.steps(best.size, best.force, v))
