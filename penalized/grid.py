@@ -14,6 +14,7 @@ from .model import Model
 
 STRIDE = 4.0  # ratio between pilot lams
 SETTLED = 0.01  # a stride that moves the fit by less than this share of it may end the grid
+TAILS = 4.0  # times their rms: the size that few residuals pass
 STILL = 1e-6  # and by less than this, it has not moved
 
 
@@ -60,10 +61,16 @@ class _Pilot:
         return step, math.hypot(step, a.norm - b.norm)
 
     def leftover(self, stop: _Stop) -> float:
-        """The largest residual of a smoother. Otherwise four times their rms, which condensed rows keep."""
-        if self.model.is_smoother:
-            return float(np.abs(stop.residuals).max())
-        return 4 * float(np.linalg.norm(stop.residuals * self.roots))
+        """A smoother's largest residual, or 0 if none costs anything. Otherwise it is judged by their rms,
+        which condensed rows keep."""
+        if not self.model.is_smoother:
+            return TAILS * float(np.linalg.norm(stop.residuals * self.roots))
+        largest, table = float(np.abs(stop.residuals).max()), self.model.loss_table
+        if table is None or table.fitted:
+            return largest
+        inside = np.zeros(table.size)  # a loss may be flat near 0, and then leaves residuals at its edges
+        inside[self.model.data.weight > 0] = (1 - STILL) * stop.residuals
+        return largest * bool((table.costs(inside, 1.0) != table.costs(0 * inside, 1.0)).any())
 
     def saturated(self, fit: np.ndarray) -> bool:
         """Whether a large, wide fit is closing in on interpolation, where each lam costs ever more."""

@@ -340,3 +340,32 @@ def test_a_constant_column_leaves_groups_on_the_descent(lower):
     problem = pz.Problem(X, y, pz.L2(), pz.GroupL2(np.arange(12) // 3), standardize=True, lower=lower)
     engine = CompositeEngine(Ties(problem.model).posed, 1e-8)
     assert len(next(engine.sweep(problem.lam_max * np.geomspace(0.9, 0.1, 5))).lams) == 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_lam_max_of_a_tree_is_found_on_the_working_set(monkeypatch, seed):
+    below = [[j] for j in range(511)]
+    for j in range(510, 0, -1):
+        below[(j - 1) // 2] += below[j]
+    problem = pz.Problem(*regression(40, 511, seed=seed), pz.L2(), pz.GroupL2(below))
+    engine = CompositeEngine(problem.model, 1e-8)
+    solves, solve = [], engine.sweeper.system.solve
+    monkeypatch.setattr(engine.sweeper.system, "solve", lambda *a, **k: solves.append(1) or solve(*a, **k))
+    top = engine.lam_max()
+    assert len(solves) < 15
+    assert not problem.solve(1.0001 * top).coef.any() and problem.solve(0.9999 * top).coef.any()
+
+
+def test_a_smoother_under_an_insensitive_loss_ends_its_grid_where_the_loss_is_zero():
+    y = np.abs(np.linspace(-1, 2, 80)) + 0.3 * np.random.default_rng(0).standard_normal(80)
+    loss = pz.Custom(lambda z: cp.sum(cp.pos(cp.abs(z) - 0.1)))
+    problem = pz.Problem(None, y, loss, pz.L1().diff(2))
+    path = problem.path(n_lams=8)
+    assert (
+        np.abs(path[-1].residuals).max()
+        < 0.1 + 1e-9
+        < np.abs(problem.solve(4 * path.lams[-1]).residuals).max()
+    )
+    fit = path[3]
+    assert fit.objective == pytest.approx(problem.solve(fit.lam, engine="cvxpy").objective, rel=1e-7)
+    assert fit.dual.sum() == pytest.approx(0, abs=1e-7) and np.abs(fit.dual).max() == pytest.approx(1)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import Function, Prox, Terms
+from .base import Function, Prox, Term, Terms
 from .pieces import Pieces, close
 from .rewritable import FITTED, KINKED, SMOOTH, Rewritable, end_to_end, uniform
 
@@ -135,6 +135,22 @@ class Table(Rewritable):
         if len(self.knots) != 1 or self.fitted or self.curvatures.any():
             return None
         return np.vstack([np.full(self.size, self.knots[0]), self.weights * self.slopes.T])
+
+    def as_kinks(self) -> list[Term] | None:
+        """If no piece curves: the kink nearest 0, and a hinge that rises outwards from each other knot."""
+        if len(self.knots) < 2 or self.fitted or self.curvatures.any():
+            return None
+        from scipy import sparse
+
+        kinked, middle = [], np.abs(self.knots).argmin()
+        for k in range(len(self.knots)):
+            pair = np.array([self.constants, self.slopes])[..., k : k + 2]
+            if k != middle:
+                pair = pair - pair[..., [int(k < middle)]]
+            constants, slopes = pair.copy()
+            table = Table(self.knots[k : k + 1], constants, slopes, 0 * slopes, self.weights)
+            kinked.append(Term(table, sparse.eye_array(self.size, format="csr")))
+        return kinked
 
     @property
     def precedence(self) -> int:

@@ -58,7 +58,8 @@ class Program:
         bounds = np.full((2, self.width), [[-np.inf], [np.inf]])
         bounds[:, : len(data.norms)] = self.box
         if any(_is_chain(t.function, t.matrix) for t in self.roles[PENALTY] + self.roles[CONSTRAINT]):
-            self.roles[PENALTY] = [kinked for term in self.roles[PENALTY] for kinked in _as_kinks(term)]
+            for role in (LOSS, PENALTY) if data.signal else (PENALTY,):  # copies of X would cost more
+                self.roles[role] = [kinked for term in self.roles[role] for kinked in _as_kinks(term)]
         elif not bounds.all():  # beside a chain, the interior-point method must see the bounds as kinks
             first = {
                 id(term) for term, _ in _sort([(t, PENALTY) for t in self.roles[PENALTY]], self.width)[0]
@@ -66,18 +67,19 @@ class Program:
             self.roles[PENALTY] = [
                 take_in_signs(term, bounds) if id(term) in first else term for term in self.roles[PENALTY]
             ]
+        losses = self.roles[LOSS]
         terms = [(term, PENALTY) for term in self.roles[PENALTY]]
         terms += [(term, CONSTRAINT) for term in [*_bounds(*bounds), *self.roles[CONSTRAINT]]]
         direct, others = _sort(terms, self.width)
 
-        bands = [*map(rows.band, loss.terms), *((term.matrix, 1.0) for term, _ in others)]
-        self.matrix = Matrix(bands, self.width, len(loss.terms))
+        bands = [*map(rows.band, losses), *((term.matrix, 1.0) for term, _ in others)]
+        self.matrix = Matrix(bands, self.width, len(losses))
         zero = np.zeros(self.width)
         self.offset = np.concatenate(
-            [*map(rows.offset, loss.terms), *(term.argument(zero) for term, _ in others)]
+            [*map(rows.offset, losses), *(term.argument(zero) for term, _ in others)]
         )
         places = np.arange(self.matrix.height)
-        coupled = [(term, LOSS) for term in loss.terms] + others
+        coupled = [(term, LOSS) for term in losses] + others
         entries = (places[band.rows] for band in self.matrix.bands)
         self.coupled = Stack([Part(t.function, next(entries), role) for t, role in coupled], len(places))
         self.direct = Stack(
@@ -88,7 +90,7 @@ class Program:
 
         self.unread = np.pad(data.norms, (0, self.width - len(data.norms))) == 0
         self.row_give, self.column_give = _gives(
-            self.matrix, np.concatenate([*map(rows.give, loss.terms)]), data.norms, data.p
+            self.matrix, np.concatenate([*map(rows.give, losses)]), data.norms, data.p
         )
         self.row_step, self.column_step = (
             self.coupled.evened(self.row_give),
@@ -196,7 +198,9 @@ def _is_chain(function: Function, matrix: Any) -> bool:
 
 def _as_kinks(term: Term) -> list[Term]:
     kinks = term.function.as_kinks() if term.offset is None else None
-    return [kink._replace(matrix=kink.matrix @ term.matrix) for kink in kinks] if kinks else [term]
+    if not kinks or term.matrix is None:
+        return kinks or [term]
+    return [kink._replace(matrix=kink.matrix @ term.matrix) for kink in kinks]
 
 
 def _bounds(lower: np.ndarray, upper: np.ndarray) -> Iterator[Term]:
