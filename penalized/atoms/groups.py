@@ -52,8 +52,8 @@ def members_of(groups: Any, size: int) -> list[np.ndarray]:
         members = [np.array(group) for group in values]
         if any(g.dtype.kind not in "iu" or g.min() < 0 or g.max() >= size for g in members):
             raise ValueError(
-                f"The groups of GroupL2 must hold positions from 0 to {size - 1} or, in a penalty, "
-                "column names."
+                f"The groups of GroupL2 must hold positions from 0 to {size - 1} or, as the penalty of "
+                "a Problem, column names. An atom that is called on its own knows no names."
             )
         return members
     if isinstance(groups, dict):
