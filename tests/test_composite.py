@@ -62,6 +62,7 @@ HARD = {
     "a null fit that is replaced by one with less dust in its penalty": 6004125,
     "an exact fit whose penalty is the rounding of two terms that cancel": 6003405,
     "the same, with terms of equal size": 6004831,
+    "a null fit that could drift while its ridge is left out": 9301746,
 }
 
 

@@ -27,7 +27,7 @@ def find_limit(sweeper: Sweeper) -> tuple[float, Solution] | None:
         # A ridge has no say in lam_max, but it holds the fits just below too near the null fit to be seen.
         flat = Sweeper(program, sweeper.tol)
         if (found := _null_fit(flat)) and costs_nothing(sweeper.program, found[1]):
-            limit, sweeper.history = _least_lam(flat, *found), flat.history
+            limit, sweeper.history = _least_lam(flat, *found, whole=sweeper.program), flat.history
             return limit
         held = found[1].loss if found else np.inf
     found = _null_fit(sweeper, held)
@@ -40,7 +40,11 @@ def costs_nothing(program: Program, fit: Solution) -> bool:
     return not program.values(np.where(np.abs(z) > dust, z, 0.0), fit.theta, only(PENALTY))[PENALTY]
 
 
-def _least_lam(sweeper: Sweeper, top: float, null: Solution) -> tuple[float, Solution]:
+def _least_lam(
+    sweeper: Sweeper, top: float, null: Solution, whole: Program | None = None
+) -> tuple[float, Solution]:
+    """``whole`` has the terms that the sweeper's program left out. Without them a fit is free to drift."""
+
     def solve(lam: float) -> tuple[Solution, float]:
         nonlocal null
         fit = sweeper.solve(lam, goal=NOISE)  # the move from the null fit is tiny, so every digit counts
@@ -51,6 +55,7 @@ def _least_lam(sweeper: Sweeper, top: float, null: Solution) -> tuple[float, Sol
             0 < lam <= start
             and fit.gap <= sweeper.tol
             and _no_dearer(sweeper, fit, _penalty_terms(sweeper, null))
+            and (whole is None or costs_nothing(whole, fit))
         ):
             # The same fit, but more accurate: a large lam magnifies rounding in the constraints.
             null = fit._replace(penalty=min(null.penalty, fit.penalty))
