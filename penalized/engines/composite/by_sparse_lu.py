@@ -11,7 +11,12 @@ from .basis import Basis
 from .faces import Faces
 from .matrix import Matrix
 from .points import Sides
-from .settings import JITTER, LAST_PIVOT, RIGID
+from .settings import FULL, JITTER, LAST_PIVOT, RIGID
+
+# COLAMD's order stays sparse whatever the pivots, and sets full rows aside. A definite system can keep to its
+# diagonal, and so to an order for its own pattern, which fills in far less where groups overlap.
+PIVOTING = {"permc_spec": "COLAMD", "diag_pivot_thresh": 0.1, "panel_size": 1, "relax": 1}
+DEFINITE = PIVOTING | {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.0}
 
 
 class BySparseLU:
@@ -37,9 +42,10 @@ class BySparseLU:
         lengths = np.bincount(np.arange(len(counts)).repeat(counts), shares, len(counts))
         self.unit = np.append(sizes, lengths[apart]) ** -0.5
         filled = np.diff(whole.indptr)
-        self.equation_unit = self.unit * np.where(filled > 10 * len(filled) ** 0.5, LAST_PIVOT, 1.0)
+        full = filled > FULL * len(filled) ** 0.5
+        self.equation_unit = self.unit * np.where(full, LAST_PIVOT, 1.0)
         whole.data *= self.equation_unit[whole.indices] * self.unit.repeat(filled)
-        options = {"diag_pivot_thresh": 0.1, "panel_size": 1, "relax": 1}
+        options = PIVOTING if apart.size or full.any() else DEFINITE
         try:
             self.factor = splu(whole, **options)
         except RuntimeError:  # stiff rows that depend on each other, like the edges of a cycle, must yield

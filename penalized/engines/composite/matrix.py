@@ -61,7 +61,7 @@ class Matrix:
             thin = (
                 sparse.issparse(matrix)
                 and min(matrix.shape) > LONG
-                and matrix.nnz <= THIN * min(matrix.shape)
+                and matrix.nnz <= max(THIN * min(matrix.shape), matrix.shape[0])  # copies of entries mix none
             )
             self.bands.append(Band(matrix, sign, rows, kernels.as_block(matrix), thin))
             self.height = rows.stop

@@ -59,6 +59,7 @@ RIGID = 1e-7  # a kink is a spring this many times less yielding than usual; a f
 JITTER = 1e-14  # of the diagonal, so that a singular system still factors
 STIFF = 1e4  # a row of D that is this many times stiffer than usual is not squared into the Hessian
 LONG, THIN = 100, 8  # the least side, and the most entries a row, of a band that is factored as sparse
+FULL = 10  # times the root of the side: the entries from which COLAMD counts a row as full
 LAST_PIVOT = 1e-12  # the weight of a full row in a sparse factorisation, which keeps it to the end
 KEPT_GRAM = 4000  # the most columns for which X'X is formed whole, and kept
 QR_WORK = 1e9  # rows times columns squared, of the largest system for QR: a few tenths of a second
