@@ -63,6 +63,7 @@ HARD = {
     "an exact fit whose penalty is the rounding of two terms that cancel": 6003405,
     "the same, with terms of equal size": 6004831,
     "a null fit that could drift while its ridge is left out": 9301746,
+    "a null fit whose own gap could pass for loss that another fit saves": 9605050,
 }
 
 

@@ -147,7 +147,8 @@ def _where_forces_fail(sweeper: Sweeper, null: Solution, top: float) -> float:
 
 def _secant(sweeper: Sweeper, null: Solution, fit: Solution) -> float:
     """A lower bound on lam_max from the values alone, which is the better one if the fit is a far vertex."""
-    saved = null.loss - fit.loss - ACCURATE * (abs(null.loss) + fit.point.size * fit.point.force)
+    doubt = (null.gap + ACCURATE) * abs(null.loss) + ACCURATE * fit.point.size * fit.point.force
+    saved = null.loss - fit.loss - doubt
     paid = fit.penalty - null.penalty + ACCURATE * abs(fit.penalty)
     return saved / paid if saved > 0 and paid > 0 and fit.gap <= sweeper.tol else 0.0
 
