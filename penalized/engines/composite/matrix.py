@@ -58,10 +58,11 @@ class Matrix:
             else:
                 matrix = np.require(matrix, float, ["C", "W"])
             rows = slice(self.height, self.height + matrix.shape[0])
+            # Overlapping groups copy an entry of theta many times, but one entry a row is thin at any height.
             thin = (
                 sparse.issparse(matrix)
                 and min(matrix.shape) > LONG
-                and matrix.nnz <= max(THIN * min(matrix.shape), matrix.shape[0])  # copies of entries mix none
+                and matrix.nnz <= max(THIN * min(matrix.shape), matrix.shape[0])
             )
             self.bands.append(Band(matrix, sign, rows, kernels.as_block(matrix), thin))
             self.height = rows.stop
